@@ -1,0 +1,31 @@
+"""Where PyTorch's work runs: the device and the number of threads."""
+
+import contextlib
+from collections.abc import Iterator
+
+import torch
+
+from mollifier.errors import MollifierError
+
+
+def find_device(name: str) -> torch.device:
+    """The device called `name`, if this machine has it."""
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
+        raise MollifierError(f"unknown device {name!r}. Use cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise MollifierError(f"PyTorch finds no {name} device on this machine. Use --device cpu.")
+    return torch.device(name)
+
+
+@contextlib.contextmanager
+def torch_threads(count: int | None) -> Iterator[None]:
+    """Use `count` threads inside the block, and flush denormals, which slow a CPU severalfold."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)

@@ -1,0 +1,80 @@
+"""What the commands share: ways to declare arguments, and ways to print."""
+
+import argparse
+import json
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
+
+from mollifier.errors import printable
+
+if TYPE_CHECKING:
+    Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Commands = Any
+
+Handler = Callable[[argparse.Namespace], int | None]
+
+
+def add_group(commands: Commands, name: str, summary: str) -> Commands:
+    """Add a command, such as `forth`, that has commands of its own."""
+    parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+
+def add_command(commands: Commands, name: str, run: Handler) -> argparse.ArgumentParser:
+    """Add a command that takes `--json`. The handler's docstring is its help."""
+    text = run.__doc__ or ""
+    summary = text.partition("\n")[0]
+    parser = commands.add_parser(name, help=summary, description=text, allow_abbrev=False)
+    parser.add_argument("--json", action="store_true", help="print JSON, for programs")
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_learning_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options of every command that learns."""
+    parser.add_argument("--seed", type=natural, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--threads", type=positive, metavar="N", help="CPU threads to use")
+    parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
+
+
+def natural(text: str) -> int:
+    """An argument that is a whole number from 0 up."""
+    return _whole_number(text, least=0)
+
+
+def positive(text: str) -> int:
+    """An argument that is a whole number from 1 up."""
+    return _whole_number(text, least=1)
+
+
+def seconds(text: str) -> float:
+    """An argument that is a length of time."""
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"found {text!r}; give a number of seconds above 0")
+    return float(text)
+
+
+def _whole_number(text: str, least: int) -> int:
+    if not text.isdecimal() or not least <= int(text) < 2**63:
+        raise argparse.ArgumentTypeError(f"found {text!r}; give a whole number from {least} up")
+    return int(text)
+
+
+def say(text: object = "", file: TextIO | None = None) -> None:
+    """Print for people. Users' text cannot steer the terminal."""
+    print("\n".join(map(printable, str(text).split("\n"))), file=file)
+
+
+def say_json(value: object) -> None:
+    """Print one line for programs."""
+    print(json.dumps(value, allow_nan=False))
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows in aligned columns."""
+    lines = [[printable(str(cell)) for cell in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,0 +1,1 @@
+"""gNTP: complete a knowledge graph, with a proof for each answer."""

@@ -1,0 +1,1 @@
+"""Soft unification: the prover of chapter 4 of the thesis."""

@@ -1,0 +1,58 @@
+"""The terms of the language, as inert data that every interpreter reads in its own way."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mollifier.errors import Span
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Term = Variable | str  # A plain string is a constant, whatever its first letter.
+
+
+@dataclass(frozen=True)
+class Atom:
+    predicate: str
+    arguments: tuple[Term, ...]
+    span: Span | None = field(default=None, compare=False, repr=False)
+
+    def variables(self) -> Iterator[Variable]:
+        return (term for term in self.arguments if isinstance(term, Variable))
+
+    def __str__(self) -> str:
+        terms = (quoted(term) if isinstance(term, str) else str(term) for term in self.arguments)
+        return quoted(self.predicate) + (f"({', '.join(terms)})" if self.arguments else "")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`head :- body`. A fact is a rule with no body."""
+
+    head: Atom
+    body: tuple[Atom, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.head} :- {', '.join(map(str, self.body))}" if self.body else str(self.head)
+
+
+@dataclass(frozen=True)
+class Template:
+    """`copies` rules of one shape. Each copy learns the predicates that the facts don't know."""
+
+    rule: Rule
+    copies: int
+
+
+def quoted(name: str) -> str:
+    """A name as Prolog and our parser read it back."""
+    if re.fullmatch(r"[a-z][A-Za-z0-9_]*", name):
+        return name
+    return "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "'"
