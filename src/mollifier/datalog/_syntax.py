@@ -6,13 +6,22 @@ from dataclasses import dataclass, field
 
 from mollifier.errors import Span
 
+_ESCAPES = {code: f"\\x{code:x}\\" for code in [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029]}
+_ESCAPES |= str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t"})
+
 
 @dataclass(frozen=True)
 class Variable:
+    """A variable. Each `_` of a clause is one of its own, named `_#1`, `_#2` and so on."""
+
     name: str
 
+    @property
+    def anonymous(self) -> bool:
+        return self.name.startswith("_#")
+
     def __str__(self) -> str:
-        return self.name
+        return "_" if self.anonymous else self.name
 
 
 Term = Variable | str  # A plain string is a constant, whatever its first letter.
@@ -55,4 +64,4 @@ def quoted(name: str) -> str:
     """A name as Prolog and our parser read it back."""
     if re.fullmatch(r"[a-z][A-Za-z0-9_]*", name):
         return name
-    return "'" + name.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    return f"'{name.translate(_ESCAPES)}'"

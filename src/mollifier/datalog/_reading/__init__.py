@@ -1,0 +1,98 @@
+"""Users' files and tables to facts, labels and queries. `docs/reading-data.md` is the manual."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from mollifier._files import PathLike
+from mollifier.datalog._facts import Facts
+from mollifier.datalog._parser import parse_queries
+from mollifier.datalog._reading import formats, frames
+from mollifier.datalog._reading.columns import FACTS, MENTIONS, Columns, Shape
+from mollifier.datalog._reading.delimited import Table
+from mollifier.datalog._reading.files import File, Format
+from mollifier.datalog._reading.numbering import Named, numbered
+from mollifier.datalog._syntax import Atom, Variable
+from mollifier.errors import MollifierError, Span
+
+__all__ = ["Source", "read", "read_labels", "read_mentions", "read_queries"]
+
+Source = PathLike | Facts | pl.DataFrame | pl.LazyFrame | Iterable[Sequence[Any]]
+
+
+def read(source: Source, *more: Source, columns: Columns = None) -> Facts:
+    """The distinct facts of one source, or of several together.
+
+    A source is a `Facts`, a pandas or Polars frame, an iterable of (subject, relation, object),
+    or the path of a file: TSV, CSV, Parquet, N-Triples, Turtle or Datalog facts, gzipped or not.
+
+    `columns` picks a table's subject, relation and object, by their names in the header or by
+    their numbers from 1, as `["drug", "link", "gene"]` or `"2,3,1"`. A header with the usual
+    names, or a table of three columns, does not need it.
+    """
+    if isinstance(source, Facts) and not more:
+        return source
+    return numbered([_named(each, FACTS, columns) for each in (source, *more)])
+
+
+def read_mentions(source: Source) -> Facts:
+    """Facts whose relation is a phrase, in which X is the subject and Y the object."""
+    rows = _named(source, MENTIONS, None).rows
+    where = source if isinstance(source, str | os.PathLike) else "the mentions"
+    phrases = {text: _phrase(text, where) for text in rows["relation"].unique().sort()}
+    rows = rows.with_columns(pl.col("relation").replace(phrases))
+    return numbered([Named(rows, phrases=frozenset(phrases.values()))])
+
+
+def read_labels(source: PathLike | Mapping[str, str]) -> dict[str, str]:
+    """What to show for each name. A name that is labelled twice keeps its first label."""
+    pairs = source.items() if isinstance(source, Mapping) else formats.labels(File.at(source))
+    labels: dict[str, str] = {}
+    for name, label in pairs:
+        if label:
+            labels.setdefault(str(name), str(label))
+    return labels
+
+
+def read_queries(path: PathLike) -> list[Atom]:
+    """A file's queries in order: an atom a line, or rows with `?` for what is asked."""
+    file = File.at(path)
+    text = file.text()
+    if file.format is Format.CLAUSES:
+        return parse_queries(text, file.name)
+    lines = [line.span() for line in re.finditer("(?m)^.*$", text)]
+    return [
+        replace(_query(*row.cells), span=Span(file.name, text, *lines[row.line - 1]))
+        for row in Table(file, FACTS).picked_rows()
+    ]
+
+
+def _named(source: Source, shape: Shape, columns: Columns) -> Named:
+    if isinstance(source, Facts):
+        return Named.of(source)
+    if isinstance(source, str | os.PathLike):
+        return formats.facts(File.at(source), shape, columns)
+    return Named(frames.from_python(source, shape, columns))
+
+
+def _phrase(text: str, where: object) -> str:
+    """`[XXX]:is:in:[YYY]`, `X is in Y` and `is in` are all the phrase "X is in Y"."""
+    spaced = text.replace(":", " ") if "[XXX]" in text or "[YYY]" in text else text
+    phrase = " ".join(spaced.replace("[XXX]", "X").replace("[YYY]", "Y").split())
+    ends = set(re.findall(r"\b[XY]\b", phrase))
+    if len(ends) == 1:
+        raise MollifierError(
+            f"{where}: the phrase {text!r} has only {ends.pop()}. Write X for the subject and Y "
+            "for the object, as in 'X borders Y'."
+        )
+    return phrase if ends else f"X {phrase} Y"
+
+
+def _query(subject: str, relation: str, object_: str) -> Atom:
+    unknowns = map(Variable, "XY")
+    ends = (next(unknowns) if end == "?" else end for end in (subject, object_))
+    return Atom(relation, tuple(ends))
