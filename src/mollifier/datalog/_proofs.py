@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mollifier.datalog._syntax import Atom, Rule
+from mollifier.datalog._trees import tree_lines
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,12 @@ class Match:
     shared: tuple[Atom, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Derivation:
-    """How a ground `goal` was proved: by a stored `fact`, or by a `rule` and its `premises`."""
+    """How a ground `goal` was proved: by a stored `fact`, or by a `rule` and its `premises`.
+
+    It prints as a tree. One may be thousands of levels deep, so no method here recurses.
+    """
 
     goal: Atom
     fact: Atom | None = None
@@ -36,3 +40,39 @@ class Derivation:
             node = pending.pop()
             yield node
             pending.extend(reversed(node.premises))
+
+    def steps(self) -> list["Derivation"]:
+        """Every node once, even if it is a premise of several, and after its own premises."""
+        done: dict[int, Derivation] = {}
+        pending = [self]
+        while pending:
+            if waiting := [each for each in pending[-1].premises if id(each) not in done]:
+                pending.extend(reversed(waiting))
+            else:
+                done.setdefault(id(pending[-1]), pending.pop())
+        return list(done.values())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Derivation):
+            return NotImplemented
+        pending, compared = [(self, other)], set()
+        while pending:
+            mine, theirs = pending.pop()
+            if (id(mine), id(theirs)) not in compared:
+                compared.add((id(mine), id(theirs)))
+                if mine._top() != theirs._top():
+                    return False
+                pending.extend(zip(mine.premises, theirs.premises, strict=True))
+        return True
+
+    def __hash__(self) -> int:
+        return hash(self._top())
+
+    def __repr__(self) -> str:
+        return f"<Derivation of {self.goal} from {self.rule or self.fact}>"
+
+    def __str__(self) -> str:
+        return "\n".join(tree_lines(self))
+
+    def _top(self) -> tuple[object, ...]:
+        return self.goal, self.fact, self.rule, self.matches, len(self.premises)

@@ -78,7 +78,8 @@ class Scanner:
 
     def take_plain_facts(self, arities: range) -> list[list[str]]:
         """Pass a run of simple ground facts, and give each one's predicate and arguments."""
-        facts, place = [], self.passed
+        facts: list[list[str]] = []
+        place = self.passed
         while len(facts) < _RUN and (match := _PLAIN_FACT.match(self.text, place)):
             names = [quoted or bare for quoted, bare in _PLAIN_NAME.findall(match[1])]
             if len(names) - 1 not in arities:

@@ -14,8 +14,8 @@ from mollifier.datalog._parser import parse_queries
 from mollifier.datalog._reading import formats, frames
 from mollifier.datalog._reading.columns import FACTS, MENTIONS, Columns, Shape
 from mollifier.datalog._reading.delimited import Table
-from mollifier.datalog._reading.files import File, Format
 from mollifier.datalog._reading.numbering import Named, numbered
+from mollifier.datalog._sources import File, Format
 from mollifier.datalog._syntax import Atom, Variable
 from mollifier.errors import MollifierError, Span
 

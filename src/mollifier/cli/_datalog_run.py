@@ -1,0 +1,108 @@
+"""`mollifier datalog run`: exact answers, with nothing learned."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from mollifier.cli._common import Commands, add_command, positive, say, say_json
+from mollifier.errors import printable
+
+if TYPE_CHECKING:
+    from mollifier.datalog._exact.program import Solved
+    from mollifier.datalog._proofs import Derivation
+
+_BLOCK = 50_000  # Answers to print at a time.
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, "run", run)
+    parser.add_argument("programs", nargs="+", metavar="PROGRAM", help="Datalog, or a table")
+    parser.add_argument("--query", required=True, help='one goal or several, as in "path(a, X)"')
+    parser.add_argument("--proofs", action="store_true", help="show how each answer is derived")
+    parser.add_argument("--columns", metavar="S,R,O", help="a table's columns, by name or number")
+    parser.add_argument(
+        "--max-facts",
+        type=positive,
+        metavar="N",
+        help="refuse a query that derives more facts than this (default: ten million)",
+    )
+
+
+def run(options: argparse.Namespace) -> None:
+    """Answer a query exactly, from facts and rules."""
+    from mollifier.datalog._exact.program import MAX_FACTS, Program, solve
+
+    program = Program.from_file(*options.programs, columns=options.columns)
+    solved = solve(program, options.query, options.max_facts or MAX_FACTS)
+    if options.json:
+        (_say_json_with_proofs if options.proofs else _say_json_answers)(solved)
+    elif not len(solved):
+        say("No answers." if solved.variables else "false")
+    else:
+        (_say_answers_with_proofs if options.proofs else _say_answers)(solved)
+
+
+def _say_answers(solved: "Solved") -> None:
+    if not solved.variables:
+        say("true")
+    names = [printable(name) for name in solved.constants]
+    heads = [f", {variable} = " for variable in solved.variables]
+    sys.stdout.writelines(
+        _blocks(solved, names, [head[2:] for head in heads[:1]] + heads[1:], "\n")
+    )
+
+
+def _say_answers_with_proofs(solved: "Solved") -> None:
+    for place, solution in enumerate(solved.solutions(proofs=True)):
+        values = ", ".join(f"{variable} = {value}" for variable, value in solution.items())
+        say("\n" * (place > 0) + printable(values or "true"))
+        for proof in solution.proofs:
+            say("\n".join(f"  {line}".rstrip() for line in str(proof).split("\n")))
+
+
+def _say_json_answers(solved: "Solved") -> None:
+    if not solved.variables:
+        say_json({"answers": [{}] * len(solved)})
+        return
+    names = [json.dumps(name) for name in solved.constants]
+    heads = [f", {json.dumps(variable)}: " for variable in solved.variables]
+    blocks = _blocks(solved, names, [", {" + heads[0][2:], *heads[1:]], "}")
+    sys.stdout.write('{"answers": [' + next(blocks, "").removeprefix(", "))
+    sys.stdout.writelines(blocks)
+    sys.stdout.write("]}\n")
+
+
+def _say_json_with_proofs(solved: "Solved") -> None:
+    solutions = list(solved.solutions(proofs=True))
+    sys.stdout.write(f'{{"answers": {json.dumps(solutions)}, "proofs": [')
+    for place, solution in enumerate(solutions):
+        sys.stdout.write(", " * (place > 0) + json.dumps(_steps(solution.proofs)))
+    sys.stdout.write("]}\n")
+
+
+def _blocks(solved: "Solved", names: list[str], heads: list[str], end: str) -> Iterator[str]:
+    """Answers as text, with each value after its head. A column at a time is many times as quick
+    as an answer at a time."""
+    width = 2 * len(heads) + 1
+    for start in range(0, len(solved) if heads else 0, _BLOCK):
+        columns = solved.columns(start, start + _BLOCK)
+        pieces = [*(piece for head in heads for piece in (head, "")), end] * len(columns[0])
+        for place, column in enumerate(columns):
+            pieces[2 * place + 1 :: width] = map(names.__getitem__, column)
+        yield "".join(pieces)
+
+
+def _steps(proofs: Sequence["Derivation"]) -> list[dict[str, object]]:
+    """A flat list, because JSON readers cannot follow a tree thousands of levels deep."""
+    nodes = {id(node): node for proof in proofs for node in proof.steps()}
+    places = {key: place for place, key in enumerate(nodes)}
+    return [
+        {
+            "goal": str(node.goal),
+            "rule": node.rule and str(node.rule),
+            "premises": [places[id(premise)] for premise in node.premises],
+        }
+        for node in nodes.values()
+    ]

@@ -1,0 +1,12 @@
+"""Exact Datalog: the least set of facts that a program's rules leave unchanged.
+
+`demand` narrows the rules to what a query needs, `plans` orders each body's goals, `solver`
+applies the rules until nothing is new, and `derivations` recovers proofs afterwards.
+`reference` is the same meaning in a few lines. None of it needs NumPy or PyTorch.
+"""
+
+from mollifier.datalog._exact.graphs import Closure, closure, count
+from mollifier.datalog._exact.program import Program, Solution
+from mollifier.datalog._exact.solver import MAX_FACTS, TooManyFacts
+
+__all__ = ["MAX_FACTS", "Closure", "Program", "Solution", "TooManyFacts", "closure", "count"]

@@ -1,0 +1,86 @@
+"""The exact solver over a table of facts, for the prover that learns."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from mollifier.datalog._exact.database import Database, Predicate, constants_in
+from mollifier.datalog._exact.demand import by_head
+from mollifier.datalog._exact.derivations import Deriver
+from mollifier.datalog._exact.rows import Relation
+from mollifier.datalog._exact.solver import MAX_FACTS, Solver
+from mollifier.datalog._proofs import Derivation
+from mollifier.datalog._syntax import Atom, Rule
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from mollifier.datalog._facts import Facts
+
+# Hundreds of rules are counted over the same facts, and share their indexes.
+_DATABASES: "WeakKeyDictionary[Facts, Database]" = WeakKeyDictionary()
+
+
+class Closure:
+    """Stored facts, and all that rules derive from them."""
+
+    def __init__(self, rules: Sequence[Rule], database: Database, limit: int) -> None:
+        clauses = [database.clause(rule) for rule in rules]
+        self._database = database
+        self._solver = Solver(database, clauses, limit)
+        self._deriver = Deriver(self._solver, by_head(clauses))
+
+    def pairs(self, predicate: str) -> tuple["np.ndarray", "np.ndarray"]:
+        """The entity numbers of a predicate's subjects and objects, sorted, stored ones included.
+
+        As in `Facts`, a unary fact has its entity at both ends.
+        """
+        import numpy as np
+
+        size = 1 << self._database.packing.bits
+        unary, binary = (self._solver.relations[Predicate(predicate, n)].rows for n in (1, 2))
+        rows = np.sort(np.array(binary or [row * (size + 1) for row in unary], np.int64))
+        subjects, objects = np.divmod(rows, size)
+        return subjects.astype(np.int32), objects.astype(np.int32)
+
+    def derivation(self, atom: Atom) -> Derivation:
+        """A shallowest proof of a ground atom that holds."""
+        for found in self._deriver.derive((self._database.goal(atom),), {}):
+            return found
+        raise KeyError(f"{atom} does not hold")
+
+
+def closure(rules: Sequence[Rule], facts: "Facts", *, limit: int = MAX_FACTS) -> Closure:
+    """Apply rules until nothing is new, or raise `TooManyFacts`.
+
+    A constant that `facts` lacks is numbered after its entities.
+    """
+    return Closure(rules, _database(facts, rules, facts.relations), limit)
+
+
+def count(rule: Rule, facts: "Facts", *, limit: int = MAX_FACTS) -> tuple[int, int]:
+    """How many distinct facts a rule gives in one step, and how many of them are stored."""
+    database = _database(facts, [rule], [atom.predicate for atom in (rule.head, *rule.body)])
+    head, body, _ = database.clause(rule)
+    solver = Solver(database, [], limit)
+    rows = (
+        solver.matches(body, head.terms) if body else [database.packing.row(map(int, head.terms))]
+    )
+    return len(rows), sum(map(solver.relations[head.predicate].rounds.__contains__, rows))
+
+
+def _database(facts: "Facts", rules: Sequence[Rule], relations: Sequence[str]) -> Database:
+    """A database that knows the constants of `rules`, and holds at least these relations."""
+    if facts not in _DATABASES:
+        _DATABASES[facts] = Database(facts.entities)
+    database = _DATABASES[facts]
+    if strangers := [name for name in constants_in(rules) if name not in database.numbers]:
+        database = Database([*facts.entities, *sorted(strangers)])
+    named = set(relations)
+    for number, name in enumerate(facts.relations):
+        predicate = Predicate(name, 1 if name in facts.unary else 2)
+        if name in named and predicate not in database.stored:
+            subjects, _, objects = facts.triples[facts.triples[:, 1] == number].T.astype("int64")
+            rows = subjects << database.packing.bits | objects if predicate.arity == 2 else subjects
+            database.stored[predicate] = Relation(rows.tolist())
+    return database

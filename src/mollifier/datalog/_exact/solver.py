@@ -1,0 +1,177 @@
+"""Semi-naive evaluation: each round joins only what the round before found with the rest."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
+
+from mollifier.datalog._exact.database import Clause, Database, Goal, Predicate
+from mollifier.datalog._exact.plans import Plan, Step, join_order, make_plan
+from mollifier.datalog._exact.rows import Relation
+from mollifier.datalog._parser import span_of
+from mollifier.errors import MollifierError
+
+MAX_FACTS = 10_000_000
+
+_BATCH = 1 << 15  # How many results are made between checks of the limit.
+
+
+class TooManyFacts(MollifierError):
+    """Rules derive more facts, or one body has more partial matches, than the limit allows."""
+
+
+class Solver:
+    """Everything that `clauses` derive from a database, which is left as it was."""
+
+    def __init__(self, database: Database, clauses: Sequence[Clause], limit: int) -> None:
+        self.database = database
+        self.limit = limit
+        self.derived = {clause.head.predicate for clause in clauses}
+        self.relations = defaultdict(Relation, database.stored)
+        for predicate in self.derived:
+            self.relations[predicate] = Relation(self.relations[predicate].rows)
+        self._round = 1
+        self._count = 0
+        # Where each relation ended as this round began, and as the one before it did.
+        self._end: defaultdict[Predicate, int] = defaultdict(int)
+        self._old_end: dict[Predicate, int] = {}
+        self._saturate(clauses)
+
+    def matches(self, goals: Sequence[Goal], terms: Sequence[int | str]) -> Collection[int]:
+        """The distinct rows of `terms` for which all the goals hold."""
+        clause = Clause(Goal(Predicate("", len(terms)), tuple(terms)), tuple(goals))
+        plan = make_plan(clause, join_order(goals, (), self.derived), self.database.packing)
+        rows = self.relations[plan.steps[0].predicate].rows
+        found = _scan(plan.steps[0], rows)
+        for step in plan.steps[1:]:
+            found = self._gather(clause, step, found, lagging=False)
+        return plan.head(found)
+
+    def _saturate(self, clauses: Sequence[Clause]) -> None:
+        readers = defaultdict(list)
+        for number, clause in enumerate(clauses):
+            for position, goal in enumerate(clause.body):
+                readers[goal.predicate].append((number, position))
+            if not clause.body:
+                row = self.database.packing.row(map(int, clause.head.terms))
+                self.relations[clause.head.predicate].add({row}, 0)
+        plans: dict[tuple[int, int], Plan] = {}
+        grown = list(self.relations)
+        while news := self._begin_round(grown):
+            grown = []
+            for predicate, rows in news.items():
+                for use in readers[predicate]:
+                    clause, position = clauses[use[0]], use[1]
+                    if self._can_match(clause.body, position):
+                        if use not in plans:
+                            order = join_order(clause.body, (), self.derived, first=position)
+                            plans[use] = make_plan(clause, order, self.database.packing)
+                        self._apply(clause, plans[use], rows)
+                        grown.append(clause.head.predicate)
+            self._round += 1
+
+    def _begin_round(self, grown: list[Predicate]) -> dict[Predicate, list[int]]:
+        """The rows that the last round found."""
+        news, self._old_end = {}, {}
+        for predicate in grown:
+            rows, end = self.relations[predicate].rows, self._end[predicate]
+            if len(rows) > end:
+                news[predicate] = rows[end:]
+                self._old_end[predicate], self._end[predicate] = end, len(rows)
+        return news
+
+    def _can_match(self, body: Sequence[Goal], first: int) -> bool:
+        for position, goal in enumerate(body):
+            if not self._end[goal.predicate]:
+                return False
+            if position < first and self._old_end.get(goal.predicate) == 0:
+                return False
+        return True
+
+    def _apply(self, clause: Clause, plan: Plan, news: list[int]) -> None:
+        """Derive what follows from new rows for the plan's first goal.
+
+        Goals to its left see only older rows, so that no combination is tried twice.
+        """
+        first, *rest = plan.steps
+        found = _scan(first, news)
+        for step in rest[:-1]:
+            found = self._gather(clause, step, found, step.position < first.position)
+        batches: Iterator[Collection[int]] = iter([found])
+        if rest:
+            known = len(self.relations[clause.head.predicate].rows)
+            room = self.limit - self._count + known
+            batches = self._join(clause, rest[-1], found, rest[-1].position < first.position, room)
+        for batch in batches:
+            rows = plan.head(batch)
+            rows = rows if isinstance(rows, set) else set(rows)
+            self._count += self.relations[clause.head.predicate].add(rows, self._round)
+            if self._count > self.limit:
+                raise self._too_many(clause)
+
+    def _gather(
+        self, clause: Clause, step: Step, found: Collection[int], lagging: bool
+    ) -> set[int]:
+        gathered: set[int] = set()
+        for batch in self._join(clause, step, found, lagging, self.limit):
+            gathered |= batch
+            if len(gathered) > self.limit:
+                raise self._too_many(clause)
+        return gathered
+
+    def _join(
+        self, clause: Clause, step: Step, found: Collection[int], lagging: bool, room: int
+    ) -> Iterator[set[int]]:
+        """The matches that one more goal leaves, a batch at a time."""
+        relation, keep = self.relations[step.predicate], step.keep
+        if step.check:
+            round_of, before = relation.rounds.get, self._round - lagging
+            keyed = zip(found, step.key(found), strict=True)
+            yield {row & keep for row, key in keyed if round_of(key, before) < before}
+            return
+        end = self._end[step.predicate]
+        lagging = lagging and step.predicate in self.derived
+        old_end = self._old_end.get(step.predicate, end)
+        index = relation.index(step.view, old_end if lagging else end, lagging)
+        options: list[Sequence[int]] = list(map(index.get, step.key(found), repeat(())))
+        results = sum(map(len, options))
+        if results > room and not step.merges:
+            raise self._too_many(clause)
+        if results <= _BATCH:
+            pairs = zip(found, options, strict=True)
+            yield {row & keep | value for row, values in pairs for value in values}
+        else:
+            yield from _in_batches([row & keep for row in found], options)
+
+    def _too_many(self, clause: Clause) -> TooManyFacts:
+        where = "the query"
+        if clause.source:
+            span = span_of(clause.source.head)
+            where = f"{span.name}:{span.line}: the rule for {clause.head.predicate}"
+        return TooManyFacts(
+            f"{where} goes past the limit of {self.limit:,} derived facts. Check that its goals "
+            "share variables, ask a narrower query, or raise --max-facts."
+        )
+
+
+def _scan(step: Step, rows: Sequence[int]) -> Collection[int]:
+    """The distinct matches of a plan's first goal."""
+    view = step.view
+    if view.key:
+        rows = [row for row in rows if row & view.key == step.key.constant]
+    found = view.value(view.admitted(rows))
+    return set(found) if view.lossy else found
+
+
+def _in_batches(kept: list[int], options: list[Sequence[int]]) -> Iterator[set[int]]:
+    """A large join. Only matches that keep the same values can merge, so take them together."""
+    groups = defaultdict(list)
+    for row, values in zip(kept, options, strict=True):
+        if values:
+            groups[row].append(values)
+    batch: set[int] = set()
+    for row, lists in groups.items():
+        batch.update([row | value for value in set().union(*lists)])
+        if len(batch) > _BATCH:
+            yield batch
+            batch = set()
+    yield batch
