@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from mollifier.cli._common import Commands, add_command, positive, say, say_json
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mollifier.datalog._exact.program import Solved
     from mollifier.datalog._proofs import Derivation
 
-_BLOCK = 50_000  # Answers to print at a time.
+_BLOCK = 4096  # Answers to print at a time.
 
 
 def add_commands(commands: Commands) -> None:
@@ -45,13 +45,10 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _say_answers(solved: "Solved") -> None:
-    if not solved.variables:
+    if solved.variables:
+        sys.stdout.writelines(_blocks(solved, printable, "{} = ", around=("", "\n")))
+    else:
         say("true")
-    names = [printable(name) for name in solved.constants]
-    heads = [f", {variable} = " for variable in solved.variables]
-    sys.stdout.writelines(
-        _blocks(solved, names, [head[2:] for head in heads[:1]] + heads[1:], "\n")
-    )
 
 
 def _say_answers_with_proofs(solved: "Solved") -> None:
@@ -66,9 +63,7 @@ def _say_json_answers(solved: "Solved") -> None:
     if not solved.variables:
         say_json({"answers": [{}] * len(solved)})
         return
-    names = [json.dumps(name) for name in solved.constants]
-    heads = [f", {json.dumps(variable)}: " for variable in solved.variables]
-    blocks = _blocks(solved, names, [", {" + heads[0][2:], *heads[1:]], "}")
+    blocks = _blocks(solved, json.dumps, '"{}": ', around=(", {", "}"))
     sys.stdout.write('{"answers": [' + next(blocks, "").removeprefix(", "))
     sys.stdout.writelines(blocks)
     sys.stdout.write("]}\n")
@@ -82,15 +77,21 @@ def _say_json_with_proofs(solved: "Solved") -> None:
     sys.stdout.write("]}\n")
 
 
-def _blocks(solved: "Solved", names: list[str], heads: list[str], end: str) -> Iterator[str]:
-    """Answers as text, with each value after its head. A column at a time is many times as quick
-    as an answer at a time."""
-    width = 2 * len(heads) + 1
-    for start in range(0, len(solved) if heads else 0, _BLOCK):
-        columns = solved.columns(start, start + _BLOCK)
-        pieces = [*(piece for head in heads for piece in (head, "")), end] * len(columns[0])
-        for place, column in enumerate(columns):
-            pieces[2 * place + 1 :: width] = map(names.__getitem__, column)
+def _blocks(
+    solved: "Solved", spell: Callable[[str], str], label: str, around: tuple[str, str]
+) -> Iterator[str]:
+    """Answers as text. Looking up whole columns is several times as quick as formatting each."""
+    width = len(solved.variables)
+    names = list(map(spell, solved.constants))
+    tables = []
+    for place, variable in enumerate(solved.variables):
+        before = (", " if place else around[0]) + label.format(variable)
+        after = around[1] if place == width - 1 else ""
+        tables.append([before + name + after for name in names])
+    for start in range(0, len(solved), _BLOCK):
+        pieces = [""] * width * min(_BLOCK, len(solved) - start)
+        for place, table in enumerate(tables):
+            pieces[place::width] = solved.column(place, table, slice(start, start + _BLOCK))
         yield "".join(pieces)
 
 

@@ -75,10 +75,11 @@ def parse_goals(text: str) -> tuple[Atom, ...]:
     return _QueryParser(text, "query").query()
 
 
-def parse_queries(text: str, name: str) -> list[Atom]:
-    """A file of queries, an atom a line."""
-    parser = _QueryParser(text, name)
-    return [parser.line() for _ in parser.clauses()]
+def parse_query_in(line: Span) -> Atom:
+    """The query on one line of a file."""
+    parser = _QueryParser(line.text, line.name)
+    parser.move_to(line.start)
+    return parser.line()
 
 
 def span_of(atom: Atom) -> Span:
@@ -108,13 +109,12 @@ class _Parser(Scanner):
 
     def rule(self) -> Rule:
         start = self.ahead.start
-        if self._count_leads():
+        if self._count_leads() or self.ahead.kind == "count":
             raise self._misplaced_count()
         rule = self._clause()
-        ended = self.accept(".")
         if self.ahead.kind == "count":
             raise self._misplaced_count()
-        return self._finished(rule, start, ended)
+        return self._finished(rule, start, self.accept("."))
 
     def template(self) -> Template:
         start = self.ahead.start
@@ -143,9 +143,15 @@ class _Parser(Scanner):
             arguments = self._listed(self._term, MAX_ARITY, "arguments")
             if not self.accept(")"):
                 raise self._expected("`,` or `)`", _QUOTE_IT if self._on_same_line() else "")
-        elif self.passed == predicate.end and _is_variable(predicate):
-            raise self._expected(f"`(` after {predicate.text}", "A goal looks like p(X, Y).")
+        elif self.passed == predicate.end:
+            self._check_bare_goal(predicate)
         return Atom(self.name_in(predicate), arguments, self.span(predicate.start, self.passed))
+
+    def _check_bare_goal(self, token: Token) -> None:
+        if _is_variable(token):
+            raise self._expected(f"`(` after {token.text}", "A goal looks like p(X, Y).")
+        if token.text == "not" and self.ahead.is_name and self._on_same_line():
+            raise self._at(token, "found `not` before a goal", _HINTS["\\+"])
 
     def _term(self) -> Term:
         if not self.ahead.is_name:
@@ -240,10 +246,12 @@ class _Parser(Scanner):
         if self.ahead.text not in _IDLE_DIRECTIVES:
             hint = f"Remove it. Only {', '.join(_IDLE_DIRECTIVES)} are allowed, and do nothing."
             raise self._at(self.ahead, "found a directive, or a rule with no head", hint)
+        self.take()
         while not self.accept("."):
             if self.ahead.kind in ("end", ":-"):
                 raise self._expected("`.` to end the directive")
-            self.take()
+            if self.take().is_name and self.ahead.kind == "(":  # The next clause has begun.
+                raise self._expected("`.` to end the directive")
 
     def _expected(self, wanted: str, hint: str = "") -> SourceError:
         token = self.ahead
@@ -274,7 +282,7 @@ class _QueryParser(_Parser):
         return goal
 
     def _end_query(self) -> None:
-        if self.ahead.kind in (".", "?"):
+        if self.ahead.kind in (".", "?") and self._on_same_line():
             self.take()
         if self._on_same_line():
             raise self._expected("the end of the query", "A query looks like parent(ann, X).")

@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 _PLAIN = r"(?:[a-z0-9/][\w/-]*+(?:[.:]/?\w[\w/-]*+)*+|'[^'\\\n]++')"
 _PLAIN_FACT = re.compile(
     rf"{_GAP}((?:{_PLAIN}|[A-Z_]\w*+)\( *+{_PLAIN}(?: *+, *+{_PLAIN})*+ *+\))"
-    r"(?:\.|(?=\n[a-z_/]))"
+    r"(?:\.|(?=\n/?\w))"
 )
 _PLAIN_NAME = re.compile(r"'([^']+)'|([^ (),]+)")
 _RUN = 10_000  # Facts to hold as lists of strings before the caller packs them.
@@ -81,7 +81,10 @@ class Scanner:
         facts: list[list[str]] = []
         place = self.passed
         while len(facts) < _RUN and (match := _PLAIN_FACT.match(self.text, place)):
-            names = [quoted or bare for quoted, bare in _PLAIN_NAME.findall(match[1])]
+            if "'" in (fact := match[1]):
+                names = [quoted or bare for quoted, bare in _PLAIN_NAME.findall(fact)]
+            else:
+                names = fact[:-1].replace("(", " ").replace(",", " ").split()
             if len(names) - 1 not in arities:
                 break
             facts.append(names)

@@ -4,6 +4,7 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import TypeVar
 
 from mollifier._files import PathLike
 from mollifier._progress import log
@@ -16,6 +17,7 @@ from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._sources import File, Format
 from mollifier.datalog._syntax import Atom, Rule, quoted
 
+_Value = TypeVar("_Value")
 _Parsed = Iterable[Rule | Iterable[Sequence[str]]]  # Rules, and runs of facts as lists of names.
 
 
@@ -99,18 +101,17 @@ class Solved:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def columns(self, start: int = 0, stop: int | None = None) -> list[list[int]]:
-        """For each variable, its values in these answers, as places in `constants`."""
-        rows, one, bits = self._rows[start:stop], self._packing.mask([0]), self._packing.bits
-        shifts = reversed(range(0, bits * len(self.variables), bits))
-        return [[row >> shift & one for row in rows] for shift in shifts]
+    def column(self, place: int, table: Sequence[_Value], answers: slice) -> list[_Value]:
+        """One variable's values in some answers, each as `table` has it in place of `constants`."""
+        shift, one = self._packing.bits * (len(self.variables) - 1 - place), self._packing.mask([0])
+        return [table[row >> shift & one] for row in self._rows[answers]]
 
     def solutions(self, proofs: bool) -> Iterator[Solution]:
-        for values in zip(*self.columns(), strict=True) if self.variables else [()] * len(self):
-            names = map(self.constants.__getitem__, values)
-            solution = Solution(zip(self.variables, names, strict=True))
+        for row in self._rows:
+            values = self._packing.values(row, len(self.variables))
+            bindings = dict(zip(self.variables, values, strict=True))
+            solution = Solution({name: self.constants[value] for name, value in bindings.items()})
             if proofs:
-                bindings = dict(zip(self.variables, values, strict=True))
                 solution.proofs = self._deriver.derive(self._goals, bindings)
             yield solution
 

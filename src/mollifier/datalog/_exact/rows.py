@@ -5,8 +5,9 @@ A *row* packs the numbers of a fact's constants into one integer, a fixed number
 masks and shifts, which Python does several times as quickly as it builds and hashes tuples.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice, repeat
 from operator import or_
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class Packing(NamedTuple):
         return row
 
     def values(self, row: int, arity: int) -> list[int]:
-        one = self.mask([0])
+        one = (1 << self.bits) - 1
         return [row >> slot * self.bits & one for slot in reversed(range(arity))]
 
     def mask(self, slots: Iterable[int]) -> int:
@@ -117,12 +118,12 @@ class Relation:
         self.rows = list(self.rounds)
         self._indexes: dict[tuple[View, bool], Index] = {}
 
-    def add(self, rows: set[int], round_: int) -> int:
-        """Add the rows that are new, and count them."""
-        new = dict.fromkeys(rows.difference(self.rounds), round_)
-        self.rounds.update(new)
-        self.rows.extend(new)
-        return len(new)
+    def add(self, rows: Iterable[int], round_: int) -> int:
+        """Add the rows that are new, and count them. Each is hashed only once."""
+        deque(map(self.rounds.setdefault, rows, repeat(round_)), maxlen=0)
+        added = len(self.rounds) - len(self.rows)
+        self.rows += reversed(list(islice(reversed(self.rounds), added)))
+        return added
 
     def index(self, view: View, end: int, lagging: bool = False) -> dict[int, list[int]]:
         """A view of `rows[:end]`. An index never shrinks, so a `lagging` one is kept apart."""

@@ -1,8 +1,8 @@
 """Semi-naive evaluation: each round joins only what the round before found with the rest."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import repeat
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice, repeat
 
 from mollifier.datalog._exact.database import Clause, Database, Goal, Predicate
 from mollifier.datalog._exact.plans import Plan, Step, join_order, make_plan
@@ -12,6 +12,7 @@ from mollifier.errors import MollifierError
 
 MAX_FACTS = 10_000_000
 
+_FAN_OUT = 3  # With more results than this to a match, it pays to merge them before packing them.
 _BATCH = 1 << 15  # How many results are made between checks of the limit.
 
 
@@ -53,7 +54,7 @@ class Solver:
                 readers[goal.predicate].append((number, position))
             if not clause.body:
                 row = self.database.packing.row(map(int, clause.head.terms))
-                self.relations[clause.head.predicate].add({row}, 0)
+                self.relations[clause.head.predicate].add([row], 0)
         plans: dict[tuple[int, int], Plan] = {}
         grown = list(self.relations)
         while news := self._begin_round(grown):
@@ -92,19 +93,17 @@ class Solver:
 
         Goals to its left see only older rows, so that no combination is tried twice.
         """
+        relation = self.relations[clause.head.predicate]
         first, *rest = plan.steps
         found = _scan(first, news)
         for step in rest[:-1]:
             found = self._gather(clause, step, found, step.position < first.position)
         batches: Iterator[Collection[int]] = iter([found])
         if rest:
-            known = len(self.relations[clause.head.predicate].rows)
-            room = self.limit - self._count + known
+            room = self.limit - self._count + len(relation.rows)
             batches = self._join(clause, rest[-1], found, rest[-1].position < first.position, room)
         for batch in batches:
-            rows = plan.head(batch)
-            rows = rows if isinstance(rows, set) else set(rows)
-            self._count += self.relations[clause.head.predicate].add(rows, self._round)
+            self._count += relation.add(plan.head(batch), self._round)
             if self._count > self.limit:
                 raise self._too_many(clause)
 
@@ -113,20 +112,20 @@ class Solver:
     ) -> set[int]:
         gathered: set[int] = set()
         for batch in self._join(clause, step, found, lagging, self.limit):
-            gathered |= batch
+            gathered.update(batch)
             if len(gathered) > self.limit:
                 raise self._too_many(clause)
         return gathered
 
     def _join(
         self, clause: Clause, step: Step, found: Collection[int], lagging: bool, room: int
-    ) -> Iterator[set[int]]:
+    ) -> Iterator[list[int]]:
         """The matches that one more goal leaves, a batch at a time."""
         relation, keep = self.relations[step.predicate], step.keep
         if step.check:
             round_of, before = relation.rounds.get, self._round - lagging
             keyed = zip(found, step.key(found), strict=True)
-            yield {row & keep for row, key in keyed if round_of(key, before) < before}
+            yield [row & keep for row, key in keyed if round_of(key, before) < before]
             return
         end = self._end[step.predicate]
         lagging = lagging and step.predicate in self.derived
@@ -136,11 +135,12 @@ class Solver:
         results = sum(map(len, options))
         if results > room and not step.merges:
             raise self._too_many(clause)
-        if results <= _BATCH:
-            pairs = zip(found, options, strict=True)
-            yield {row & keep | value for row, values in pairs for value in values}
-        else:
-            yield from _in_batches([row & keep for row in found], options)
+        pairs = zip(found, options, strict=True)
+        if results > _FAN_OUT * len(found):
+            yield from _merged(pairs, keep)
+            return
+        for _ in range(0, len(found), _BATCH):
+            yield [row & keep | value for row, values in islice(pairs, _BATCH) for value in values]
 
     def _too_many(self, clause: Clause) -> TooManyFacts:
         where = "the query"
@@ -162,16 +162,15 @@ def _scan(step: Step, rows: Sequence[int]) -> Collection[int]:
     return set(found) if view.lossy else found
 
 
-def _in_batches(kept: list[int], options: list[Sequence[int]]) -> Iterator[set[int]]:
-    """A large join. Only matches that keep the same values can merge, so take them together."""
+def _merged(pairs: Iterable[tuple[int, Sequence[int]]], keep: int) -> Iterator[list[int]]:
+    """The distinct results of a join. Only matches that keep the same values can give the same."""
     groups = defaultdict(list)
-    for row, values in zip(kept, options, strict=True):
-        if values:
-            groups[row].append(values)
-    batch: set[int] = set()
-    for row, lists in groups.items():
-        batch.update([row | value for value in set().union(*lists)])
+    for row, values in pairs:
+        groups[row & keep].append(values)
+    batch: list[int] = []
+    for kept, lists in groups.items():
+        batch += [kept | value for value in set().union(*lists)]
         if len(batch) > _BATCH:
             yield batch
-            batch = set()
+            batch = []
     yield batch

@@ -10,18 +10,21 @@ import polars as pl
 
 from mollifier._files import PathLike
 from mollifier.datalog._facts import Facts
-from mollifier.datalog._parser import parse_queries
+from mollifier.datalog._parser import parse_query_in
 from mollifier.datalog._reading import formats, frames
-from mollifier.datalog._reading.columns import FACTS, MENTIONS, Columns, Shape
+from mollifier.datalog._reading.columns import FACTS, MENTIONS, QUERIES, Columns, Shape
 from mollifier.datalog._reading.delimited import Table
 from mollifier.datalog._reading.numbering import Named, numbered
-from mollifier.datalog._sources import File, Format
+from mollifier.datalog._sources import File
 from mollifier.datalog._syntax import Atom, Variable
-from mollifier.errors import MollifierError, Span
+from mollifier.errors import MollifierError, SourceError, Span
 
 __all__ = ["Source", "read", "read_labels", "read_mentions", "read_queries"]
 
 Source = PathLike | Facts | pl.DataFrame | pl.LazyFrame | Iterable[Sequence[Any]]
+
+# A line that starts like `p(` and has no tab, unless it is a row such as `f(x),is,?`.
+_ATOM = re.compile(r"(?!.*\S\t+\S|.*[,;]\s*\?\s*$)\s*(?:\?-\s*)?(?:'.*?'|\".*?\"|[^\s,;%]+?)\(")
 
 
 def read(source: Source, *more: Source, columns: Columns = None) -> Facts:
@@ -59,16 +62,22 @@ def read_labels(source: PathLike | Mapping[str, str]) -> dict[str, str]:
 
 
 def read_queries(path: PathLike) -> list[Atom]:
-    """A file's queries in order: an atom a line, or rows with `?` for what is asked."""
+    """A file's queries in order. Each line is an atom, or a row with `?` for what is asked."""
     file = File.at(path)
     text = file.text()
-    if file.format is Format.CLAUSES:
-        return parse_queries(text, file.name)
-    lines = [line.span() for line in re.finditer("(?m)^.*$", text)]
-    return [
-        replace(_query(*row.cells), span=Span(file.name, text, *lines[row.line - 1]))
-        for row in Table(file, FACTS).picked_rows()
-    ]
+    lines = [Span(file.name, text, *line.span()) for line in re.finditer("(?m)^.*$", text)]
+    queries: dict[int, Atom] = {}
+    rows = text.split("\n")
+    for place, row in enumerate(rows):
+        if _ATOM.match(row):
+            queries[place] = parse_query_in(lines[place])
+        if place in queries or row.lstrip().startswith("%"):
+            rows[place] = ""
+    if any(map(str.strip, rows)) or not queries:
+        table = Table(replace(file, data="\n".join(rows).encode()), QUERIES)
+        for line, cells in table.picked_rows():
+            queries[line - 1] = _query(*cells, lines[line - 1])
+    return [queries[place] for place in sorted(queries)]
 
 
 def _named(source: Source, shape: Shape, columns: Columns) -> Named:
@@ -92,7 +101,10 @@ def _phrase(text: str, where: object) -> str:
     return phrase if ends else f"X {phrase} Y"
 
 
-def _query(subject: str, relation: str, object_: str) -> Atom:
+def _query(subject: str, relation: str, object_: str, line: Span) -> Atom:
+    if relation == "?":
+        hint = "Name the relation, and put ? for the subject or the object."
+        raise SourceError("a query cannot ask for the relation", line, hint)
     unknowns = map(Variable, "XY")
     ends = (next(unknowns) if end == "?" else end for end in (subject, object_))
-    return Atom(relation, tuple(ends))
+    return Atom(relation, tuple(ends), line)

@@ -69,6 +69,7 @@ MENTIONS = Shape(
     "Give the file the header subject, phrase, object.",
     spare=1,
 )
+QUERIES = Shape("query", FACTS.roles, "Give the file the header subject, relation, object.")
 LABELS = Shape(
     "label",
     {
