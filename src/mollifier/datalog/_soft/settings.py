@@ -1,13 +1,93 @@
 """The soft prover's settings. This module does not import PyTorch."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, fields, replace
+
+from mollifier.errors import MollifierError
+
+MAX_DEPTH = 8
+
+_CHOICES = {
+    "unification": ("joint", "symbols"),
+    "kernel": ("gaussian", "laplace"),
+    "conjunction": ("product", "min"),
+    "aggregation": ("sum", "max"),
+    "phrases": ("tokens", "symbols"),
+    "start": ("data", "random"),
+}
+_RANGES = {
+    "dimension": (1, 4096),
+    "depth": (0, MAX_DEPTH),
+    "copies": (0, 10_000),
+    "refresh": (1, math.inf),
+    "batch_size": (1, math.inf),
+    "negatives": (0, 1000),
+    "learning_rate": (0, 100),
+    "rules_first": (0, 1),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SoftSettings:
     """How symbols unify, which proofs are tried, and how the prover is trained."""
 
-    depth: int = 1
+    dimension: int = 50
+    unification: str = "joint"  # One kernel over an atom, or equation 4.1's least over its symbols.
+    kernel: str = "gaussian"  # exp(−distance²), or exp(−distance).
+    conjunction: str = "product"  # How a proof's unifications combine.
+    aggregation: str = "sum"  # How an answer's proofs combine.
+    depth: int = 1  # How many rules may stand between a goal and a fact.
+    attention: bool = True  # A learned predicate is a mixture of relations (equation 4.12).
+    copies: int = 20  # Of each usual template, where none are given.
+    phrases: str = "tokens"  # Read a mention's tokens (equation 4.13), or take it as one symbol.
+
+    # What the search keeps. In each of these, 0 keeps everything.
+    nearest_facts: int = 4  # Pairs of a relation and an entity, each with all of its facts.
+    nearest_rules: int = 4  # Of each shape.
+    neighbours: int = 8  # The entities that one entity may unify with, itself included.
+    bindings: int = 8  # Values for a variable inside a rule.
+    frontier: int = 512  # Partial proofs of a goal, for each shape of rule.
+    rivals: int = 32  # Wrong answers that training sets against a right one.
+    refresh: int = 10  # Batches between searches for each entity's neighbours.
+
+    start: str = "data"  # Where templates and entities begin.
+    epochs: int = 30
+    max_batches: int = 160
+    batch_size: int = 512
+    learning_rate: float = 0.15
+    negatives: int = 0  # Sampled for binary cross-entropy. With 0, answers compete in a softmax.
+    rules_first: float = 0.0  # The share of training in which entities stay still.
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            wanted = _fault(field.name, getattr(self, field.name), type(field.default))
+            if wanted:
+                raise MollifierError(
+                    f"the setting {field.name} must be {wanted}, not {getattr(self, field.name)!r}."
+                )
+
+    @property
+    def sums(self) -> bool:
+        return self.aggregation == "sum"
+
+    def unpruned(self) -> "SoftSettings":
+        """The same prover, trying every fact and every rule."""
+        return replace(self, nearest_facts=0, nearest_rules=0, neighbours=0, bindings=0, frontier=0)
 
 
-PRESETS = {"default": SoftSettings(), "gntp": SoftSettings(), "ntp": SoftSettings()}
+def _fault(name: str, value: object, kind: type) -> str | None:
+    """What `value` should be, if it is not."""
+    if kind is str:
+        return None if value in _CHOICES[name] else " or ".join(_CHOICES[name])
+    if kind is bool:
+        return None if isinstance(value, bool) else "true or false"
+    low, high = _RANGES.get(name, (0, math.inf))
+    if isinstance(value, int | float) and type(value) in (int, kind) and low <= value <= high:
+        return None
+    noun = "a whole number" if kind is int else "a number"
+    return f"{noun} from {low} " + ("up" if high == math.inf else f"to {high}")
+
+
+_GNTP = SoftSettings(kernel="laplace", conjunction="min", aggregation="max")
+
+PRESETS = {"default": SoftSettings(), "gntp": _GNTP, "ntp": _GNTP.unpruned()}

@@ -1,0 +1,130 @@
+"""From the search's traces to proof trees and rules, in the graph's own names (§4.4.4.2).
+
+A learned predicate is named by the relation that a proof really matched it with. Its nearest
+relation, which the first provers showed, may be one that no proof ever uses.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mollifier.datalog._evidence.kind import WeightedRule
+from mollifier.datalog._proofs import Derivation, Match
+from mollifier.datalog._soft.circuit import FactUse, RuleUse, Trace
+from mollifier.datalog._soft.matching import Goals
+from mollifier.datalog._soft.neighbours import squared_between
+from mollifier.datalog._soft.plan import Pair
+from mollifier.datalog._soft.search import Search
+from mollifier.datalog._syntax import Atom, Rule
+
+_LEAST_SHARE = 0.02  # Of the scores of a relation's facts, that a listed rule must have earned.
+
+
+def derivation(search: Search, trace: Trace) -> Derivation:
+    return _Reader(search, trace).read()[0]
+
+
+class RuleTally:
+    """Counts the rules by which searches prove facts that they cannot see."""
+
+    def __init__(self) -> None:
+        self._asked: dict[str, int] = defaultdict(int)
+        self._scores: dict[Rule, list[float]] = defaultdict(list)
+        self._shares: dict[Rule, float] = defaultdict(float)
+
+    def count(self, search: Search, triples: np.ndarray) -> None:
+        """Credit the best proof of each fact by each shape of rule, beside the fact's best."""
+        goals = Goals(0, triples[:, 1], triples[:, 0], triples[:, 2])
+        for relation in goals.predicates.tolist():
+            self._asked[search.program.names[relation]] += 1
+        overall, best = search.solve(goals), np.ones(len(triples))
+        best[overall.goal] = overall.node.best
+        for answers in search.solve_by_rules(goals):
+            for row, goal in enumerate(answers.goal):
+                (trace,) = answers.node.proofs(row, 1)
+                for node in derivation(search, trace).walk():
+                    if node.rule is not None:
+                        self._scores[node.rule].append(trace.score)
+                        self._shares[node.rule] += trace.score / best[goal]
+
+    def rules(self) -> list[WeightedRule]:
+        """The rules that earned their place, each with the mean score of its proofs."""
+        used = [
+            WeightedRule(rule, float(np.mean(scores)))
+            for rule, scores in self._scores.items()
+            if self._shares[rule] >= _LEAST_SHARE * self._asked[rule.head.predicate]
+        ]
+        return sorted(used, key=lambda found: -found.weight)
+
+
+class _Reader:
+    """Reads one trace, whose uses stand in prefix order."""
+
+    def __init__(self, search: Search, trace: Trace) -> None:
+        self.program, self.matcher = search.program, search.matcher
+        self.uses: Iterator[FactUse | RuleUse] = iter(trace.uses)
+
+    def read(self) -> tuple[Derivation, Pair]:
+        """The next subtree, and its goal's entities."""
+        use = next(self.uses)
+        return self._by_fact(use) if isinstance(use, FactUse) else self._by_rule(use)
+
+    def _by_fact(self, use: FactUse) -> tuple[Derivation, Pair]:
+        subject, relation, object_ = self.program.searched.triples[use.fact].tolist()
+        name, matches = self._predicate(use.predicate, relation)
+        goal = self._atom(name, relation, use.arguments)
+        pairs = zip(use.arguments[: len(goal.arguments)], (subject, object_), strict=False)
+        matches += tuple(self._entity_match(*pair) for pair in pairs if pair[0] != pair[1])
+        fact = self._atom(self.program.names[relation], relation, (subject, object_))
+        return Derivation(goal, fact=fact, matches=matches), use.arguments
+
+    def _by_rule(self, use: RuleUse) -> tuple[Derivation, Pair]:
+        rule, (head, *_) = self.program.clauses[use.rule]
+        shape, constants = self.program.shape(rule)
+        values = dict(zip(shape.constant_terms, constants, strict=True))
+        name, matches = self._predicate(use.predicate, head)
+        premises = {}
+        for step in use.plan.steps:
+            premise, arguments = self.read()
+            values.update(zip(step.terms, arguments, strict=True))
+            if step.place is None:
+                matches += premise.matches
+            else:
+                premises[step.place] = premise
+        ordered = tuple(premises[place] for place in range(len(rule.body)))
+        body = zip(rule.body, ordered, strict=True)
+        decoded = Rule(
+            replace(rule.head, predicate=name) if self._is_learned(head) else rule.head,
+            tuple(replace(atom, predicate=premise.goal.predicate) for atom, premise in body),
+        )
+        arguments = (values[use.plan.goal[0]], values[use.plan.goal[1]])
+        goal = self._atom(name, head, arguments)
+        return Derivation(goal, rule=decoded, premises=ordered, matches=matches), arguments
+
+    def _predicate(self, ours: int, theirs: int) -> tuple[str, tuple[Match, ...]]:
+        """What to call a goal's predicate, and its match with another that has a name."""
+        names = self.program.names
+        if self._is_learned(ours) and self._is_learned(theirs):
+            named = np.arange(self.program.first_learned)
+            return names[self.matcher.nearness(np.array([theirs]), named).argmax()], ()
+        if ours == theirs or self._is_learned(ours) or self._is_learned(theirs):
+            return names[min(ours, theirs)], ()
+        nearness = self.matcher.nearness(np.array([ours]), np.array([theirs]))
+        return names[ours], (self._match(names[ours], names[theirs], nearness),)
+
+    def _entity_match(self, ours: int, theirs: int) -> Match:
+        vectors, names = self.matcher.vectors.entities.array, self.program.graph.entities
+        squared = squared_between(vectors, np.array([ours]), np.array([theirs]))
+        return self._match(names[ours], names[theirs], -squared)
+
+    def _match(self, ours: str, theirs: str, nearness: np.ndarray) -> Match:
+        return Match(ours, theirs, self.matcher.closeness(nearness).item())
+
+    def _atom(self, name: str, predicate: int, entities: Pair) -> Atom:
+        arity = 1 if self.program.arities[predicate] == 1 else 2
+        return Atom(name, tuple(self.program.graph.entities[e] for e in entities[:arity]))
+
+    def _is_learned(self, predicate: int) -> bool:
+        return predicate >= self.program.first_learned
