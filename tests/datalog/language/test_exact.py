@@ -7,7 +7,15 @@ import subprocess
 
 import pytest
 
-from mollifier.datalog._exact import Program, TooManyFacts, closure, count, reference, solver
+from mollifier.datalog._exact import (
+    Program,
+    TooManyFacts,
+    closure,
+    count,
+    example,
+    reference,
+    solver,
+)
 from mollifier.datalog._facts import Facts
 from mollifier.datalog._parser import parse_goals, parse_query, parse_rules
 from mollifier.datalog._reading import read
@@ -239,6 +247,20 @@ def test_closure_and_count_over_a_table_agree_with_the_reference(seed):
     for rule in [*GRAPH_RULES, *parse_rules("p(X, stranger) :- u(X).", "rule")]:
         predicted = reference.one_step([rule], stored)
         assert count(rule, facts) == (len(predicted), len(predicted & stored))
+
+
+def test_a_closure_can_stop_after_some_rounds():
+    facts, rules = Facts.of((f"n{i}", "edge", f"n{i + 1}") for i in range(5)), parse_rules(LEFT, "")
+    sizes = [len(closure(rules, facts, rounds=n).pairs("path")[0]) for n in (0, 1, 2, None)]
+    assert sizes == [0, 5, 9, 15]
+
+
+def test_an_example_is_a_stored_fact_that_follows_from_others():
+    facts = Facts.of([("a", "r", "a"), ("a", "s", "b"), ("b", "r", "c"), ("c", "r", "b")])
+    symmetry, baseless = parse_rules("r(X, Y) :- r(Y, X). s(X, Y) :- r(X, Y).", "rules")
+    found = example(symmetry, facts)
+    assert [str(step.goal) for step in found.steps()] == ["r(c, b)", "r(b, c)"]
+    assert example(baseless, facts) is None
 
 
 def test_the_given_rules_of_fb122_derive_most_of_its_second_test_set(shared):

@@ -5,8 +5,17 @@ applies the rules until nothing is new, and `derivations` recovers proofs afterw
 `reference` is the same meaning in a few lines. None of it needs NumPy or PyTorch.
 """
 
-from mollifier.datalog._exact.graphs import Closure, closure, count
+from mollifier.datalog._exact.graphs import Closure, closure, count, example
 from mollifier.datalog._exact.program import Program, Solution
 from mollifier.datalog._exact.solver import MAX_FACTS, TooManyFacts
 
-__all__ = ["MAX_FACTS", "Closure", "Program", "Solution", "TooManyFacts", "closure", "count"]
+__all__ = [
+    "MAX_FACTS",
+    "Closure",
+    "Program",
+    "Solution",
+    "TooManyFacts",
+    "closure",
+    "count",
+    "example",
+]

@@ -59,7 +59,7 @@ class Deriver:
         if round_ == 0:
             return None, []
         for clause in self._definitions[predicate]:
-            bindings = self._unify(clause.head, row, {})
+            bindings = self.unify(clause.head, row, {})
             if bindings is not None and (body := self._instance(clause.body, bindings, round_)):
                 return clause, body
         raise AssertionError("a derived fact has a rule")
@@ -102,7 +102,7 @@ class Deriver:
         for row in rows:
             if relation.rounds[row] >= before:
                 return  # An index lists rows in the order of their rounds.
-            if (extended := self._unify(goal, row, bindings)) is not None:
+            if (extended := self.unify(goal, row, bindings)) is not None:
                 yield extended
 
     def _row(self, goal: Goal, bindings: _Bindings) -> int:
@@ -110,7 +110,7 @@ class Deriver:
             t if isinstance(t, int) else bindings.get(t, 0) for t in goal.terms
         )
 
-    def _unify(self, goal: Goal, row: int, bindings: _Bindings) -> _Bindings | None:
+    def unify(self, goal: Goal, row: int, bindings: _Bindings) -> _Bindings | None:
         extended = dict(bindings)
         for term, value in zip(goal.terms, self._packing.values(row, len(goal.terms)), strict=True):
             if (term if isinstance(term, int) else extended.setdefault(term, value)) != value:

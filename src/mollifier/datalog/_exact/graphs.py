@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
     from mollifier.datalog._facts import Facts
 
+_TRIES = 500
+
 # Hundreds of rules are counted over the same facts, and share their indexes.
 _DATABASES: "WeakKeyDictionary[Facts, Database]" = WeakKeyDictionary()
 
@@ -24,10 +26,12 @@ _DATABASES: "WeakKeyDictionary[Facts, Database]" = WeakKeyDictionary()
 class Closure:
     """Stored facts, and all that rules derive from them."""
 
-    def __init__(self, rules: Sequence[Rule], database: Database, limit: int) -> None:
+    def __init__(
+        self, rules: Sequence[Rule], database: Database, limit: int, rounds: int | None
+    ) -> None:
         clauses = [database.clause(rule) for rule in rules]
         self._database = database
-        self._solver = Solver(database, clauses, limit)
+        self._solver = Solver(database, clauses, limit, rounds)
         self._deriver = Deriver(self._solver, by_head(clauses))
 
     def pairs(self, predicate: str) -> tuple["np.ndarray", "np.ndarray"]:
@@ -50,12 +54,14 @@ class Closure:
         raise KeyError(f"{atom} does not hold")
 
 
-def closure(rules: Sequence[Rule], facts: "Facts", *, limit: int = MAX_FACTS) -> Closure:
-    """Apply rules until nothing is new, or raise `TooManyFacts`.
+def closure(
+    rules: Sequence[Rule], facts: "Facts", *, limit: int = MAX_FACTS, rounds: int | None = None
+) -> Closure:
+    """Apply rules until nothing is new, or for so many `rounds`, or raise `TooManyFacts`.
 
     A constant that `facts` lacks is numbered after its entities.
     """
-    return Closure(rules, _database(facts, rules, facts.relations), limit)
+    return Closure(rules, _database(facts, rules, facts.relations), limit, rounds)
 
 
 def count(rule: Rule, facts: "Facts", *, limit: int = MAX_FACTS) -> tuple[int, int]:
@@ -67,6 +73,20 @@ def count(rule: Rule, facts: "Facts", *, limit: int = MAX_FACTS) -> tuple[int, i
         solver.matches(body, head.terms) if body else [database.packing.row(map(int, head.terms))]
     )
     return len(rows), sum(map(solver.relations[head.predicate].rounds.__contains__, rows))
+
+
+def example(rule: Rule, facts: "Facts") -> Derivation | None:
+    """A stored fact that the rule gives from other stored facts, if a sample holds one."""
+    database = _database(facts, [rule], [atom.predicate for atom in (rule.head, *rule.body)])
+    head, body, _ = database.clause(rule)
+    solver = Solver(database, [], MAX_FACTS)
+    deriver, stored = Deriver(solver, {}), solver.relations[head.predicate].rows
+    for row in stored[:: 1 + len(stored) // _TRIES]:
+        goal, bindings = database.atom(head.predicate, row), deriver.unify(head, row, {})
+        premises = () if bindings is None else deriver.derive(body, bindings)
+        if premises and goal not in (premise.goal for premise in premises):
+            return Derivation(goal, rule=rule, premises=premises)
+    return None
 
 
 def _database(facts: "Facts", rules: Sequence[Rule], relations: Sequence[str]) -> Database:

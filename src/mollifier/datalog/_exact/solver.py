@@ -1,5 +1,6 @@
 """Semi-naive evaluation: each round joins only what the round before found with the rest."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, repeat
@@ -21,9 +22,11 @@ class TooManyFacts(MollifierError):
 
 
 class Solver:
-    """Everything that `clauses` derive from a database, which is left as it was."""
+    """All that `clauses` derive, at all or in so many `rounds`. The database is left as it was."""
 
-    def __init__(self, database: Database, clauses: Sequence[Clause], limit: int) -> None:
+    def __init__(
+        self, database: Database, clauses: Sequence[Clause], limit: int, rounds: int | None = None
+    ) -> None:
         self.database = database
         self.limit = limit
         self.derived = {clause.head.predicate for clause in clauses}
@@ -35,7 +38,7 @@ class Solver:
         # Where each relation ended as this round began, and as the one before it did.
         self._end: defaultdict[Predicate, int] = defaultdict(int)
         self._old_end: dict[Predicate, int] = {}
-        self._saturate(clauses)
+        self._saturate(clauses, math.inf if rounds is None else rounds)
 
     def matches(self, goals: Sequence[Goal], terms: Sequence[int | str]) -> Collection[int]:
         """The distinct rows of `terms` for which all the goals hold."""
@@ -47,7 +50,7 @@ class Solver:
             found = self._gather(clause, step, found, lagging=False)
         return plan.head(found)
 
-    def _saturate(self, clauses: Sequence[Clause]) -> None:
+    def _saturate(self, clauses: Sequence[Clause], rounds: float) -> None:
         readers = defaultdict(list)
         for number, clause in enumerate(clauses):
             for position, goal in enumerate(clause.body):
@@ -57,7 +60,7 @@ class Solver:
                 self.relations[clause.head.predicate].add([row], 0)
         plans: dict[tuple[int, int], Plan] = {}
         grown = list(self.relations)
-        while news := self._begin_round(grown):
+        while (news := self._begin_round(grown)) and self._round <= rounds:
             grown = []
             for predicate, rows in news.items():
                 for use in readers[predicate]:
