@@ -1,4 +1,10 @@
-from mollifier.cli._common import Commands
+"""`mollifier datalog`."""
+
+from mollifier.cli import _datalog_run, _datalog_train, _datalog_use
+from mollifier.cli._common import Commands, add_group
 
 
-def add_commands(commands: Commands) -> None: ...
+def add_commands(commands: Commands) -> None:
+    group = add_group(commands, "datalog", "Complete a knowledge graph, with proofs.")
+    for module in (_datalog_train, _datalog_use, _datalog_run):
+        module.add_commands(group)

@@ -5,13 +5,14 @@ a subject to its objects and `2 * r + 1` from an object to its subjects. `direct
 way back. A query is a direction and a *source* entity.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numba
 import numpy as np
+import scipy.sparse
 from jaxtyping import Bool, Int, Int32, Int64
 
 from mollifier.datalog._facts import Facts
@@ -49,6 +50,17 @@ def lower_bound(values: np.ndarray, low: int, high: int, value: int) -> int:
     return low
 
 
+@numba.njit(cache=True, nogil=True)
+def _contains(edges: Edges, triples: np.ndarray) -> np.ndarray:
+    stored = np.zeros(len(triples), np.bool_)
+    for row in range(len(triples)):
+        if triples[row, 0] >= 0:
+            first, last = edge_range(edges, np.int64(triples[row, 0]), 2 * triples[row, 1])
+            place = lower_bound(edges.target, first, last, np.int64(triples[row, 2]))
+            stored[row] = place < last and edges.target[place] == triples[row, 2]
+    return stored
+
+
 class Graph:
     """Facts, indexed by entity and by relation. Names need not be sorted, or be in any fact."""
 
@@ -61,6 +73,36 @@ class Graph:
     def holding(self, triples: Int32[np.ndarray, "facts 3"]) -> "Graph":
         """A graph of other facts, with the same numbers for the same names."""
         return Graph(replace(self.facts, triples=triples))
+
+    def naming(
+        self,
+        entities: Iterable[str],
+        relations: Iterable[str],
+        unary: Iterable[str] = (),
+        phrases: Iterable[str] = (),
+    ) -> "Graph":
+        """The same facts, with any new names numbered after the old ones."""
+        old = self.facts
+        return Graph(
+            replace(
+                old,
+                entities=list(dict.fromkeys([*old.entities, *entities])),
+                relations=list(dict.fromkeys([*old.relations, *relations])),
+                unary=old.unary.union(unary),
+                phrases=old.phrases.union(phrases),
+            )
+        )
+
+    def numbered(self, facts: Facts) -> Int32[np.ndarray, "facts 3"]:
+        """Other facts under this graph's numbers, with -1 for a name that it lacks."""
+        entity = np.array([self.entity_numbers.get(name, -1) for name in facts.entities], np.int32)
+        relation = np.array([self.relation_numbers.get(r, -1) for r in facts.relations], np.int32)
+        subjects, relations, objects = facts.triples.T
+        return np.column_stack([entity[subjects], relation[relations], entity[objects]])
+
+    def contains(self, triples: Int32[np.ndarray, "facts 3"]) -> Bool[np.ndarray, " facts"]:
+        """Which of these are stored."""
+        return _contains(self.edges, np.ascontiguousarray(triples))
 
     @cached_property
     def entity_numbers(self) -> dict[str, int]:
@@ -92,6 +134,19 @@ class Graph:
         np.cumsum(np.bincount(sources, minlength=len(self.entities)), out=start[1:])
         fact = (order % max(1, len(self.triples))).astype(np.int32)
         return Edges(start, directions[order], targets[order], fact)
+
+    @cached_property
+    def degrees(self) -> Int64[np.ndarray, " entities"]:
+        return np.diff(self.edges.start)
+
+    @cached_property
+    def fan_outs(self) -> scipy.sparse.csr_array:
+        """For each entity and direction, how many edges leave."""
+        edges, shape = self.edges, (len(self.entities), 2 * len(self.relations))
+        ones = np.ones(len(edges.direction), np.int32)
+        counts = scipy.sparse.csr_array((ones, edges.direction, edges.start), shape, copy=True)
+        counts.sum_duplicates()
+        return counts
 
     @cached_property
     def _by_relation(self) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from mollifier.datalog._team import Team
 # Gives a new array of every entity's score, for one direction and some sources.
 Scores = Callable[[int, np.ndarray], np.ndarray]
 
-_CELLS = 1 << 20  # Scores in a batch: enough to vectorise, and few enough to stay in cache.
+_CELLS = 1 << 18  # Scores in a batch: enough to vectorise, and few enough to stay in cache.
 
 
 class Batch(NamedTuple):
@@ -25,9 +25,13 @@ class Batch(NamedTuple):
     rows: np.ndarray  # For each of those, its source's place in `sources`.
 
 
+def batch_size(entities: int) -> int:
+    return max(1, min(256, _CELLS // entities))
+
+
 def batches(edges: Int32[np.ndarray, "edges 3"], entities: int) -> Iterator[Batch]:
     """Cover rows of (direction, source, target) with batches of queries."""
-    size = max(1, min(256, _CELLS // entities))
+    size = batch_size(entities)
     for direction, places in enumerate(group(edges[:, 0], 0)):
         sources, rows = np.unique(edges[places, 1], return_inverse=True)
         for number, chosen in enumerate(group(rows // size, 0) if len(places) else []):

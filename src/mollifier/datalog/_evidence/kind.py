@@ -29,11 +29,12 @@ class State(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One term of a weighted sum of features: a proof, or else something with only a name."""
+    """One term of a weighted sum of features: a proof, several proofs together, or a prior."""
 
     weight: float
     name: str
     derivation: Derivation | None = None
+    is_proof: bool = True  # False for a prior, or anything else that no stored fact proves.
 
 
 class WeightedRule(NamedTuple):
@@ -54,6 +55,7 @@ class Task:
     seed: int = 0
     device: str = "cpu"
     team: Team = Team()  # noqa: RUF009
+    hurried: bool = False  # Whether a time limit may stop training early.
 
 
 class Scorer(Protocol):
@@ -90,7 +92,6 @@ class Evidence(Protocol):
     """What one kind has learned."""
 
     name: ClassVar[str]
-    gives_proofs: ClassVar[bool]
 
     @property
     def usual_weights(self) -> dict[str, float]:

@@ -1,0 +1,158 @@
+"""`mollifier datalog train` and `tune`."""
+
+import argparse
+import json
+import logging
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mollifier import datalog
+from mollifier._files import check_writable
+from mollifier._progress import log
+from mollifier.cli._common import (
+    Commands,
+    add_command,
+    add_learning_options,
+    natural,
+    positive,
+    say,
+    say_json,
+    seconds,
+)
+from mollifier.errors import MollifierError
+
+if TYPE_CHECKING:
+    from mollifier.datalog import Model
+
+
+def add_commands(commands: Commands) -> None:
+    train = add_command(commands, "train", _train)
+    _add_options(train)
+    train.add_argument("--time", type=seconds, metavar="SECONDS", help="stop with the best so far")
+    train.add_argument("--resume", action="store_true", help="go on from MODEL.checkpoint")
+    tune = add_command(commands, "tune", _tune)
+    _add_options(tune)
+    tune.add_argument("--time", type=seconds, default=300, metavar="SECONDS", help="default: 300")
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("facts", nargs="+", type=Path, metavar="FACTS", help="tables, RDF or Datalog facts")
+    add("--out", required=True, type=Path, metavar="MODEL", help="the file to write")
+    add("--valid", type=Path, metavar="F", help="validation facts; default: a held-out slice")
+    add(
+        "--test", type=Path, metavar="F", help="test facts, checked for leaks and ranked at the end"
+    )
+    add("--rules", type=Path, metavar="F", help="rules that you know")
+    add("--templates", type=Path, metavar="F", help="rules with predicates to learn")
+    add("--mentions", type=Path, metavar="F", help="facts whose relation is a phrase")
+    add("--labels", type=Path, metavar="F", help="names to show, and to accept in queries")
+    add("--columns", metavar="S,R,O", help="the tables' columns, by name or by number from 1")
+    add("--preset", choices=["default", "gntp", "ntp"], default="default")
+    add("--depth", type=natural, metavar="N", help="how deeply rules call rules in soft proofs")
+    add("--epochs", type=natural, metavar="N", help="the most epochs of soft unification")
+    add("--max-facts", type=positive, metavar="N", help="the most facts that rules may derive")
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any setting",
+    )
+    add_learning_options(parser)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"found {text!r}; write NAME=VALUE")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value
+
+
+def _train(options: argparse.Namespace) -> int:
+    """Learn to complete a table of facts."""
+    checkpoint = (
+        options.out.with_name(options.out.name + ".checkpoint") if options.out.name else None
+    )
+    model = _learn(options, datalog.train, checkpoint=checkpoint, resume=options.resume)
+    if model.summary.stopped != "finished":
+        log.info("Training stopped early. To go on, give the same command with --resume.")
+    elif checkpoint and _is_first_process():
+        checkpoint.unlink(missing_ok=True)
+    return 130 if model.summary.stopped == "interrupt" else 0
+
+
+def _tune(options: argparse.Namespace) -> None:
+    """Search for the settings that validate best, and keep that model."""
+    _learn(options, datalog.tune)
+
+
+def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
+    if _is_first_process():
+        _check_out(options)
+    else:
+        log.setLevel(logging.ERROR)
+    start = time.perf_counter()
+    facts = datalog.read(*options.facts, columns=options.columns)
+    valid, test = (
+        None if path is None else datalog.read(path, columns=options.columns)
+        for path in (options.valid, options.test)
+    )
+    flags = {name: getattr(options, name) for name in ("depth", "epochs", "max_facts")}
+    settings = {name: value for name, value in flags.items() if value is not None} | dict(
+        options.set
+    )
+    passed = (
+        "rules",
+        "templates",
+        "mentions",
+        "labels",
+        "preset",
+        "seed",
+        "threads",
+        "device",
+        "time",
+    )
+    more |= {name: getattr(options, name) for name in passed}
+    model: Model = learn(facts, valid=valid, test=test, settings=settings, **more)
+    if _is_first_process():
+        model.save(options.out)
+    elapsed = time.perf_counter() - start
+    known = [] if valid is None else [valid]
+    result = None if test is None else model.evaluate(test, known=known, threads=options.threads)
+    if _is_first_process():
+        _show(options, model, elapsed, result)
+    return model
+
+
+def _show(
+    options: argparse.Namespace, model: "Model", elapsed: float, test: "datalog.Evaluation | None"
+) -> None:
+    summary = model.summary
+    if options.json:
+        shown = ("facts", "entities", "relations", "choices", "stopped")
+        report = {name: getattr(summary, name) for name in shown} | {"seconds": elapsed}
+        report |= {"valid_mrr": summary.curve[-1][1] if summary.curve else None}
+        say_json(report | {"settings": model.settings} | ({"test": test.to_json()} if test else {}))
+        return
+    say(f"Saved {options.out} after {elapsed:.1f} s.")
+    if test:
+        say(f"Test MRR {test.mrr:.4f} on {test.triples:,} facts.")
+
+
+def _check_out(options: argparse.Namespace) -> None:
+    check_writable(options.out)
+    names = ("valid", "test", "rules", "templates", "mentions", "labels")
+    for path in [*options.facts, *filter(None, (getattr(options, name) for name in names))]:
+        if path.resolve() == options.out.resolve():
+            raise MollifierError(f"--out would overwrite the input {path}. Name another file.")
+
+
+def _is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"

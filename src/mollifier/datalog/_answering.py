@@ -1,0 +1,147 @@
+"""Turning a score's terms into answers."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from mollifier.datalog._answers import Answer, Answers, Factor, Proof
+from mollifier.datalog._calibration import Calibration
+from mollifier.datalog._evidence.kind import Evidence, Part
+from mollifier.datalog._proofs import Derivation
+from mollifier.datalog._queries import Query
+from mollifier.datalog._samples import as_logits
+from mollifier.datalog._score import Score, log_total
+
+
+class Contest(NamedTuple):
+    """One query's candidates. Stored answers take no part: their sums and logits are −∞."""
+
+    direction: int
+    source: int
+    sums: Float[np.ndarray, " entities"]
+    logits: Float[np.ndarray, " entities"]
+    normaliser: float | None
+
+    def scores(self, candidates: np.ndarray | slice) -> np.ndarray:
+        sums = self.sums[candidates].astype(float)
+        return np.maximum(sums, 0) if self.normaliser is None else np.exp(sums - self.normaliser)
+
+    def best(self, count: int) -> np.ndarray:
+        """The leading candidates, best first, with ties in the order of their numbers."""
+        cut = np.partition(self.sums, -count)[-count] if count < len(self.sums) else -np.inf
+        leading = np.flatnonzero((self.sums >= cut) & (self.sums > -np.inf))
+        return leading[np.argsort(-self.sums[leading], kind="stable")[:count]]
+
+
+@dataclass(frozen=True)
+class Answerer:
+    score: Score
+    calibration: Calibration
+    labels: Mapping[str, str]
+
+    def contests(self, direction: int, sources: Sequence[int] | np.ndarray) -> list[Contest]:
+        asked, softmax = np.asarray(sources, np.int32), self.score.recipe.softmax
+        found = []
+        for source, sums in zip(asked.tolist(), self.score.sums(direction, asked), strict=True):
+            sums[self.score.graph.targets(direction, source)] = -np.inf
+            logits = sums if softmax else np.where(sums > -np.inf, as_logits(sums), sums)
+            found.append(
+                Contest(direction, source, sums, logits, log_total(sums) if softmax else None)
+            )
+        return found
+
+    def ask(self, query: Query, top: int, proofs: int, new: bool) -> Answers:
+        direction, source, _ = query
+        stored = [] if new else self.score.graph.targets(direction, source)[:top].tolist()
+        answers = Answers(self._stored(direction, source, target, proofs) for target in stored)
+        if len(answers) < top:
+            [contest] = self.contests(direction, [source])
+            chances = self.calibration.of_answers(contest.logits)
+            answers += self.answers(contest, contest.best(top - len(answers)), chances, proofs)
+        return answers
+
+    def check(self, direction: int, source: int, target: int, proofs: int, new: bool) -> Answer:
+        """Judge one fact. With `new`, a stored fact is judged by the rest of the graph."""
+        graph = self.score.graph
+        if target not in graph.targets(direction, source):
+            [contest] = self.contests(direction, [source])
+            chances = self.calibration.of_facts(contest.logits)
+            return self.answers(contest, np.array([target]), chances, proofs)[0]
+        if not new:
+            return self._stored(direction, source, target, proofs)
+        others = (graph.triples != (source, direction // 2, target)).any(axis=1)
+        rest = Score(self.score.recipe, graph.holding(graph.triples[others]), self.score.present)
+        judged = replace(self, score=rest).check(direction, source, target, proofs, new)
+        return replace(judged, stored=True)
+
+    def answers(
+        self, contest: Contest, candidates: np.ndarray, chances: np.ndarray, proofs: int
+    ) -> list[Answer]:
+        """Explain some of a contest's candidates. `chances` has every entity's probability."""
+        direction, source, chosen = contest.direction, contest.source, candidates.tolist()
+        terms = self.score.parts(direction, source, chosen, proofs)
+        scores = contest.scores(candidates).tolist()
+        return [
+            replace(
+                self._itemised(direction, source, candidate, parts, proofs),
+                score=score,
+                probability=float(chances[candidate]),
+                stored=False,
+                normaliser=contest.normaliser,
+            )
+            for candidate, score, parts in zip(chosen, scores, terms, strict=True)
+        ]
+
+    def _stored(self, direction: int, source: int, target: int, proofs: int) -> Answer:
+        """A stored fact is certain, and is its own whole proof."""
+        fact = self.score.graph.atom(direction, source, target)
+        proof = Proof("stored", 1.0, 1.0, Derivation(fact, fact), self.labels)
+        return replace(
+            self._plain(direction, source, target),
+            proofs=[proof] if proofs else [],
+            other_proofs=[] if proofs else [Factor("stored", 1.0, 1.0)],
+            normaliser=1.0 if self.score.recipe.softmax else None,
+        )
+
+    def _plain(self, direction: int, source: int, target: int) -> Answer:
+        graph = self.score.graph
+        subject, object_ = (target, source) if direction % 2 else (source, target)
+        fact = (graph.entities[subject], graph.relations[direction // 2], graph.entities[object_])
+        return Answer(graph.entities[target], fact, 1.0, 1.0, True, [], labels=self.labels)
+
+    def _itemised(
+        self,
+        direction: int,
+        source: int,
+        target: int,
+        terms: list[tuple[Evidence, Part]],
+        limit: int,
+    ) -> Answer:
+        in_favour = sum(part.weight for _, part in terms if part.weight > 0)
+        proofs: list[Proof] = []
+        others, priors, against = (defaultdict[str, float](float) for _ in range(3))
+        for kind, (weight, name, derivation, is_proof) in sorted(
+            terms, key=lambda term: -term[1].weight
+        ):
+            if weight < 0:
+                against[name] += weight
+            elif derivation is not None and len(proofs) < limit:
+                proofs.append(Proof(kind.name, weight, weight / in_favour, derivation, self.labels))
+            else:
+                (others if is_proof else priors)[name] += weight
+
+        def factors(weights: dict[str, float]) -> list[Factor]:
+            ordered = sorted(weights.items(), key=lambda item: -abs(item[1]))
+            return [Factor(name, w, w / in_favour if w > 0 else 0.0) for name, w in ordered]
+
+        return replace(
+            self._plain(direction, source, target),
+            proofs=proofs,
+            other_proofs=factors(others),
+            priors=factors(priors),
+            against=factors(against),
+        )

@@ -1,0 +1,119 @@
+"""Rules that the user knows, applied exactly.
+
+A derived answer's feature is log((entities + 1) / answers derived for its query), so rules that
+would prove almost anything count for almost nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+from jaxtyping import Float, Int32
+
+from mollifier._progress import log
+from mollifier.datalog import _exact
+from mollifier.datalog._evidence.kind import Part, State, Task, WeightedRule
+from mollifier.datalog._graph import Graph
+from mollifier.datalog._parser import parse_rules
+from mollifier.datalog._syntax import Rule
+
+# Rules that derive this many times the stored facts, and then some, are taken to be running away.
+_RUNAWAY_FACTOR, _RUNAWAY_FACTS = 10, 50_000
+
+
+@dataclass(frozen=True)
+class KnownEvidence:
+    name: ClassVar[str] = "known"
+
+    rules: tuple[Rule, ...]
+    rounds: int | None  # How deeply rules call rules. With None, until nothing is new.
+    max_facts: int
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        """Chain the rules to any depth, unless that runs away.
+
+        Rules with exceptions, like those that `datalog rules` prints, tend to.
+        """
+        rules, graph, most = tuple(task.rules), task.graph, task.settings.max_facts
+        roomy = min(most, _RUNAWAY_FACTS + _RUNAWAY_FACTOR * len(graph.triples))
+        try:
+            _exact.closure(rules, graph.facts, limit=roomy)
+        except _exact.TooManyFacts:
+            depth = max(1, task.settings.soft.depth)
+            log.warning(
+                f"chained freely, the known rules derive more than {roomy:,} facts, so they are "
+                f"applied to depth {depth}. --depth raises that."
+            )
+            return cls(rules, depth, most)
+        return cls(rules, None, most)
+
+    @property
+    def constants(self) -> list[str]:
+        atoms = [atom for rule in self.rules for atom in (rule.head, *rule.body)]
+        return sorted({term for atom in atoms for term in atom.arguments if isinstance(term, str)})
+
+    @property
+    def usual_weights(self) -> dict[str, float]:
+        return {"known rules": 6.0}
+
+    def over(self, graph: Graph) -> "KnownScorer":
+        return KnownScorer(self, graph)
+
+    def state(self) -> State:
+        text = "".join(f"{rule}.\n" for rule in self.rules)
+        return State({"rules": text, "rounds": self.rounds, "max_facts": self.max_facts}, {})
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        rules = parse_rules(state.details["rules"], "the model's known rules")
+        return cls(tuple(rules), state.details["rounds"], state.details["max_facts"])
+
+
+class KnownScorer:
+    def __init__(self, known: KnownEvidence, graph: Graph) -> None:
+        self._graph, self._rules = graph, known.rules
+        self._closure = _exact.closure(
+            known.rules, graph.facts, limit=known.max_facts, rounds=known.rounds
+        )
+        heads = {rule.head.predicate for rule in known.rules if len(rule.head.arguments) == 2}
+        found = [self._triples_of(head) for head in sorted(heads)]
+        triples = np.concatenate([np.empty((0, 3), np.int32), *found])
+        self._derived = graph.holding(triples[~graph.contains(triples)])
+        self._candidates = np.count_nonzero(graph.degrees) + len(known.constants)
+
+    def features(
+        self, direction: int, sources: Int32[np.ndarray, " queries"]
+    ) -> Sequence[Float[np.ndarray, "queries entities"]]:
+        feature = np.zeros((len(sources), len(self._graph.entities)), np.float32)
+        for row, source in zip(feature, sources.tolist(), strict=True):
+            if len(derived := self._derived.targets(direction, source)):
+                row[derived] = np.log((self._candidates + 1) / len(derived))
+        return [feature]
+
+    def explain(
+        self,
+        direction: int,
+        source: int,
+        candidates: Sequence[int],
+        weights: Float[np.ndarray, " features"],
+        limit: int,
+    ) -> list[list[Part]]:
+        """One shallowest derivation carries all of an answer's weight."""
+        terms = self.features(direction, np.array([source], np.int32))[0][0] * weights[0]
+
+        def part(candidate: int) -> Part:
+            goal = self._graph.atom(direction, source, candidate)
+            proof = self._closure.derivation(goal) if limit else None
+            return Part(float(terms[candidate]), "known rules", proof)
+
+        return [[part(candidate)] if terms[candidate] else [] for candidate in candidates]
+
+    def rules(self) -> list[WeightedRule]:
+        return [WeightedRule(rule, 1.0) for rule in self._rules if rule.body]
+
+    def _triples_of(self, predicate: str) -> Int32[np.ndarray, "facts 3"]:
+        subjects, objects = self._closure.pairs(predicate)
+        relation = np.full_like(subjects, self._graph.relation_numbers[predicate])
+        return np.column_stack([subjects, relation, objects])

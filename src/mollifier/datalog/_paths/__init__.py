@@ -1,0 +1,1 @@
+"""Rules whose bodies are paths: finding them, following them and weighing them."""

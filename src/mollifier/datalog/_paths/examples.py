@@ -1,0 +1,111 @@
+"""Training examples for mined rules: a hidden fact's answer, set against a sample of rivals."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from jaxtyping import Float32, Int32, Int64
+
+from mollifier.datalog._graph import edge_range
+from mollifier.datalog._paths.walk import ARRIVAL, Frontiers, Roads, Trie, grown, walk
+
+_REACHED_RIVALS = 40
+OTHER_RIVALS = 12
+
+
+class Examples(NamedTuple):
+    """A row for each candidate. Each example's rows are together, and its answer comes first."""
+
+    first_row: Int64[np.ndarray, " examples_and_one"]
+    entity: Int32[np.ndarray, " rows"]
+    count: Float32[np.ndarray, " rows"]  # How many candidates a row stands for.
+    arrivals: np.ndarray  # With rows in the place of entities.
+
+
+@numba.njit(cache=True, nogil=True)
+def collect(
+    roads: Roads,
+    trie: Trie,
+    direction: int,
+    pairs: Int32[np.ndarray, "2 examples"],
+    others: Int32[np.ndarray, "examples rivals"],
+    chance: Float32[np.ndarray, " entities"],
+    frontiers: Frontiers,
+) -> Examples:
+    """Hide each pair's fact in turn and follow the rules.
+
+    Rivals that a rule reaches are drawn by their mass. `others` were drawn with each entity's
+    `chance`, and stand for those that no rule reaches.
+    """
+    most = pairs.shape[1] * (2 + _REACHED_RIVALS + others.shape[1])
+    entities, counts = np.empty(most, np.int32), np.ones(most, np.float32)
+    first_row, rows, size = np.zeros(pairs.shape[1] + 1, np.int64), 0, 0
+    arrivals, kept = np.empty(0, ARRIVAL), np.empty(0, ARRIVAL)
+    total, row_of = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
+    for example in range(pairs.shape[1]):
+        source, answer = np.int64(pairs[0, example]), np.int64(pairs[1, example])
+        arrivals, count = walk(roads, trie, source, direction, answer, frontiers, arrivals)
+        first, last = edge_range(roads.edges, source, direction)
+        for stored in roads.edges.target[first:last]:
+            total[stored] = -np.inf
+        reached = _add_up(arrivals[:count], total, frontiers.reached)
+        entities[rows] = answer
+        end = _draw(reached, total, chance, entities, counts, rows + 1)
+        for row in range(rows, end):
+            row_of[entities[row]] = row
+        if size + count > len(kept):
+            kept = grown(kept, size + count)
+        for arrival in arrivals[:count]:
+            row, copy = row_of[np.uint32(arrival.entity)], kept[np.uint64(size)]
+            copy.rule, copy.entity, copy.mass = arrival.rule, row, arrival.mass
+            size += row >= 0
+        for other in others[example]:
+            if total[other] == 0:
+                entities[end], counts[end] = other, 1 / (chance[other] * others.shape[1])
+                end += 1
+        for entity in reached:
+            total[entity], row_of[entity] = 0, -1
+        for stored in roads.edges.target[first:last]:
+            total[stored], row_of[stored] = 0, -1
+        first_row[example + 1] = rows = end
+    return Examples(first_row, entities[:rows], counts[:rows], kept[:size])
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _add_up(arrivals: np.ndarray, total: np.ndarray, reached: np.ndarray) -> np.ndarray:
+    found = 0
+    for arrival in arrivals:
+        entity = np.uint32(arrival.entity)
+        reached[np.uint64(found)] = entity
+        found += total[entity] == 0
+        total[entity] += arrival.mass
+    return reached[:found]
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _draw(
+    reached: np.ndarray,
+    total: np.ndarray,
+    chance: np.ndarray,
+    entities: np.ndarray,
+    counts: np.ndarray,
+    row: int,
+) -> int:
+    """Draw evenly spaced along chances that favour heavy and popular entities."""
+    heavy, popular = 1e-30, 1e-30
+    for entity in reached:
+        heavy += total[entity]
+        popular += chance[entity] * np.sqrt(total[entity])
+    room = 1e9 if len(reached) <= _REACHED_RIVALS else _REACHED_RIVALS
+    position = 0.5
+    for entity in reached:
+        mass = total[entity]
+        share = (
+            0.6 * mass / heavy + 0.3 * chance[entity] * np.sqrt(mass) / popular + 0.1 / len(reached)
+        )
+        position += min(1.0, room * share)
+        if position >= 1:
+            entities[row], counts[row] = entity, 1 / min(1.0, room * share)
+            row += 1
+            position -= 1
+    return row

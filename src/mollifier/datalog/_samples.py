@@ -1,0 +1,140 @@
+"""Validation queries boiled down to features: of their answers, and of a sample of their rivals.
+
+A rival stands for as many candidates as its chance of being drawn implies, so sums over the
+sample estimate sums over all entities. Strong rivals are certain to be drawn.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from jaxtyping import Bool, Float, Int, Int32
+
+from mollifier._progress import progress
+from mollifier.datalog._graph import Graph
+from mollifier.datalog._ranking import Batch, batches
+from mollifier.datalog._score import Score
+from mollifier.datalog._team import Team
+
+_RIVALS = 96
+_BATCHES_BETWEEN_CHECKS = 64
+
+
+class Samples(NamedTuple):
+    direction: Int[np.ndarray, " queries"]
+    rivals: Float[np.ndarray, "queries rivals features"]
+    counts: Float[np.ndarray, "queries rivals"]  # How many each stands for: 0 in unused places.
+    answers: Float[np.ndarray, "answers features"]
+    asked: Int[np.ndarray, " answers"]  # Each answer's query.
+
+    @classmethod
+    def joined(cls, parts: Sequence["Samples"]) -> "Samples":
+        offsets = np.cumsum([0, *(len(part.direction) for part in parts)])
+        moved = [p._replace(asked=p.asked + at) for p, at in zip(parts, offsets, strict=False)]
+        return cls(*map(np.concatenate, zip(*moved, strict=True)))
+
+    def of_queries(self, chosen: Bool[np.ndarray, " queries"]) -> "Samples":
+        kept = chosen[self.asked]
+        asked = (np.cumsum(chosen) - 1)[self.asked[kept]]
+        own = (each[chosen] for each in (self.direction, self.rivals, self.counts))
+        return Samples(*own, self.answers[kept], asked)  # type: ignore[call-arg]
+
+    def of_features(self, chosen: np.ndarray) -> "Samples":
+        return self._replace(rivals=self.rivals[..., chosen], answers=self.answers[..., chosen])
+
+    def sums(self, weights: Float[np.ndarray, "rows features"]) -> tuple[np.ndarray, np.ndarray]:
+        """The rivals' and the answers' weighted sums, with weights as a `Recipe` holds them."""
+        own = weights[np.minimum(self.direction, len(weights) - 1)].astype(np.float32)
+        rivals = (self.rivals @ own[..., None])[..., 0]
+        return rivals, np.einsum("af,af->a", self.answers, own[self.asked])
+
+    def mean_reciprocal_rank(self, weights: Float[np.ndarray, "rows features"]) -> float:
+        return float(self.reciprocal_ranks(weights).mean())
+
+    def reciprocal_ranks(self, weights: Float[np.ndarray, "rows features"]) -> np.ndarray:
+        rivals, answers = self.sums(weights)
+        lead = rivals[self.asked] - answers[:, None]
+        beaten_by = (lead > 1e-5) + 0.5 * (np.abs(lead) <= 1e-5)
+        return 1 / (1 + (beaten_by * self.counts[self.asked]).sum(axis=1))
+
+
+def draw(
+    score: Score,
+    queries: Int32[np.ndarray, "edges 3"],
+    valid: Graph,
+    team: Team,
+    stop: Callable[[], bool] = lambda: False,
+) -> Samples:
+    """Sample rows of (direction, source, anything), whose answers are the facts of `valid`.
+
+    Once `stop` says so, the queries that are left are skipped.
+    """
+    work = list(batches(queries, len(score.graph.entities)))
+    parts: list[Samples] = []
+    with progress("Weighing the evidence", len(queries)) as advance:
+        for first in range(0, len(work), _BATCHES_BETWEEN_CHECKS * team.threads):
+            if parts and stop():
+                break
+            some = work[first : first + _BATCHES_BETWEEN_CHECKS * team.threads]
+            parts += team.map(lambda batch: _draw_batch(score, batch, valid), some)
+            advance(sum(len(batch.edges) for batch in some))
+    return Samples.joined(parts)
+
+
+def _draw_batch(score: Score, batch: Batch, valid: Graph) -> Samples:
+    direction, sources = batch.direction, batch.sources
+    features = score.features(direction, sources)
+    sums = score.sums(direction, sources, features)
+    if not score.recipe.softmax:
+        sums = np.where(score.present, as_logits(sums), sums)
+    answers = [valid.targets(direction, source) for source in sources.tolist()]
+    for row, source, found in zip(sums, sources.tolist(), answers, strict=True):
+        row[found] = row[score.graph.targets(direction, source)] = -np.inf
+    top = np.maximum(sums.max(axis=1, keepdims=True), np.float32(-1e30))
+    tempered = np.exp(np.maximum((sums - top) / 4, -12, where=sums > -np.inf, out=sums))
+    rivals, counts = _draw_rivals(tempered, min(_RIVALS, sums.shape[1]))
+    asked = np.repeat(np.arange(len(sources)), list(map(len, answers)))
+    tables = [np.broadcast_to(feature, sums.shape) for feature in features]
+    return Samples(
+        np.full(len(sources), direction),
+        np.stack([np.take_along_axis(table, rivals, axis=1) for table in tables], axis=-1),
+        counts,
+        np.stack([table[asked, np.concatenate(answers)] for table in tables], axis=-1),
+        asked,
+    )
+
+
+def as_logits(scores: np.ndarray) -> np.ndarray:
+    """Put bare proof scores, which lie from 0 to 1, on the scale of the default prover's sums."""
+    scores = np.clip(scores, np.float32(1e-6), np.float32(1 - 1e-6))
+    return np.log(scores / (1 - scores))
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _draw_rivals(tempered: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw evenly spaced along chances that mix the softmax at three temperatures.
+
+    `tempered` is the softmax at temperature 4, unnormalised, with 0 for those who are no rivals.
+    """
+    rivals = np.zeros((len(tempered), size), np.int64)
+    counts = np.zeros((len(tempered), size), np.float32)
+    for query in range(len(tempered)):
+        row = tempered[query]
+        warm, mild, cold = np.float32(1e-30), np.float32(1e-30), np.float32(1e-30)
+        for entity in range(len(row)):
+            warm += row[entity]
+            mild += row[entity] ** 2
+            cold += row[entity] ** 4
+        room = np.float32(1e30 if len(row) <= size else size / 3)
+        warm, mild, cold = room / max(warm, 1), room / max(mild, 1), room / max(cold, 1)
+        drawn, position = 0, np.float32(0.5)
+        for entity in range(len(row)):
+            value = row[entity]
+            chance = min(np.float32(1), value * (warm + value * (mild + value * value * cold)))
+            position += chance
+            if position >= 1 and drawn < size:
+                rivals[query, drawn], counts[query, drawn] = entity, 1 / chance
+                drawn += 1
+                position -= 1
+    return rivals, counts

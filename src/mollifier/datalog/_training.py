@@ -1,0 +1,148 @@
+"""`train`: read, split, learn each kind of evidence, weigh them."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from mollifier._files import PathLike, read_text
+from mollifier._progress import log, progress
+from mollifier.datalog import _task
+from mollifier.datalog._checkpoint import Checkpoint
+from mollifier.datalog._clock import Clock
+from mollifier.datalog._evidence import catalogue
+from mollifier.datalog._evidence.kind import Learner, State, Task
+from mollifier.datalog._model import Model
+from mollifier.datalog._model_file import Learned, Summary
+from mollifier.datalog._parser import parse_rules, parse_templates
+from mollifier.datalog._reading import Source, read, read_labels, read_mentions
+from mollifier.datalog._settings import Settings, kinds_in
+from mollifier.datalog._team import assembled
+from mollifier.datalog._weighing import weigh
+from mollifier.errors import MollifierError
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Clause = TypeVar("Clause")
+
+_LEARNING_SHARE, _WEIGHING_SHARE = 0.65, 0.85  # By when, of a time limit, each stage ends.
+
+
+def train(
+    facts: Source,
+    *,
+    valid: Source | None = None,
+    test: Source | None = None,
+    rules: PathLike | None = None,
+    templates: PathLike | None = None,
+    mentions: Source | None = None,
+    labels: PathLike | Mapping[str, str] | None = None,
+    preset: str = "default",
+    settings: Mapping[str, Any] | None = None,
+    reader: "nn.Module | None" = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: str = "cpu",
+    time: float | None = None,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+) -> Model:
+    """Learn to complete `facts`, which are anything that `read` takes.
+
+    Without `valid`, a slice is held out to weigh the evidence, and stored again afterwards.
+    `test` is only checked for facts that leak into training.
+    `rules` and `templates` are paths, or the text itself if it holds `:-`. `settings` changes
+    the preset's settings by name. After `time` seconds, or at Ctrl-C, the best model so far is
+    returned. Progress is kept at `checkpoint`, from which `resume` goes on.
+    """
+    chosen = Settings.of(preset, settings or {})
+    _check_options(seed, threads, device, time)
+    with assembled(threads) as team:
+        clock = Clock(time, team)
+        known = _clauses(rules, parse_rules, "rules")
+        shapes = _clauses(templates, parse_templates, "templates")
+        names = read_labels({} if labels is None else labels)
+        given = read(facts) if mentions is None else read(facts, read_mentions(mentions))
+        whole = _task.graph_of(given, known, shapes)
+        log.info(_task.describe(whole))
+        if test is not None:
+            _task.unleaked(whole, read(test), "test")
+        graph, held_out, note = _task.split(whole, None if valid is None else read(valid), seed)
+        log.info(note)
+        task = Task(graph, held_out, chosen, known, shapes, reader, seed, device, team, bool(time))
+        keeper = Checkpoint(checkpoint, task)
+        with clock.catching_interrupts():
+            learned = _learn(
+                task, clock, keeper, keeper.states() if resume else {}, [note], len(given)
+            )
+    return Model(learned, whole, names)
+
+
+def _learn(
+    task: Task,
+    clock: Clock,
+    keeper: Checkpoint,
+    states: Mapping[str, State],
+    notes: list[str],
+    facts: int,
+) -> Learned:
+    def tell(note: str) -> None:
+        log.info(note)
+        notes.append(note)
+
+    learners: dict[str, Learner] = {}
+    for name, reason in catalogue.choose(task).items():
+        if name == "soft" and learners and clock.is_up(_LEARNING_SHARE):
+            tell("Leaving out soft: no time is left for it.")
+            continue
+        learner = learners[name] = catalogue.learner(name, task)
+        tell(f"Using {catalogue.describe(name, learner)}{reason and f', because {reason}'}.")
+        if name in states:
+            learner.resume(states[name])
+        _run(name, learners, clock, keeper)
+    evidence = [learner.result() for learner in learners.values()]
+    optional = {"similar"} - set(kinds_in(task.settings.evidence))
+    weighed = weigh(task, evidence, optional, lambda: clock.is_up(_WEIGHING_SHARE))
+    for note in weighed.notes:
+        tell(note)
+    if weighed.curve:
+        log.info(
+            "Validation MRR: "
+            + ", then ".join(f"{mrr:.3f} with {n}" for n, mrr in weighed.curve)
+            + "."
+        )
+    soft_curve = learners["soft"].curve if "soft" in learners else []
+    sizes = facts, len(task.graph.entities), int((~task.graph.is_phrase).sum())
+    summary = Summary(*sizes, notes, weighed.curve, soft_curve, weighed.quality, clock.stopped)
+    return Learned(task.settings, weighed.recipe, weighed.calibration, summary)
+
+
+def _run(name: str, learners: Mapping[str, Learner], clock: Clock, keeper: Checkpoint) -> None:
+    learner = learners[name]
+    more = learner.steps > 0
+    with progress(f"Learning {name}", learner.steps) as advance:
+        while more:
+            more = learner.step()
+            advance()
+            stopping = more and clock.is_up(_LEARNING_SHARE)
+            keeper.save(learners, now=stopping or not more)
+            more = more and not stopping
+
+
+def _clauses(
+    given: PathLike | None, parse: Callable[[str, str], list[Clause]], name: str
+) -> Sequence[Clause]:
+    if given is None:
+        return ()
+    if isinstance(given, str) and ":-" in given:
+        return parse(given, name)
+    return parse(read_text(given), os.fspath(given))
+
+
+def _check_options(seed: int, threads: int | None, device: str, time: float | None) -> None:
+    if seed < 0 or (threads is not None and threads < 1) or (time is not None and not time > 0):
+        raise MollifierError("seed must be 0 or more, and threads and time above 0.")
+    if device != "cpu":
+        from mollifier._compute import find_device
+
+        find_device(device)
