@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,6 +39,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, temporary)
         temporary.replace(target)
 
 
@@ -53,7 +56,7 @@ def _temporary_beside(path: PathLike) -> Iterator[tuple[Path, Path]]:
         target = Path(path).resolve()
         if target.exists() and not target.is_file():
             raise MollifierError(f"cannot write {path}: it is a folder or a device. Name a file.")
-        temporary = target.with_name(f".{target.stem}.{os.getpid()}.part{target.suffix}")
+        temporary = target.with_name(f".{target.stem[:50]}.{os.getpid()}.part{target.suffix}")
         try:
             yield target, temporary
         finally:

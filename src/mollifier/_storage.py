@@ -28,7 +28,8 @@ def save(
     import safetensors.numpy
 
     arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    header = {"format": FORMAT, "kind": kind, "checksum": _checksum(arrays), "details": details}
+    checksum = _checksum(details, arrays)
+    header = {"format": FORMAT, "kind": kind, "checksum": checksum, "details": details}
     contents = safetensors.numpy.save(arrays, metadata={_KEY: json.dumps(header)})
     with replacing(path) as temporary:
         temporary.write_bytes(contents)
@@ -48,10 +49,16 @@ def opened(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str
         with safetensors.safe_open(path, framework="numpy") as file:
             header = _checked_header(path, kind, file.metadata() or {})
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if header["checksum"] != _checksum(tensors):
+        if header["checksum"] != _checksum(header["details"], tensors):
             raise ValueError("its checksum does not match")
         yield header["details"], tensors
-    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+    except (
+        safetensors.SafetensorError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RecursionError,
+    ) as error:
         raise MollifierError(
             f"{path} is cut short or damaged ({error}). Copy it again, or train it again."
         ) from None
@@ -87,8 +94,8 @@ def _checked_header(path: PathLike, kind: str, metadata: Mapping[str, str]) -> d
     return header
 
 
-def _checksum(tensors: Mapping[str, "np.ndarray"]) -> int:
-    total = 0
+def _checksum(details: Mapping[str, Any], tensors: Mapping[str, "np.ndarray"]) -> int:
+    total = zlib.crc32(json.dumps([details, sorted(tensors)]).encode())
     for name in sorted(tensors):
         total = zlib.crc32(tensors[name].tobytes(), total)
     return total

@@ -7,7 +7,8 @@ __all__ = ["MollifierError", "SourceError"]
 
 _CONTEXT = 60  # Characters of a long line to show on either side of a mistake.
 _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)]
-_ESCAPES = {code: ascii(chr(code))[1:-1] for code in _UNSAFE}
+_UNDECODED = range(0xDC80, 0xDD00)  # How Python keeps an argument's bytes that are not UTF-8.
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*_UNSAFE, *_UNDECODED]}
 
 
 def printable(text: str) -> str:
@@ -38,7 +39,7 @@ class Span(NamedTuple):
     def underlined(self) -> str:
         """The span's first line, with carets under the span."""
         before = self.text[self.start - self.column + 1 : self.start]
-        rest = self.text[self.start : self.start + 2 * _CONTEXT].partition("\n")[0]
+        rest = self.text[self.start : self.start + 2 * _CONTEXT].partition("\n")[0].rstrip("\r")
         marked = rest[: self.end - self.start]
         before, marked, rest = (
             printable(part.replace("\t", " ")) for part in (before[-_CONTEXT:], marked, rest)

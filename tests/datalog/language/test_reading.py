@@ -85,6 +85,7 @@ SAME = {
     "empty-columns.csv": lines(",{},{},{},,"),
     "title.csv": "Family, as of May\n\nsubject,relation,object\n" + CSV,
     "excel-hint.csv": "sep=;\nsubject;relation;object\n" + lines("{};{};{}"),
+    "excel-hint-alone.csv": "sep=,\n" + CSV,
     "comments.tsv": "# exported today\n" + TSV + "# end\n",
     "joined.csv": ("\ufeffsubject,relation,object\n" + CSV) * 2,
     "facts.nl": lines("{1}({0},{2})."),

@@ -1,5 +1,6 @@
 """A Datalog program, and the answers to its queries."""
 
+import contextlib
 import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ from mollifier._progress import log
 from mollifier.datalog._exact.database import Database, Predicate, constants_in
 from mollifier.datalog._exact.demand import Definitions, by_head, demanded
 from mollifier.datalog._exact.derivations import Deriver
-from mollifier.datalog._exact.solver import MAX_FACTS, Solver
+from mollifier.datalog._exact.solver import MAX_FACTS, Solver, TooManyFacts
 from mollifier.datalog._parser import parse_goals, parse_program, span_of
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._sources import File, Format
@@ -119,7 +120,14 @@ class Solved:
 def solve(program: Program, query: str, limit: int) -> Solved:
     atoms = parse_goals(query)
     program._warn_of_undefined(atoms)
-    solved = Solved(atoms, program._database, program._definitions, limit)
+    solved = None
+    with contextlib.suppress(MemoryError):  # Leaving the block frees what the solver held.
+        solved = Solved(atoms, program._database, program._definitions, limit)
+    if solved is None:
+        raise TooManyFacts(
+            f"memory ran out before the limit of {limit:,} derived facts (--max-facts). Check "
+            "that each rule's goals share variables, or ask a narrower query."
+        )
     for name in solved.variables:
         if len(name) > 1 and name in program._database.numbers:
             log.warning("%s is read as a variable. For the name, write %s.", name, quoted(name))

@@ -76,7 +76,7 @@ def read_queries(path: PathLike) -> list[Atom]:
     if any(map(str.strip, rows)) or not queries:
         table = Table(replace(file, data="\n".join(rows).encode()), QUERIES)
         for line, cells in table.picked_rows():
-            queries[line - 1] = _query(*cells, lines[line - 1])
+            queries[line - 1] = _query(cells, lines[line - 1])
     return [queries[place] for place in sorted(queries)]
 
 
@@ -101,7 +101,8 @@ def _phrase(text: str, where: object) -> str:
     return phrase if ends else f"X {phrase} Y"
 
 
-def _query(subject: str, relation: str, object_: str, line: Span) -> Atom:
+def _query(cells: list[str], line: Span) -> Atom:
+    subject, relation, object_ = cells
     if relation == "?":
         hint = "Name the relation, and put ? for the subject or the object."
         raise SourceError("a query cannot ask for the relation", line, hint)

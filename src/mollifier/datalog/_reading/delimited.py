@@ -88,7 +88,7 @@ class Table:
         return frame
 
     def _rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
-        """Every row that is not empty or a `#` comment, with the line on which it starts."""
+        """Every row that is not empty, a comment or Excel's `sep=`, with its first line."""
         lines = io.TextIOWrapper(io.BytesIO(self._file.data), encoding="utf-8", newline="")
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         records = (line.split("\t") for line in lines) if separator == "\t" else reader
@@ -96,7 +96,7 @@ class Table:
         try:
             for record in records:
                 cells = [cell.strip(_PADDING) for cell in record]
-                if any(cells[1:]) or (any(cells) and not cells[0].startswith("#")):
+                if any(cells[1:]) or (any(cells) and not cells[0].startswith(("#", "sep="))):
                     yield Row(line, cells)
                 line = max(line, reader.line_num) + 1
         except UnicodeDecodeError:

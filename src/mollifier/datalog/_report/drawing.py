@@ -110,7 +110,7 @@ def _in_a_row(links: Sequence[Link]) -> list[str]:
 def _boxes(entities: Sequence[str], links: Sequence[Link], name: Namer) -> dict[str, Box]:
     """Boxes with room between them for the captions of their arrows."""
     boxes, x = {}, 2.0
-    for entity, following in pairwise([*entities, None]):
+    for entity, following in pairwise([*entities, entities[-1]]):
         caption = _shortened(name(entity))
         boxes[entity] = Box(x, max(44, round(len(caption) * _LETTER) + 20), caption, entity)
         between = (link for link in links if {link.start, link.end} == {entity, following})
