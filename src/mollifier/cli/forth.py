@@ -1,4 +1,254 @@
-from mollifier.cli._common import Commands
+"""`mollifier forth`."""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mollifier import forth
+from mollifier._files import check_writable
+from mollifier._progress import log
+from mollifier._storage import is_model
+from mollifier.cli._common import (
+    Commands,
+    Handler,
+    add_command,
+    add_group,
+    add_learning_options,
+    natural,
+    positive,
+    say,
+    say_json,
+    seconds,
+)
+from mollifier.errors import MollifierError
+from mollifier.forth._limits import Limits, flag
+from mollifier.forth._settings import Settings
+
+if TYPE_CHECKING:
+    from mollifier.forth import Program, Sketch, SlotTable
+
+_TRACED_STEPS = 100_000
+_CELLS_SHOWN = 16
+_STACK_HELP = 'the input, bottom cell first, such as "2 1 3 3"'
 
 
-def add_commands(commands: Commands) -> None: ...
+def add_commands(commands: Commands) -> None:
+    group = add_group(commands, "forth", "Run Forth programs, and train the slots in sketches.")
+
+    def command(name: str, run: Handler, subject: str) -> argparse.ArgumentParser:
+        parser = add_command(group, name, run)
+        parser.add_argument("path", metavar=subject)
+        _add_limits(parser, {"max_steps": _TRACED_STEPS} if name == "trace" else {})
+        return parser
+
+    command("run", _run, "PROGRAM_OR_MODEL").add_argument("--stack", default="", help=_STACK_HELP)
+    _add_training_options(command("train", _train, "SKETCH"))
+
+    parser = command("evaluate", _evaluate, "MODEL")
+    parser.add_argument("--test", required=True, metavar="FILE", help="the examples to score on")
+
+    parser = command("explain", _explain, "MODEL")
+    parser.add_argument("--code", action="store_true", help="print Forth without slots, for Gforth")
+
+    parser = command("trace", _trace, "PROGRAM_OR_MODEL")
+    parser.add_argument("--stack", default="", help=_STACK_HELP)
+    parser.add_argument("--out", metavar="FILE", help="draw the program counter: PNG, SVG or PDF")
+
+    parser = command("invert", _invert, "PROGRAM_OR_MODEL")
+    parser.add_argument("--stack", required=True, help='the input with ? for unknowns: "? 4 ?"')
+    parser.add_argument("--output", required=True, help="the stack that the run should leave")
+    parser.add_argument("--width", type=positive, metavar="N", help="look among 0 to N-1 only")
+    add_learning_options(parser)
+
+
+def _add_limits(parser: argparse.ArgumentParser, defaults: dict[str, int]) -> None:
+    group = parser.add_argument_group("limits")
+    for limit in fields(Limits):
+        default = defaults.get(limit.name, limit.default)
+        text = f"{limit.metadata['meaning']} (default: {default:,})"
+        group.add_argument(flag(limit.name), type=positive, default=default, metavar="N", help=text)
+
+
+def _add_training_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--train", required=True, metavar="FILE", help="the examples to learn from")
+    add("--valid", metavar="FILE", help="examples that choose the model and say when to stop")
+    add("--out", required=True, metavar="MODEL", help="where to save the model")
+    add("--width", type=positive, metavar="N", help="values that slots can observe and write")
+    add("--epochs", type=positive, metavar="N", help="stop after this many epochs")
+    add("--time", type=seconds, metavar="SECONDS", help="stop after about this long")
+    add("--restarts", type=natural, default=Settings.restarts, metavar="N", help="on a stall")
+    add("--learning-rate", type=float, default=Settings.learning_rate, metavar="RATE")
+    add("--batch-size", type=positive, default=Settings.batch_size, metavar="N")
+    add("--resume", action="store_true", help="go on from MODEL.checkpoint")
+    add_learning_options(parser)
+    add = parser.add_argument_group("the thesis's machine").add_argument
+    add("--engine", choices=["fast", "reference"], default="fast", help="default: fast")
+    add("--no-symbolic", action="store_true", help="turn symbolic execution off")
+    add("--no-interpolation", action="store_true", help="turn branch interpolation off")
+    add("--sharpen", action="store_true", help="square the counter and the pointers at each step")
+
+
+def _run(options: argparse.Namespace) -> None:
+    """Run a program or a trained model exactly, and print the stack that it leaves."""
+    stack = _stack(options.stack, "--stack")
+    result = _program_or_model(options).run(stack)
+    if options.json:
+        say_json({"stack": result})
+    else:
+        say(_spaced(result))
+
+
+def _train(options: argparse.Namespace) -> int:
+    """Train a sketch's slots on examples of input and output stacks."""
+    inputs = [Path(path).resolve() for path in (options.path, options.train, options.valid) if path]
+    if Path(options.out).resolve() in inputs:
+        raise MollifierError(f"--out {options.out} is one of the inputs. Choose another path.")
+    check_writable(options.out)
+    examples = forth.read_examples(options.train)
+    valid = forth.read_examples(options.valid) if options.valid else None
+    sketch = forth.Sketch.from_file(options.path, width=options.width, limits=_limits(options))
+    try:
+        training = forth.train(
+            sketch,
+            examples,
+            valid=valid,
+            settings=Settings(**_picked(options, Settings)),
+            reference=_reference(options),
+            threads=options.threads,
+            device=options.device,
+            checkpoint=f"{options.out}.checkpoint",
+            resume=options.resume,
+        )
+    except KeyboardInterrupt:
+        if not sketch.trained:
+            raise
+        sketch.save(options.out)
+        log.info("Interrupted. The best model so far is in %s; --resume goes on.", options.out)
+        return 130
+    sketch.save(options.out)
+    if options.json:
+        say_json(asdict(training) | {"width": len(sketch.values)})
+    else:
+        say(f"{training}\nSaved the model as {options.out}.")
+    return 0
+
+
+def _reference(options: argparse.Namespace) -> "forth.Reference | None":
+    if options.engine == "reference":
+        return forth.Reference(
+            symbolic=not options.no_symbolic,
+            interpolate=not options.no_interpolation,
+            sharpen=options.sharpen,
+        )
+    if options.no_symbolic or options.no_interpolation or options.sharpen:
+        raise MollifierError("the switches of the thesis's machine need --engine reference.")
+    return None
+
+
+def _evaluate(options: argparse.Namespace) -> None:
+    """Run a model exactly on examples, and say how much is right."""
+    examples = forth.read_examples(options.test)
+    accuracy = forth.evaluate(_program_or_model(options), examples)
+    if options.json:
+        say_json(asdict(accuracy))
+    else:
+        say(accuracy)
+
+
+def _explain(options: argparse.Namespace) -> None:
+    """Show the table that each slot has learned, or print the model as plain Forth."""
+    model = _program_or_model(options)
+    if options.code:
+        code = forth.export(model)
+        say_json({"code": code}) if options.json else say(code.rstrip())
+    elif options.json:
+        say_json({"slots": [_table_json(table) for table in forth.explain(model).slots]})
+    else:
+        say(forth.explain(model))
+
+
+def _table_json(table: "SlotTable") -> dict[str, Any]:
+    unseen = table.unseen
+    rows = [
+        {"input": key, "decision": decision, "seen": None if unseen is None else key not in unseen}
+        for key, decision in table.decisions.items()
+    ]
+    about = {key: getattr(table, key) for key in ("name", "source", "line", "observes", "problem")}
+    return about | {"table": rows, "unseen": None if unseen is None else sorted(unseen)}
+
+
+def _trace(options: argparse.Namespace) -> None:
+    """Show both stacks after each step of an exact run."""
+    stack, model = _stack(options.stack, "--stack"), _program_or_model(options)
+    if options.out:
+        forth.draw_trace(model, stack, options.out)
+    steps = enumerate(forth.trace(model, stack), 1)
+    if options.json:
+        model.run(stack)  # Any error comes now, and not halfway through the list.
+        print("[", end="")
+        for number, step in steps:
+            print(",\n" * (number > 1) + json.dumps({"step": number, **step._asdict()}), end="")
+        print("]")
+        return
+    say(f"{'step':>6}  {'line':>4}  {'word':<16}  data stack | return stack")
+    for number, step in steps:
+        word = step.word if len(step.word) <= 16 else step.word[:15] + "…"
+        say(f"{number:>6}  {step.line:>4}  {word:<16}  {_top(step.stack)} | {_top(step.returns)}")
+
+
+def _invert(options: argparse.Namespace) -> int:
+    """Find an input that gives a wanted output. Exits with status 1 if none is found."""
+    from mollifier.forth._examples import parse_cell, split_stack
+
+    stack = [None if w == "?" else parse_cell(w, "--stack") for w in split_stack(options.stack)]
+    output, model = _stack(options.output, "--output"), _program_or_model(options)
+    found = forth.invert(
+        model,
+        stack,
+        output,
+        width=options.width,
+        seed=options.seed,
+        threads=options.threads,
+        device=options.device,
+    )
+    if found is None:
+        log.info("No input was found that gives that output. --width sets where to look.")
+    if options.json:
+        say_json({"stack": found})
+    elif found is not None:
+        say(_spaced(found))
+    return int(found is None)
+
+
+def _program_or_model(options: argparse.Namespace) -> "Program | Sketch":
+    sys.set_int_max_str_digits(0)  # `max_bits` bounds the numbers that a run can leave.
+    if is_model(options.path):
+        return forth.Sketch.load(options.path, limits=_limits(options))
+    return forth.Program.from_file(options.path, limits=_limits(options))
+
+
+def _limits(options: argparse.Namespace) -> Limits:
+    return Limits(**_picked(options, Limits))
+
+
+def _picked(options: argparse.Namespace, settings: type[Limits | Settings]) -> dict[str, Any]:
+    return {field.name: getattr(options, field.name) for field in fields(settings)}
+
+
+def _stack(text: str, option: str) -> list[int]:
+    from mollifier.forth._examples import parse_stack
+
+    return parse_stack(text, option)
+
+
+def _spaced(cells: Sequence[int]) -> str:
+    return " ".join(map(str, cells))
+
+
+def _top(cells: Sequence[int]) -> str:
+    return "… " * (len(cells) > _CELLS_SHOWN) + _spaced(cells[-_CELLS_SHOWN:])
