@@ -1,6 +1,7 @@
 """A trained prover over a graph: the one object that users hold."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -116,7 +117,7 @@ class Model:
 
         The facts in use, the test facts and each source in `known` are filtered out.
         """
-        sources = [known] if isinstance(known, PathLike | Facts) else known
+        sources = [known] if isinstance(known, str | os.PathLike | Facts) else known
         tests, others = read(test), [read(source) for source in sources]
         with assembled(threads) as team:
             return _evaluation.evaluate(self._score, tests, others, team)

@@ -66,7 +66,7 @@ def draw(
     team: Team,
     stop: Callable[[], bool] = lambda: False,
 ) -> Samples:
-    """Sample rows of (direction, source, anything), whose answers are the facts of `valid`.
+    """Sample rows of (direction, source, answer or -1). No fact of `valid` is a rival.
 
     Once `stop` says so, the queries that are left are skipped.
     """
@@ -77,30 +77,31 @@ def draw(
             if parts and stop():
                 break
             some = work[first : first + _BATCHES_BETWEEN_CHECKS * team.threads]
-            parts += team.map(lambda batch: _draw_batch(score, batch, valid), some)
+            parts += team.map(lambda batch: _draw_batch(score, batch, queries, valid), some)
             advance(sum(len(batch.edges) for batch in some))
     return Samples.joined(parts)
 
 
-def _draw_batch(score: Score, batch: Batch, valid: Graph) -> Samples:
+def _draw_batch(score: Score, batch: Batch, queries: np.ndarray, valid: Graph) -> Samples:
     direction, sources = batch.direction, batch.sources
     features = score.features(direction, sources)
     sums = score.sums(direction, sources, features)
     if not score.recipe.softmax:
         sums = np.where(score.present, as_logits(sums), sums)
-    answers = [valid.targets(direction, source) for source in sources.tolist()]
-    for row, source, found in zip(sums, sources.tolist(), answers, strict=True):
-        row[found] = row[score.graph.targets(direction, source)] = -np.inf
+    for row, source in zip(sums, sources.tolist(), strict=True):
+        for true in (valid, score.graph):
+            row[true.targets(direction, source)] = -np.inf
     top = np.maximum(sums.max(axis=1, keepdims=True), np.float32(-1e30))
     tempered = np.exp(np.maximum((sums - top) / 4, -12, where=sums > -np.inf, out=sums))
     rivals, counts = _draw_rivals(tempered, min(_RIVALS, sums.shape[1]))
-    asked = np.repeat(np.arange(len(sources)), list(map(len, answers)))
+    answers = queries[batch.edges, 2]
+    asked, answers = batch.rows[answers >= 0], answers[answers >= 0]
     tables = [np.broadcast_to(feature, sums.shape) for feature in features]
     return Samples(
         np.full(len(sources), direction),
         np.stack([np.take_along_axis(table, rivals, axis=1) for table in tables], axis=-1),
         counts,
-        np.stack([table[asked, np.concatenate(answers)] for table in tables], axis=-1),
+        np.stack([table[asked, answers] for table in tables], axis=-1),
         asked,
     )
 

@@ -17,7 +17,7 @@ from mollifier.datalog._score import Recipe, Score
 _PILOT_FACTS = 300
 _MOST_FACTS = 20_000
 _MOST_CELLS = 400_000_000  # Validation facts times entities.
-_WORTH_ITS_TIME = 0.01  # The least fall in the loss, in nats, for which a kind is kept.
+_WORTH_ITS_TIME = 0.02  # The least fall in the loss, in nats, for which a kind is kept.
 _QUERIES_WITHOUT_ANSWERS = 500
 
 
@@ -63,7 +63,7 @@ def weigh(
         )
         curve.append(("weights for each relation", samples.mean_reciprocal_rank(recipe.weights)))
     count = min(len(facts), _QUERIES_WITHOUT_ANSWERS)
-    blind = draw(score.following(recipe), _any_queries(graph, count, rng), valid, team, stop)
+    blind = draw(score.following(recipe), _any_queries(graph, valid, count, rng), valid, team, stop)
     answered = np.repeat([True, False], [len(samples.direction), len(blind.direction)])
     calibration = calibrate(Samples.joined([samples, blind]), answered, recipe)
     return Weighed(recipe, calibration, notes, curve, _quality(graph, recipe, samples))
@@ -120,12 +120,14 @@ def _quality(graph: Graph, recipe: Recipe, samples: Samples) -> dict[str, tuple[
     }
 
 
-def _any_queries(graph: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
+def _any_queries(graph: Graph, valid: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
     """Queries such as `predict` asks, of which most have nothing missing."""
     goals = graph.triples[graph.is_goal[graph.triples[:, 1]], 1]
     relations, counts = np.unique(rng.choice(goals, count), return_counts=True)
-    sources = [
-        rng.choice(plausible_sources(graph, 2 * relation), size)
+    rows = [
+        (2 * relation, source, answer)
         for relation, size in zip(relations.tolist(), counts.tolist(), strict=True)
+        for source in np.unique(rng.choice(plausible_sources(graph, 2 * relation), size))
+        for answer in (-1, *valid.targets(2 * relation, source))
     ]
-    return np.column_stack([np.repeat(2 * relations, counts), np.concatenate(sources)])
+    return np.array(rows, np.int32)

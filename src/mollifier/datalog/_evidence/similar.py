@@ -20,7 +20,7 @@ from mollifier.datalog._proofs import Derivation, Match
 _CACHE_BYTES = 400 << 20
 _NAME, _CORRECTION = "similar entities", "correction for overlap among similar entities"
 _SHARED_SHOWN = 3
-_KNEE = 0.02  # Where the damped form of an estimate turns from linear to logarithmic.
+KNEE = 0.02  # Where the damped form of an estimate turns from linear to logarithmic.
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class SimilarScorer:
         others = self._graph.targets(direction ^ 1, fixed)
         terms = solution[np.searchsorted(regression.members, others)].astype(float)
         estimate = terms.sum()
-        terms *= weights[0] + weights[1] * (_damped(estimate) / estimate if estimate else 1 / _KNEE)
+        terms *= weights[0] + weights[1] * (_damped(estimate) / estimate if estimate else 1 / KNEE)
         proving = (terms > 0) & (alike[others] > 0)
         best = np.argsort(-terms * proving, kind="stable")[: min(limit, np.count_nonzero(proving))]
         parts = [
@@ -166,4 +166,4 @@ class SimilarScorer:
 
 
 def _damped(estimates: np.ndarray) -> np.ndarray:
-    return np.arcsinh(estimates / np.float32(_KNEE))
+    return np.arcsinh(estimates / np.float32(KNEE))

@@ -27,12 +27,13 @@ WEIGHTS = np.dtype([(name, np.float32) for name in ("strength", "vote", "scale",
 class Fitted(NamedTuple):
     rules: np.ndarray  # Of WEIGHTS. `use` is a rule's mean part of the pool that proves a fact.
     gain: float
+    priors: Float32[np.ndarray, " priors"]
 
 
 def fit(
     examples: Examples, lengths: np.ndarray, priors: Float32[np.ndarray, "rows priors"]
 ) -> Fitted:
-    """`priors` are fitted too and then dropped, so that no rule is paid for doing their work."""
+    """`priors` are fitted too, so that no rule is paid for doing their work."""
     arrivals, count = examples.arrivals, len(lengths)
     places = (arrivals["entity"], arrivals["rule"])
     masses = scipy.sparse.csr_array((arrivals["mass"], places), (len(examples.entity), count))
@@ -72,7 +73,7 @@ def fit(
     rules["use"] = (
         rules["strength"] * (proving.T @ (1 / (1 + proving @ rules["strength"]))) / examples_count
     )
-    return Fitted(rules, max(0.0, float(best[2 * count])))
+    return Fitted(rules, max(0.0, float(best[2 * count])), best[2 * count + 1 :].astype(np.float32))
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -26,6 +26,7 @@ class RuleSet(NamedTuple):
     bodies: list[Body]
     weights: np.ndarray  # Of `fitting.WEIGHTS`.
     gain: float
+    priors: Float32[np.ndarray, " priors"]
 
 
 def learn(
