@@ -17,6 +17,7 @@ from mollifier.datalog._syntax import Atom
 MOST_MEMBERS = 5000  # Up to this many entities are regressed over at once,
 NEAREST_MEMBERS = 64  # and past that, only this many for each query.
 _ROWS_AT_ONCE = 512
+_LANES = 32
 
 Table = np.ndarray | scipy.sparse.csr_array
 
@@ -55,7 +56,11 @@ class Likeness:
     ) -> Float[np.ndarray, "mixtures entities"]:
         """Every entity's likeness to each weighted sum of the members."""
         if isinstance(mixtures, np.ndarray):
-            return np.ascontiguousarray((self._traits @ (self._traits[members].T @ mixtures.T)).T)
+            rows, holders = np.full(self._holders.shape[1], -1, np.int32), self._holders
+            rows[members] = np.arange(len(members))
+            return _mix(
+                holders.indptr, holders.indices, holders.data, rows, np.ascontiguousarray(mixtures)
+            )
         used = np.unique(mixtures.indices)
         return (mixtures[:, used] @ self._traits[members[used]] @ self._holders).toarray()
 
@@ -134,4 +139,45 @@ def _gram(
                     table[one, other] += values[left] * values[right]
                 left, right = left + (gap <= 0), right + (gap >= 0)
             table[other, one] = table[one, other]
+    return table
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _mix(
+    starts: np.ndarray,
+    holders: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    mixtures: np.ndarray,
+) -> np.ndarray:
+    """Gather each trait from the members who hold it, then hand it to all its holders.
+
+    A fixed number of mixtures at a time fills the vector registers, and stays in cache.
+    """
+    table = np.empty((len(mixtures), len(rows)), np.float32)
+    for first in range(0, len(mixtures), _LANES):
+        lanes = min(_LANES, len(mixtures) - first)
+        given = np.zeros((mixtures.shape[1], _LANES), np.float32)
+        found, amount = np.zeros((len(rows), _LANES), np.float32), np.zeros(_LANES, np.float32)
+        for lane in range(lanes):
+            for member in range(len(given)):
+                given[member, lane] = mixtures[first + lane, member]
+        for trait in range(len(starts) - 1):
+            places, held = range(np.uint64(starts[trait]), np.uint64(starts[trait + 1])), False
+            for place in places:
+                row, value = rows[np.uint32(holders[place])], values[place]
+                if row >= 0:
+                    held = True
+                    for lane in range(len(amount)):
+                        amount[lane] += value * given[np.uint32(row), lane]
+            if held:
+                for place in places:
+                    holder, value = np.uint32(holders[place]), values[place]
+                    for lane in range(len(amount)):
+                        found[holder, lane] += value * amount[lane]
+                for lane in range(len(amount)):
+                    amount[lane] = 0
+        for entity in range(len(rows)):
+            for lane in range(lanes):
+                table[first + lane, entity] = found[entity, lane]
     return table

@@ -13,7 +13,7 @@ from mollifier.datalog._team import Team
 # Gives a new array of every entity's score, for one direction and some sources.
 Scores = Callable[[int, np.ndarray], np.ndarray]
 
-_CELLS = 1 << 18  # Scores in a batch: enough to vectorise, and few enough to stay in cache.
+_CELLS = 1 << 19  # Scores in a batch: enough to vectorise, and few enough to stay in cache.
 
 
 class Batch(NamedTuple):
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
 
 
 def batch_size(entities: int) -> int:
-    return max(1, min(256, _CELLS // entities))
+    return min(256, 1 << (_CELLS // entities | 1).bit_length() - 1)
 
 
 def batches(edges: Int32[np.ndarray, "edges 3"], entities: int) -> Iterator[Batch]:

@@ -100,7 +100,7 @@ def _learn(
         if name in states:
             learner.resume(states[name])
         _run(name, learners, clock, keeper)
-    evidence = [learner.result() for learner in learners.values()]
+    evidence = catalogue.results(learners)
     optional = {"similar"} - set(kinds_in(task.settings.evidence))
     weighed = weigh(task, evidence, optional, lambda: clock.is_up(_WEIGHING_SHARE))
     for note in weighed.notes:

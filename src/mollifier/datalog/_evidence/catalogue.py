@@ -1,5 +1,6 @@
 """The kinds of evidence by name, and which of them a task calls for."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -60,6 +61,14 @@ def learner(name: str, task: Task) -> Learner:
     from mollifier.datalog._evidence.soft import SoftLearner  # Only this kind needs PyTorch.
 
     return SoftLearner(task)
+
+
+def results(learners: Mapping[str, Learner]) -> list[Evidence]:
+    """What the learners have so far. Weighing the mined rules weighs the priors as well."""
+    found = {name: learner.result() for name, learner in learners.items()}
+    if "priors" in found and isinstance(rules := learners.get("rules"), RuleLearner):
+        found["priors"] = Priors(rules.priors.copy())
+    return list(found.values())
 
 
 def describe(name: str, learner: Learner) -> str:

@@ -1,50 +1,59 @@
 """What can be said of a candidate without a proof. Each prior is measured from its average."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import ClassVar, Self
 
 import numpy as np
-from jaxtyping import Float, Int32
+from jaxtyping import Float, Float32, Int32
 
 from mollifier.datalog._evidence.kind import Part, State, WeightedRule
 from mollifier.datalog._graph import Graph
 
-_USUAL_WEIGHTS = {
-    "how often it answers this relation": 0.3,
-    "whether it ever answers this relation": 0.3,
+_PRIORS = {
+    "how often it answers this relation": 0.15,
+    "whether it ever answers this relation": 0.15,
     "how many facts it is in": 0.0,
-    "whether it is the entity asked about": -3.0,
+    "whether it is the entity asked about": -2.0,
     "whether another fact joins the pair": 0.0,
 }
+FITTED = 4  # So many of those are also weighed beside the mined rules, on far more facts.
 
 
+@dataclass(frozen=True, eq=False)
 class Priors:
-    """They are read off the graph, so there is nothing to learn but their weights."""
+    """A feature for each prior, and one for their sum under the `fitted` weights."""
 
     name: ClassVar[str] = "priors"
 
+    fitted: Float32[np.ndarray, "directions priors"] = field(
+        default_factory=lambda: np.zeros((0, FITTED), np.float32)
+    )
+
     @property
     def usual_weights(self) -> dict[str, float]:
-        return _USUAL_WEIGHTS
+        return _PRIORS | {"priors as fitted beside the mined rules": 0.8}
 
     def over(self, graph: Graph) -> "PriorScorer":
-        return PriorScorer(graph)
+        return PriorScorer(graph, self.fitted)
 
     def state(self) -> State:
-        return State({}, {})
+        return State({}, {"fitted": self.fitted})
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        return cls()
+        return cls(state.tensors["fitted"])
 
 
 class PriorScorer:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, fitted: Float32[np.ndarray, "directions priors"]) -> None:
         self._graph = graph
-        self._candidates = max(1, np.count_nonzero(graph.degrees))
+        self._fitted = np.zeros((2 * len(graph.relations), FITTED), np.float32)
+        self._fitted[: len(fitted)] = fitted
+        self._candidates = max(1, int(np.count_nonzero(graph.degrees)))
         self._degree = self._centred(np.log1p(graph.degrees))
-        self._popularity = lru_cache(maxsize=32)(self._find_popularity)
+        self._of_candidates = lru_cache(maxsize=32)(self._find_of_candidates)
 
     def features(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
@@ -54,7 +63,9 @@ class PriorScorer:
         for row, source in enumerate(sources.tolist()):
             itself[row, source] = 1
             joined[row, edges.target[edges.start[source] : edges.start[source + 1]]] = 1
-        return [*self._popularity(direction), self._degree, *map(self._centred, (itself, joined))]
+        *alone, fitted = self._of_candidates(direction)
+        itself, joined = self._centred(itself), self._centred(joined)
+        return [*alone, itself, joined, fitted + self._fitted[direction, -1] * itself]
 
     def explain(
         self,
@@ -64,22 +75,22 @@ class PriorScorer:
         weights: Float[np.ndarray, " features"],
         limit: int,
     ) -> list[list[Part]]:
-        features = self.features(direction, np.array([source], np.int32))
-        terms = np.array([feature.ravel()[list(candidates)] for feature in features]).T * weights
+        *priors, _ = self.features(direction, np.array([source], np.int32))
+        whole = weights[:-1] + weights[-1] * np.append(self._fitted[direction], 0)
+        terms = np.array([prior.ravel()[list(candidates)] for prior in priors]).T * whole
         return [
-            [
-                Part(term, name, is_proof=False)
-                for term, name in zip(row, _USUAL_WEIGHTS, strict=True)
-            ]
+            [Part(term, name, is_proof=False) for term, name in zip(row, _PRIORS, strict=True)]
             for row in terms.tolist()
         ]
 
     def rules(self) -> list[WeightedRule]:
         return []
 
-    def _find_popularity(self, direction: int) -> tuple[np.ndarray, np.ndarray]:
+    def _find_of_candidates(self, direction: int) -> list[np.ndarray]:
+        """The priors that do not depend on the source, then their fitted sum."""
         counts = np.bincount(self._graph.pairs(direction)[1], minlength=len(self._degree))
-        return self._centred(np.log1p(counts)), self._centred(counts > 0)
+        priors = [self._centred(np.log1p(counts)), self._centred(counts > 0), self._degree]
+        return [*priors, self._fitted[direction, :-1] @ np.array(priors)]
 
     def _centred(self, values: np.ndarray) -> np.ndarray:
         values = values.astype(np.float32, copy=False)

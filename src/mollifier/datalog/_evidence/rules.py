@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Float, Int32
 
 from mollifier.datalog._evidence.kind import Part, State, Task, WeightedRule
+from mollifier.datalog._evidence.priors import FITTED
 from mollifier.datalog._graph import Graph, group
 from mollifier.datalog._paths import mining, proofs
 from mollifier.datalog._paths.fitting import WEIGHTS
@@ -80,7 +81,7 @@ class RuleScorer:
         if rules := self._sets.get(direction):
             trie, sources = self._trie(direction), np.ascontiguousarray(sources, np.int32)
             _score(self._roads, trie, rules.weights, sources, self._frontiers(trie), pooled, votes)
-            np.log1p(pooled, out=pooled)
+            np.log(1 + pooled, out=pooled)  # Several times as quick as `log1p`.
             pooled *= np.float32(rules.gain)
         return [pooled, votes]
 
@@ -184,6 +185,7 @@ class RuleLearner:
         looks = [(direction, _first_look(effort)) for direction, effort in jobs if task.hurried]
         self._steps = _in_steps(looks + jobs, task.team.threads * task.team.size)
         self._done, self._sets = 0, dict[int, RuleSet]()
+        self.priors = np.zeros((2 * len(graph.relations), FITTED), np.float32)
 
     @property
     def steps(self) -> int:
@@ -192,11 +194,11 @@ class RuleLearner:
     def step(self) -> bool:
         if self._done < len(self._steps):
             jobs = self._steps[self._done]
-            for (direction, _), rules in zip(
+            for (direction, _), learned in zip(
                 jobs, self._task.team.map(self._learn, jobs), strict=True
             ):
-                if rules is not None:
-                    self._sets[direction] = rules
+                if learned is not None:
+                    self._sets[direction], self.priors[direction] = learned
             self._done += 1
         return self._done < len(self._steps)
 
@@ -205,12 +207,13 @@ class RuleLearner:
 
     def state(self) -> State:
         details, tensors = self.result().state()
-        return State(details | {"done": self._done}, tensors)
+        return State(details | {"done": self._done}, tensors | {"priors": self.priors})
 
     def resume(self, state: State) -> None:
         self._done, self._sets = state.details["done"], dict(MinedRules.restore(state).sets)
+        self.priors = state.tensors["priors"].copy()
 
-    def _learn(self, job: tuple[int, Effort]) -> RuleSet | None:
+    def _learn(self, job: tuple[int, Effort]) -> tuple[RuleSet, np.ndarray] | None:
         direction, effort = job
         rng = np.random.default_rng([self._task.seed, direction])
         return learn(self._task.graph, self._roads, direction, effort, rng)

@@ -158,12 +158,12 @@ class SimilarScorer:
                 self._graph, self._likeness, direction, self._ridge
             )
             with self._keeping:
-                self._regressions.pop(direction, None)
+                new = self._regressions.pop(direction, None) is None
                 self._regressions[direction] = regression
-                while sum(each.bytes for each in self._regressions.values()) > _CACHE_BYTES:
+                while new and sum(each.bytes for each in self._regressions.values()) > _CACHE_BYTES:
                     del self._regressions[next(iter(self._regressions))]
         return regression
 
 
 def _damped(estimates: np.ndarray) -> np.ndarray:
-    return np.arcsinh(estimates / np.float32(KNEE))
+    return np.copysign(np.log(1 + np.abs(estimates) * (1 / KNEE)), estimates)

@@ -26,13 +26,12 @@ class RuleSet(NamedTuple):
     bodies: list[Body]
     weights: np.ndarray  # Of `fitting.WEIGHTS`.
     gain: float
-    priors: Float32[np.ndarray, " priors"]
 
 
 def learn(
     graph: Graph, roads: Roads, direction: int, effort: Effort, rng: np.random.Generator
-) -> RuleSet | None:
-    """Mine and weigh rules, hiding each fact from its own paths. None if there are no rules."""
+) -> tuple[RuleSet, Float32[np.ndarray, " priors"]] | None:
+    """Mine and weigh rules, hiding each fact from its own paths. The priors' weights come too."""
     pairs = np.stack(graph.pairs(direction))
     answerable = np.flatnonzero((graph.degrees[pairs] > 1).all(axis=0))
     chosen = np.ascontiguousarray(pairs[:, rng.permutation(answerable)[: effort.examples]])
@@ -50,7 +49,8 @@ def learn(
     trie = Trie.of(bodies)
     examples = collect(roads, trie, direction, chosen, others, chance.astype(np.float32), frontiers)
     priors = _priors(examples, chosen[0], popularity, graph.degrees)
-    return RuleSet(bodies, *fitting.fit(examples, np.array([*map(len, bodies)]), priors))
+    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), priors)
+    return RuleSet(bodies, fitted.rules, fitted.gain), fitted.priors
 
 
 def _priors(

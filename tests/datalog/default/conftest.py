@@ -1,0 +1,48 @@
+import random
+
+import pytest
+
+from mollifier import datalog
+
+
+def make_world(seed, prefix="", people=120):
+    """People, towns and countries, where nationality follows from a person's town."""
+    rng = random.Random(seed)
+    country_of = {f"{prefix}town{n}": f"{prefix}land{n % 6}" for n in range(24)}
+    facts = [(town, "in", country) for town, country in country_of.items()]
+    for n in range(people):
+        person, town = f"{prefix}p{n}", rng.choice(sorted(country_of))
+        facts += [(person, "livesIn", town), (person, "citizenOf", country_of[town])]
+        facts += [(person, "knows", f"{prefix}p{rng.randrange(people)}")]
+    missing = [fact for fact in facts if fact[1] == "citizenOf"][:12]
+    return sorted(set(facts) - set(missing)), missing
+
+
+@pytest.fixture(scope="session")
+def world():
+    """Makes (stored facts, missing facts)."""
+    return make_world
+
+
+@pytest.fixture(scope="session")
+def model(world):
+    return datalog.train(world(0)[0], threads=1)
+
+
+@pytest.fixture(scope="session")
+def model_file(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "world.mollifier"
+    model.save(path)
+    return path
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Writes rows as a tab-separated file."""
+
+    def write(rows, name="facts.tsv"):
+        path = tmp_path / name
+        path.write_text("".join("\t".join(row) + "\n" for row in rows), encoding="utf-8")
+        return path
+
+    return write
