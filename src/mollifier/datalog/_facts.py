@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int32
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Facts:
     """Distinct facts, as rows of (subject, relation, object) numbers.
 
@@ -34,6 +34,10 @@ class Facts:
 
     def __len__(self) -> int:
         return len(self.triples)
+
+    def __repr__(self) -> str:
+        names = f"{len(self.entities):,} entities, {len(self.relations):,} relations"
+        return f"<Facts: {len(self):,} facts, {names}>"
 
     def __iter__(self) -> Iterator[tuple[str, str, str]]:
         for s, r, o in self.triples.tolist():

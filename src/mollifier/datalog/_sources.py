@@ -16,13 +16,17 @@ class Format(enum.Enum):
     """Each format, with the suffixes that announce it."""
 
     DELIMITED = (".tsv", ".tab", ".csv")
-    CLAUSES = (".nl", ".pl", ".dl", ".pro", ".datalog")
+    CLAUSES = (".nl", ".pl", ".dl", ".pro", ".prolog", ".datalog")
     PARQUET = (".parquet", ".pq")
     RDF = (".nt", ".ttl", ".nq", ".trig", ".n3", ".rdf")
 
 
 _UNREAD = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst")
-_CLAUSE = re.compile(rb"\s*(?:%|/\*|[:?]-|[^\t\n,;]*?(?::-|\w\(|'\()[^\t\n]*(?:\n|\Z))")
+_CLAUSE = re.compile(
+    rb"""\s* (?: % | /\* | [:?]- | \w+\.\s*$
+      | [^\t\n,;]*? (?: :- | [\w']\( ) (?: [^\t\n]*$ | .*\)\s*[.,] \s*(?:%.*)?$ ) )""",
+    re.VERBOSE | re.MULTILINE,
+)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The exact solver against its reference, against SWI-Prolog, and at its limits."""
 
+import itertools
 import json
 import random
 import shutil
@@ -16,10 +17,12 @@ from mollifier.datalog._exact import (
     reference,
     solver,
 )
+from mollifier.datalog._exact.chains import as_chain
 from mollifier.datalog._facts import Facts
 from mollifier.datalog._parser import parse_goals, parse_query, parse_rules
 from mollifier.datalog._reading import read
 from mollifier.datalog._syntax import Atom, Rule, Variable, quoted
+from mollifier.errors import MollifierError
 
 needs_prolog = pytest.mark.skipif(not shutil.which("swipl"), reason="SWI-Prolog is not installed")
 
@@ -208,6 +211,12 @@ def test_a_misspelt_predicate_is_false_and_gets_a_warning(caplog):
     ]
 
 
+def test_a_path_is_not_taken_for_a_program(tmp_path):
+    for path in ("family.pl", tmp_path):
+        with pytest.raises(MollifierError, match="from_file"):
+            Program(path)
+
+
 def as_atoms(facts):
     return {Atom(r, (s,) if r in facts.unary else (s, o)) for s, r, o in facts}
 
@@ -247,6 +256,27 @@ def test_closure_and_count_over_a_table_agree_with_the_reference(seed):
     for rule in [*GRAPH_RULES, *parse_rules("p(X, stranger) :- u(X).", "rule")]:
         predicted = reference.one_step([rule], stored)
         assert count(rule, facts) == (len(predicted), len(predicted & stored))
+
+
+def test_counting_by_matrices_agrees_with_the_reference_or_is_refused():
+    chance, chains, refused = random.Random(0), 0, 0
+    for seed in range(200):
+        facts, ends = random_graph(seed), ["X", *chance.choices("ABCDEY", k=seed % 4), "Y"]
+        pairs = [chance.sample(pair, 2) for pair in itertools.pairwise(ends)]
+        body = [f"{chance.choice('eeffppu')}({', '.join(pair)})" for pair in pairs]
+        (rule,) = parse_rules(f"p(X, Y) :- {', '.join(chance.sample(body, len(body)))}", "rule")
+        predicted, stored = reference.one_step([rule], as_atoms(facts)), as_atoms(facts)
+        chains += as_chain(rule) is not None
+        assert count(rule, facts, limit=16 if as_chain(rule) else 999) == (
+            len(predicted),
+            len(predicted & stored),
+        )
+        if len(predicted) > 3 and len(body) > 1:
+            refused += 1
+            with pytest.raises(TooManyFacts):
+                count(rule, facts, limit=3)
+    assert 100 < chains < 190
+    assert refused > 20
 
 
 def test_a_closure_can_stop_after_some_rounds():

@@ -90,6 +90,7 @@ SAME = {
     "joined.csv": ("\ufeffsubject,relation,object\n" + CSV) * 2,
     "facts.nl": lines("{1}({0},{2})."),
     "facts.txt": lines("{1}({0}, {2})"),
+    "tabbed-facts.txt": lines("{1}({0},\t{2}).\t% sure"),
     "facts.pl": "\ufeff% family\r\n" + lines("'{1}'( \"{0}\", {2} ) .\r"),
 }
 
@@ -300,6 +301,7 @@ def test_rdf(saved):
         (a, p, "_:n"),
         (a, p, "café"),
     ]
+    assert list(read(saved("relative.ttl", "<a> <p> <b> ."))) == [("a", "p", "b")]
     turtle = saved("a.ttl", TURTLE)
     assert set(read(turtle)) > {(a, p, "_:n"), (a, p, "_:[1]"), ("_:[1]", p, "007")}
     assert read_labels(turtle) == {a: "Ann"}

@@ -2,7 +2,8 @@
 
 `demand` narrows the rules to what a query needs, `plans` orders each body's goals, `solver`
 applies the rules until nothing is new, and `derivations` recovers proofs afterwards.
-`reference` is the same meaning in a few lines. None of it needs NumPy or PyTorch.
+`reference` is the same meaning in a few lines. None of that needs NumPy or PyTorch.
+`graphs` and `chains` serve the prover that learns.
 """
 
 from mollifier.datalog._exact.graphs import Closure, closure, count, example

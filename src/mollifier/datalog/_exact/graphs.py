@@ -8,7 +8,7 @@ from mollifier.datalog._exact.database import Database, Predicate, constants_in
 from mollifier.datalog._exact.demand import by_head
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.rows import Relation
-from mollifier.datalog._exact.solver import MAX_FACTS, Solver
+from mollifier.datalog._exact.solver import MAX_FACTS, Solver, too_many
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._syntax import Atom, Rule
 
@@ -66,6 +66,12 @@ def closure(
 
 def count(rule: Rule, facts: "Facts", *, limit: int = MAX_FACTS) -> tuple[int, int]:
     """How many distinct facts a rule gives in one step, and how many of them are stored."""
+    from mollifier.datalog._exact.chains import as_chain, count_chain
+
+    if links := as_chain(rule):
+        if counts := count_chain(rule.head.predicate, links, facts, limit):
+            return counts
+        raise too_many(rule, limit)
     database = _database(facts, [rule], [atom.predicate for atom in (rule.head, *rule.body)])
     head, body, _ = database.clause(rule)
     solver = Solver(database, [], limit)

@@ -17,6 +17,7 @@ from mollifier.datalog._parser import parse_goals, parse_program, span_of
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._sources import File, Format
 from mollifier.datalog._syntax import Atom, Rule, quoted
+from mollifier.errors import MollifierError
 
 _Value = TypeVar("_Value")
 _Parsed = Iterable[Rule | Iterable[Sequence[str]]]  # Rules, and runs of facts as lists of names.
@@ -36,6 +37,8 @@ class Program:
     """
 
     def __init__(self, text: str) -> None:
+        if not isinstance(text, str) or ("(" not in text and text.endswith(Format.CLAUSES.value)):
+            raise MollifierError(f"{text!r} is not a program's text. Use Program.from_file.")
         self._load(parse_program(text, "program"))
 
     @classmethod

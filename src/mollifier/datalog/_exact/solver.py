@@ -9,6 +9,7 @@ from mollifier.datalog._exact.database import Clause, Database, Goal, Predicate
 from mollifier.datalog._exact.plans import Plan, Step, join_order, make_plan
 from mollifier.datalog._exact.rows import Relation
 from mollifier.datalog._parser import span_of
+from mollifier.datalog._syntax import Rule
 from mollifier.errors import MollifierError
 
 MAX_FACTS = 10_000_000
@@ -108,7 +109,7 @@ class Solver:
         for batch in batches:
             self._count += relation.add(plan.head(batch), self._round)
             if self._count > self.limit:
-                raise self._too_many(clause)
+                raise too_many(clause.source, self.limit)
 
     def _gather(
         self, clause: Clause, step: Step, found: Collection[int], lagging: bool
@@ -117,7 +118,7 @@ class Solver:
         for batch in self._join(clause, step, found, lagging, self.limit):
             gathered.update(batch)
             if len(gathered) > self.limit:
-                raise self._too_many(clause)
+                raise too_many(clause.source, self.limit)
         return gathered
 
     def _join(
@@ -137,7 +138,7 @@ class Solver:
         options: list[Sequence[int]] = list(map(index.get, step.key(found), repeat(())))
         results = sum(map(len, options))
         if results > room and not step.merges:
-            raise self._too_many(clause)
+            raise too_many(clause.source, self.limit)
         pairs = zip(found, options, strict=True)
         if results > _FAN_OUT * len(found):
             yield from _merged(pairs, keep)
@@ -145,15 +146,16 @@ class Solver:
         for _ in range(0, len(found), _BATCH):
             yield [row & keep | value for row, values in islice(pairs, _BATCH) for value in values]
 
-    def _too_many(self, clause: Clause) -> TooManyFacts:
-        where = "the query"
-        if clause.source:
-            span = span_of(clause.source.head)
-            where = f"{span.name}:{span.line}: the rule for {clause.head.predicate}"
-        return TooManyFacts(
-            f"{where} goes past the limit of {self.limit:,} derived facts. Check that its goals "
-            "share variables, ask a narrower query, or raise --max-facts."
-        )
+
+def too_many(rule: Rule | None, limit: int) -> TooManyFacts:
+    where = "the query"
+    if rule:
+        span = span_of(rule.head)
+        where = f"{span.name}:{span.line}: the rule for {Predicate.of(rule.head)}"
+    return TooManyFacts(
+        f"{where} goes past the limit of {limit:,} derived facts. Check that its goals share "
+        "variables, ask a narrower query, or raise --max-facts."
+    )
 
 
 def _scan(step: Step, rows: Sequence[int]) -> Collection[int]:

@@ -96,7 +96,8 @@ def _statements(file: File) -> Iterator[tuple[str, str, str]]:
         return f"_:{text}"
 
     try:
-        for quad in rdf.parse(file.data, rdf.RdfFormat.from_extension(file.suffix[1:])):
+        syntax = rdf.RdfFormat.from_extension(file.suffix[1:])
+        for quad in rdf.parse(file.data, syntax, lenient=True):  # Any IRI will do as a name.
             if object_ := name(quad.object):
                 yield name(quad.subject), quad.predicate.value, object_
     except SyntaxError as error:
