@@ -28,6 +28,7 @@ LARGEST = 2**62  # Sums of smaller values fit in 64 bits.
 _SMALL = 48  # Up to this many values, a full row costs no more than a list of those in use.
 _NEGLIGIBLE = 1e-9
 _PAIRS_PER_WIDTH = 8
+_REPEATS = 4  # Values may be listed more than once, as finding the repeats takes a sort.
 _VALUES_PER_STEP = 100
 
 
@@ -198,7 +199,8 @@ class Batch:
         parts = zip(cells, shares.split(1, dim=1), strict=True)
         chances = [c.chances * share if isinstance(c, Soft) else share for c, share in parts]
         result = Soft(values, torch.cat(chances, 1))
-        return self._compact(result, self.max_width) if values.shape[1] > self.max_width else result
+        crowded = values.shape[1] > _REPEATS * self.max_width
+        return self._compact(result, self.max_width) if crowded else result
 
     def _pairable(self, left: Soft, right: Soft) -> tuple[Soft, Soft]:
         """The operands, with few enough values that a table of all their pairs is affordable."""

@@ -76,9 +76,11 @@ class _Writer:
             yield _LOOKUP.format(size=max(1, *(len(_cells(slot)) for slot in self.tree.slots)))
         yield from map(self.table, self.sketch._slots.values())
         yield from map(self.slot_word, self.tree.slots)
-        for self.current in self.tree.definitions:
-            name = self.name(self.current, self.current.name)
-            yield _definition(name, self.block(self.current.body[:-1]))
+        for definition in self.tree.definitions:
+            self.current = definition
+            yield _definition(
+                self.name(definition, definition.name), self.block(definition.body[:-1])
+            )
         self.current = None
         yield _definition("main", self.main()) + "\nmain"
 

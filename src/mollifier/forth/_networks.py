@@ -17,7 +17,9 @@ from mollifier.forth._instructions import Slot
 Scorer = Callable[[Sequence[Tensor | Vector], int], Float[Tensor, "batch output"]]
 
 _ACTIVATIONS = {"tanh": torch.tanh, "sigmoid": torch.sigmoid, "relu": torch.relu}
-K = dict(free=0.12, slope=0.3, lslope=3)
+# Shares of the learning rate for the table and the slopes of a first layer. With no hidden layer
+# the slopes lead, and the table mends what they cannot fit.
+_ALONE, _BEFORE_HIDDEN = (0.12, 3.0), (1.0, 0.3)
 _RAMP = 2.0
 _OUTPUT_SCALE = 0.1
 _OWN_MODULE_RATE = 0.01  # Times the usual 0.3, this is a usual rate for Adam.
@@ -78,9 +80,9 @@ class Perceptron(nn.Module):
     def rates(self) -> Iterator[tuple[nn.Parameter, float]]:
         """Each parameter's share of the learning rate: 1/√fan-in, where a number is one input."""
         rate = max(1, self.cells) ** -0.5
-        # With no hidden layer the slopes lead, and the table mends what they cannot fit.
-        yield self.numbers, rate * (1 if self.layers else K["free"])
-        yield self.slopes, rate * (K["slope"] if self.layers else K["lslope"])
+        table, slopes = _BEFORE_HIDDEN if self.layers else _ALONE
+        yield self.numbers, rate * table
+        yield self.slopes, rate * slopes
         yield self.bias, rate
         yield self.vectors, max(1, self.vectors.shape[1]) ** -0.5
         for layer in self._linear_layers():

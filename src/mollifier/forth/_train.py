@@ -19,6 +19,7 @@ from mollifier.forth._adam import Adam
 from mollifier.forth._batches import Group, deal
 from mollifier.forth._checkpoint import Attempt, Checkpoint, Course, Weights, load_checkpoint
 from mollifier.forth._decisions import Decisions
+from mollifier.forth._diagnosis import Diagnosis
 from mollifier.forth._evaluate import Accuracy, measure
 from mollifier.forth._examples import Example, Examples, as_examples
 from mollifier.forth._networks import Perceptron
@@ -39,16 +40,21 @@ _MOST_FITTED_ATTEMPTS = 3  # Once the training examples fit, more attempts seldo
 _VALIDATION_STEPS = 3_000_000
 _WASTED_STEPS = 300_000  # A check gives up once failed runs have taken this many.
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
-_NOTICEABLE = 0.01
 
 
 class _Style(NamedTuple):
+    """How an attempt starts and moves. They differ, so that one trap does not catch them all.
+
+    Noise on the scores stops a network from hiding information in soft cells, which an exact run
+    would lose. Large first weights start a long chain of slots off nearly discrete.
+    """
+
     rate: float
     output_scale: float
     noise: float
 
 
-_STYLES = [_Style(1, 0.1, 0)]
+_STYLES = (_Style(1, 0.1, 0), _Style(0.5, 0.1, 1), _Style(0.3, 1, 0), _Style(1, 1, 0.5))
 
 Reason = Literal["solved", "stalled", "epochs", "time"]
 
@@ -109,9 +115,13 @@ def train(
             stopped = trainer.run(started)
         except KeyboardInterrupt:
             trainer.save_checkpoint()
-            trainer.keep_best()
+            if trainer.best_weights:
+                trainer.keep_best()
             raise
+        finally:
+            trainer.set_noise(0)
         accuracies = trainer.keep_best()
+    trainer.diagnosis.warn()
     if checkpoint is not None and stopped in ("solved", "stalled"):
         Path(checkpoint).unlink(missing_ok=True)
     course = trainer.course
@@ -161,6 +171,7 @@ class _Trainer:
         self.best_weights: Weights = {}
         self.last_round: Checkpoint | None = None
         self.batches: list[list[Group]] = []
+        self.diagnosis = Diagnosis()
         self.start_attempt()
 
     def run(self, started: float) -> Reason:
@@ -213,12 +224,18 @@ class _Trainer:
         self.sketch.load_state_dict(self.own_weights)
         self.seed_torch()
         style = _STYLES[number % len(_STYLES)]
-        for network in self.sketch.networks.values():
-            if isinstance(network, Perceptron):
-                network.reset_parameters(style.output_scale)
-                network.noise = style.noise
+        for network in self.perceptrons():
+            network.reset_parameters(style.output_scale)
+        self.set_noise(style.noise)
         rate = self.settings.learning_rate * style.rate
         self.optimiser = Adam(self.sketch.parameter_groups(rate))
+
+    def perceptrons(self) -> list[Perceptron]:
+        return [net for net in self.sketch.networks.values() if isinstance(net, Perceptron)]
+
+    def set_noise(self, scale: float) -> None:
+        for network in self.perceptrons():
+            network.noise = scale
 
     def seed_torch(self) -> None:
         """Make chance depend on the seed and the round alone, so that a run can be resumed."""
@@ -230,13 +247,15 @@ class _Trainer:
         """Take a few steps, check the result exactly, and describe it."""
         course, attempt = self.course, self.course.attempt
         self.seed_torch()
-        work, losses = course.work, []
+        work, losses, self.diagnosis = course.work, [], Diagnosis()
         for _ in range(_STEPS_IN_ROUND):
             losses.append(self.step(self.next_batch()))
             if self.out_of_epochs() or (len(losses) > 1 and course.work - work > _WORK_IN_ROUND):
                 break
+        if not self.best_weights:
+            self.diagnosis.refuse_if_hopeless()
         loss, fit = float(np.mean(losses)), self.check(step_limit=1000 + course.work - work)
-        progressed = loss < 0.98 * attempt.lowest_loss - 1e-3
+        progressed = loss < 0.97 * attempt.lowest_loss - 0.01
         attempt.lowest_loss = loss if progressed else attempt.lowest_loss
         progressed |= fit.train.exact > attempt.best_fit
         attempt.best_fit = max(attempt.best_fit, fit.train.exact)
@@ -264,6 +283,7 @@ class _Trainer:
         for group in batch:
             outcome = self.soft_run(group)
             self.course.work += outcome._batch.work
+            self.diagnosis.note(outcome, group.examples)
             terms.append(outcome.log_likelihood([example.output for example in group.examples]))
         loss = -torch.cat(terms).mean()
         self.optimiser.step(loss)
@@ -311,8 +331,6 @@ class _Trainer:
 
     def keep_best(self) -> tuple[Accuracy, Accuracy | None]:
         """Give the sketch the best weights, and note which inputs its slots saw in training."""
-        if not self.best_weights:
-            raise KeyboardInterrupt
         self.sketch.load_state_dict(self.best_weights)
         limits = replace(self.sketch.program.limits, max_steps=_VALIDATION_STEPS)
         decisions = Decisions(self.sketch)
@@ -320,6 +338,10 @@ class _Trainer:
         train, failure = measure(machine, self.examples, 10 * _VALIDATION_STEPS)
         self.sketch._seen = decisions.seen
         valid = measure(machine, self.valid, 10 * _VALIDATION_STEPS)[0] if self.valid else None
+        if train.exact < 1:
+            log.warning("the best model fits only some of its training examples: %s.", train)
+        if failure:
+            log.warning("it fails %s", failure)
         return train, valid
 
     def save_checkpoint(self) -> None:
