@@ -1,5 +1,6 @@
 """Soft unification as a kind of evidence: the prover of chapter 4 of the thesis."""
 
+import copy
 import math
 from typing import ClassVar, Self
 
@@ -12,7 +13,6 @@ from mollifier.datalog._graph import Graph
 from mollifier.datalog._ranking import ranks
 from mollifier.datalog._soft import saving
 from mollifier.datalog._soft.building import build
-from mollifier.datalog._soft.engine import index_of
 from mollifier.datalog._soft.neighbours import Neighbours
 from mollifier.datalog._soft.program import is_searchable
 from mollifier.datalog._soft.prover import Prover
@@ -20,16 +20,14 @@ from mollifier.datalog._soft.scorer import SoftScorer
 from mollifier.datalog._soft.symbols import Symbols
 from mollifier.datalog._soft.training import Trainer
 
-_BATCHES_IN_A_STEP = 10
-_MEASUREMENTS = 6
-_FACTS_TO_MEASURE = 1500
+_MEASUREMENTS = 5
+_FACTS_TO_MEASURE = 1000
 
 
 class SoftEvidence:
     """Learned vectors and rules. Its one feature is the best proof's score, or a sum's logit."""
 
     name: ClassVar[str] = "soft"
-    gives_proofs: ClassVar[bool] = True
 
     def __init__(self, symbols: Symbols, index: Neighbours | None) -> None:
         self._symbols, self._index = symbols, index
@@ -61,11 +59,11 @@ class SoftLearner:
 
     def __init__(self, task: Task) -> None:
         self._task, self.curve = task, list[float]()
-        settings = task.settings.soft
-        # Beside other evidence, a rule that soft unification cannot take is left to the exact solver.
-        rules = [rule for rule in task.rules if is_searchable(rule) or not settings.sums]
+        settings, reader = task.settings.soft, copy.deepcopy(task.reader)
+        is_alone = task.settings.preset != "default"  # Else the exact solver takes other arities.
+        rules = [rule for rule in task.rules if is_alone or is_searchable(rule)]
         with torch_threads(task.team.threads):
-            symbols = build(task.graph, rules, task.templates, settings, task.reader, task.seed)
+            symbols = build(task.graph, rules, task.templates, settings, reader, task.seed)
         self._trainer = Trainer(symbols.to(find_device(task.device)), task.seed, task.team)
         rng = np.random.default_rng(task.seed)
         self._valid = rng.permutation(task.valid)[:_FACTS_TO_MEASURE]
@@ -74,15 +72,16 @@ class SoftLearner:
 
     @property
     def steps(self) -> int:
-        return max(1, math.ceil(self._trainer.batches / _BATCHES_IN_A_STEP))
+        return self._trainer.batches
 
     def step(self) -> bool:
         trainer = self._trainer
+        if trainer.done == trainer.batches:
+            return False
         with torch_threads(self._task.team.threads):
-            for _ in range(min(_BATCHES_IN_A_STEP, trainer.batches - trainer.done)):
-                trainer.train_batch()
-            steps_left = math.ceil((trainer.batches - trainer.done) / _BATCHES_IN_A_STEP)
-            if len(self._valid) and steps_left % math.ceil(self.steps / _MEASUREMENTS) == 0:
+            trainer.train_batch()
+            left = trainer.batches - trainer.done
+            if len(self._valid) and left % math.ceil(self.steps / _MEASUREMENTS) == 0:
                 self._measure()
         return trainer.done < trainer.batches
 
@@ -104,24 +103,20 @@ class SoftLearner:
         trainer.done, self.curve = state.details["done"], list(state.details["curve"])
         if self.curve:
             trainer.symbols.load_state_dict(saving.tensors("best", tensors))
-            self._best = SoftEvidence(
-                trainer.symbols.copy(), saving.index_from("best index", tensors)
-            )
+            index = saving.index_from("best index", tensors)
+            self._best = SoftEvidence(trainer.symbols.copy(), index)
         trainer.symbols.load_state_dict(saving.tensors("now", tensors))
         for name, moments in saving.tensors("adam", tensors).items():
             trainer.adam.moments[name].copy_(moments)
         trainer.index = saving.index_from("index", tensors)
 
     def _snapshot(self) -> SoftEvidence:
-        symbols = self._trainer.symbols.copy()
-        return SoftEvidence(symbols, None if symbols.is_dense else index_of(symbols))
+        return SoftEvidence(self._trainer.symbols.copy(), self._trainer.fresh_index())
 
     def _measure(self) -> None:
         evidence = self._snapshot()
         scorer = evidence.over(self._task.graph)
-        found = ranks(
-            lambda *query: scorer.features(*query)[0], self._valid, self._true, self._task.team
-        )
+        found = ranks(scorer.scores, self._valid, self._true, self._task.team)
         self.curve.append(float(np.mean(1 / found)))
         if self.curve[-1] == max(self.curve):
             self._best = evidence

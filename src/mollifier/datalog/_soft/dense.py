@@ -16,8 +16,8 @@ from mollifier.datalog._soft.program import Family, Program
 from mollifier.datalog._soft.settings import SoftSettings
 from mollifier.datalog._soft.vectors import Vectors, squared_distances, take
 
-_TABLE_COST = 100  # What writing a cell costs, in multiplications.
-_MAX_PRODUCTS = 5e8  # Multiplications for one batch. Past this, the search is quicker.
+_TABLE_COST = 200  # What writing a cell costs, in multiplications.
+_MAX_PRODUCTS = 1e9  # Multiplications for one batch. Past this, the search is quicker.
 
 
 def is_quicker(program: Program, settings: SoftSettings, patience: float = 1) -> bool:
@@ -26,8 +26,10 @@ def is_quicker(program: Program, settings: SoftSettings, patience: float = 1) ->
     if algebra != ("joint", "gaussian", "product", "sum") or settings.depth > 1:
         return False
     entities, relations = float(len(program.graph.entities)), program.identity + 1
-    products = relations * entities**2 * (_TABLE_COST + len(program.clauses))
+    products = relations * entities**2 * _TABLE_COST
     for family in program.families:
+        if len(family.shape.body) > 1 or family.shape.constants:
+            products += len(family.rules) * entities**2 * (relations + _TABLE_COST)
         for step, held, _ in _contractions(family):
             products += len(family.rules) * entities ** len({*held, *step.terms})
     return products <= patience * _MAX_PRODUCTS

@@ -34,7 +34,7 @@ class Engine:
         index: Neighbours | None = None,
         hidden: Int[np.ndarray, " facts"] | None = None,
     ) -> None:
-        self.symbols, self.program, self.settings = symbols, program, symbols.settings
+        self.symbols, self.program, self.settings = symbols, program, symbols.search_settings
         self.vectors = symbols(program)
         self.is_dense = symbols.is_dense and dense.is_quicker(program, self.settings, _ONE_OFF)
         self.hidden: Bool[np.ndarray, " facts"] = np.zeros(len(program.searched.triples), bool)
@@ -49,13 +49,18 @@ class Engine:
     @cached_property
     def search(self) -> Search:
         index = self._index or index_of(self.symbols)
-        index = index.extended(len(self.program.graph.entities))
+        index = index.fitted(len(self.program.graph.entities), self.settings.neighbours)
         return Search(self.program, self.settings, self.vectors, index, self.hidden)
 
     def candidates(self, queries: Queries) -> Float[Tensor, "queries entities"]:
         """The score of every entity as the target of each query."""
         if self.is_dense:
-            return self._dense.scores(queries[:, 0], queries[:, 1])
+            directions, sources = queries[:, 0], queries[:, 1]
+            scores = self._dense.scores(directions, sources)
+            if not self.settings.reflexive:
+                barred = np.flatnonzero(self.program.is_irreflexive[directions // 2])
+                scores[barred, sources[barred]] = 0
+            return scores
         return self._searched(queries[:, :2], len(self.program.graph.entities))
 
     def ground(self, queries: Queries) -> Float[Tensor, " queries"]:
@@ -83,5 +88,6 @@ class Engine:
 
 
 def index_of(symbols: Symbols) -> Neighbours:
+    """Wide enough for answering, and so for training too."""
     vectors = symbols.entities.detach().float().cpu().numpy()
-    return neighbours.find(vectors, symbols.settings.neighbours)
+    return neighbours.find(vectors, symbols.settings.answering().neighbours)

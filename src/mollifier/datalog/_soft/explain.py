@@ -19,7 +19,7 @@ from mollifier.datalog._soft.plan import Pair
 from mollifier.datalog._soft.search import Search
 from mollifier.datalog._syntax import Atom, Rule
 
-_LEAST_SHARE = 0.02  # Of the scores of a relation's facts, that a listed rule must have earned.
+_LEAST_SHARE = 0.02  # Of a relation's facts, that a listed rule must have proved.
 
 
 def derivation(search: Search, trace: Trace) -> Derivation:
@@ -32,10 +32,13 @@ class RuleTally:
     def __init__(self) -> None:
         self._asked: dict[str, int] = defaultdict(int)
         self._scores: dict[Rule, list[float]] = defaultdict(list)
-        self._shares: dict[Rule, float] = defaultdict(float)
 
     def count(self, search: Search, triples: np.ndarray) -> None:
-        """Credit the best proof of each fact by each shape of rule, beside the fact's best."""
+        """Take each fact's best proof by each shape of rule.
+
+        Any rule proves any fact a little. A proof counts if it is the fact's best of all, or if
+        its entities match exactly.
+        """
         goals = Goals(0, triples[:, 1], triples[:, 0], triples[:, 2])
         for relation in goals.predicates.tolist():
             self._asked[search.program.names[relation]] += 1
@@ -44,19 +47,25 @@ class RuleTally:
         for answers in search.solve_by_rules(goals):
             for row, goal in enumerate(answers.goal):
                 (trace,) = answers.node.proofs(row, 1)
-                for node in derivation(search, trace).walk():
-                    if node.rule is not None:
-                        self._scores[node.rule].append(trace.score)
-                        self._shares[node.rule] += trace.score / best[goal]
+                if trace.score >= 0.999 * best[goal] or _is_exact(search, trace):
+                    for rule in {node.rule for node in derivation(search, trace).walk()}:
+                        if rule is not None:
+                            self._scores[rule].append(trace.score)
 
     def rules(self) -> list[WeightedRule]:
         """The rules that earned their place, each with the mean score of its proofs."""
         used = [
             WeightedRule(rule, float(np.mean(scores)))
             for rule, scores in self._scores.items()
-            if self._shares[rule] >= _LEAST_SHARE * self._asked[rule.head.predicate]
+            if len(scores) >= _LEAST_SHARE * self._asked[rule.head.predicate]
         ]
-        return sorted(used, key=lambda found: -found.weight)
+        return sorted(used, key=lambda found: (-found.weight, str(found.rule)))
+
+
+def _is_exact(search: Search, trace: Trace) -> bool:
+    triples = search.program.searched.triples
+    uses = (use for use in trace.uses if isinstance(use, FactUse))
+    return all(use.arguments == tuple(triples[use.fact, ::2]) for use in uses)
 
 
 class _Reader:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mollifier.datalog._graph import Graph, both_ways
 from mollifier.datalog._soft.engine import Engine, Queries
-from mollifier.datalog._soft.tables import starts_of
+from mollifier.datalog._soft.tables import places_in_groups
 from mollifier.datalog._soft.vectors import take
 
 _NEVER = -1e4  # The logit of an entity that is not a candidate.
@@ -81,7 +81,7 @@ def _rival_logits(engine: Engine, queries: Queries, stored: Stored) -> Float[Ten
     """The right answer's logit, then those of the best wrong answers that the search finds."""
     width = 1 + min(engine.settings.rivals or stored.entities, stored.entities)
     cells, scores, proved = [], [], np.zeros(len(queries), bool)
-    for asked, answers in engine.solve(queries):
+    for asked, answers in engine.solve(queries[:, :2]):
         directions, sources, targets = queries[asked].T[:, answers.goal]
         is_right = answers.target == targets
         is_wrong = ~(is_right | stored.holds(directions, sources, answers.target))
@@ -89,7 +89,7 @@ def _rival_logits(engine: Engine, queries: Queries, stored: Stored) -> Float[Ten
         rivals = np.flatnonzero(is_wrong)
         rivals = rivals[answers.pick(rivals).best_rows(width - 1, ties=False)]
         goals = answers.goal[rivals]
-        columns = 1 + np.arange(len(goals)) - starts_of(goals, len(asked))[goals]
+        columns = 1 + places_in_groups(goals)
         cells += [asked[answers.goal[right]] * width, asked[goals] * width + columns]
         scores.append(answers.node.rescore(np.concatenate([right, rivals]), engine.vectors))
         proved[asked[answers.goal[right]]] = True

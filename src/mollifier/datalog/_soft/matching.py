@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float32, Int
+from scipy.spatial.distance import cdist
 
 from mollifier.datalog._soft import kernels
 from mollifier.datalog._soft.circuit import Matches, Node, Picked
@@ -15,7 +16,7 @@ from mollifier.datalog._soft.plan import Mode
 from mollifier.datalog._soft.program import Program
 from mollifier.datalog._soft.settings import SoftSettings
 from mollifier.datalog._soft.tables import Joined, Joiner, best_rows, heaps, int32
-from mollifier.datalog._soft.vectors import Vectors, squared_distances, take
+from mollifier.datalog._soft.vectors import Vectors
 
 _FARTHEST = {"gaussian": -69.0, "laplace": -(69.0**2)}  # The nearness that scores 1e-30.
 
@@ -87,9 +88,8 @@ class Matcher:
 
     def nearness(self, left: np.ndarray, right: np.ndarray) -> Float32[np.ndarray, "left right"]:
         """Between predicates. Those of different arities never unify."""
-        vectors, arities = self.vectors.predicates.vectors.detach(), self.program.arities
-        squared = squared_distances(take(vectors, left), take(vectors, right)).float().cpu().numpy()
-        squared[left[:, None] == right] = 0
+        vectors, arities = self.vectors.predicates.array, self.program.arities
+        squared = cdist(vectors[left], vectors[right], "sqeuclidean").astype(np.float32)
         squared[arities[left, None] != arities[right]] = np.inf
         return -squared
 
@@ -113,11 +113,14 @@ class Matcher:
         return self.join(goal, nearness[found], ranges, self.edges.target, self.edge_score)
 
     def _spread(self, goal: np.ndarray, target: np.ndarray, nearness: np.ndarray) -> Joined:
-        """Offer each fact to the neighbours of its target."""
+        """Offer each fact to its target, and a goal's best facts to their targets' neighbours."""
         entity, score = self.neighbours
         first = target.astype(np.int64) * entity.shape[1]
-        ranges = (first, first + entity.shape[1])
-        return self.join(goal, nearness, ranges, entity.ravel(), score.ravel())
+        last = first + 1
+        last[best_rows(goal, nearness, 2 * self.settings.nearest_facts, ties=False)] += (
+            entity.shape[1] - 1
+        )
+        return self.join(goal, nearness, (first, last), entity.ravel(), score.ravel())
 
     def _compare(
         self,

@@ -20,14 +20,13 @@ class Neighbours(NamedTuple):
     entity: Int32[np.ndarray, "entities count"]
     score: Float32[np.ndarray, "entities count"]
 
-    def extended(self, entities: int) -> "Neighbours":
-        """With rows for new entities, each its own only neighbour."""
-        new = np.arange(len(self.entity), entities, dtype=np.int32)
-        width = self.entity.shape[1]
-        score = np.full((len(new), width), -np.inf, np.float32)
-        score[:, :1] = 0
-        entity = np.concatenate([self.entity, new[:, None].repeat(width, 1)])
-        return Neighbours(entity, np.concatenate([self.score, score]))
+    def fitted(self, entities: int, count: int) -> "Neighbours":
+        """With at most `count` in a row, and rows for new entities, which have only themselves."""
+        entity, score = (table[:, : count or None] for table in self)
+        new = np.arange(len(entity), entities, dtype=np.int32)[:, None].repeat(score.shape[1], 1)
+        alone = np.full(new.shape, -np.inf, np.float32)
+        alone[:, 0] = 0
+        return Neighbours(np.concatenate([entity, new]), np.concatenate([score, alone]))
 
 
 def find(vectors: Float32[np.ndarray, "entities dimension"], count: int) -> Neighbours:

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Int32
+from jaxtyping import Bool, Int, Int32
 
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._parser import parse_templates, span_of
@@ -24,10 +24,11 @@ MAX_RULES = 100_000
 MAX_BODY = 16
 MAX_CALLS = 20_000
 
+# Their counts multiply the setting `copies`. Rules of one atom cost the least.
 _USUAL_TEMPLATES = """
-p(X, Y) :- q(X, Y).
-p(X, Y) :- q(Y, X).
-p(X, Y) :- q(X, Z), r(Z, Y).
+3 p(X, Y) :- q(X, Y).
+3 p(X, Y) :- q(Y, X).
+1 p(X, Y) :- q(X, Z), r(Z, Y).
 """
 
 
@@ -85,6 +86,16 @@ class Program:
     def constants(self) -> list[str]:
         rules = (*self.rules, *(template.rule for template in self.templates))
         return list(dict(constants_of(rules)))
+
+    @cached_property
+    def is_irreflexive(self) -> Bool[np.ndarray, " relations"]:
+        """Whether a relation has facts, none from an entity to itself, and no known rule."""
+        subjects, relations, objects = self.graph.triples.T
+        found = np.zeros(len(self.names), bool)
+        found[relations] = True
+        found[relations[subjects == objects]] = False
+        found[[clause.predicates[0] for clause in self.clauses[: len(self.rules)]]] = False
+        return found
 
     @cached_property
     def compares(self) -> bool:
@@ -170,10 +181,10 @@ class Program:
 
 def usual_templates(graph: Graph, copies: int) -> list[Template]:
     """Templates for a user who gives none, with no more copies than could differ."""
-    relations = max(1, int(graph.is_goal.sum()))
+    relations = len(graph.relations)
     return [
-        Template(template.rule, min(copies, relations ** (len(template.rule.body) + 1)))
-        for template in parse_templates(_USUAL_TEMPLATES, "usual templates")
+        Template(usual.rule, min(copies * usual.copies, relations ** (len(usual.rule.body) + 1)))
+        for usual in parse_templates(_USUAL_TEMPLATES, "usual templates")
         if copies
     ]
 

@@ -40,7 +40,7 @@ class SoftScorer:
     def features(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
     ) -> Sequence[Float[np.ndarray, "queries entities"]]:
-        return [self._feature(self._scores(direction, np.asarray(sources)))]
+        return [self._feature(self.scores(direction, np.asarray(sources)))]
 
     def explain(
         self,
@@ -51,7 +51,7 @@ class SoftScorer:
         limit: int,
     ) -> list[list[Part]]:
         """A proof's part of the feature is its part of the summed score."""
-        scores = self._scores(direction, np.array([source]))[0, list(candidates)]
+        scores = self.scores(direction, np.array([source]))[0, list(candidates)]
         wholes = self._feature(scores) * float(weights[0])
         traces = self._traces(direction, source, candidates, limit)
         return list(map(self._parts, scores.tolist(), wholes.tolist(), traces))
@@ -80,7 +80,8 @@ class SoftScorer:
         index = neighbours.find(engine.vectors.entities.array, settings.neighbours)
         return Search(engine.program, settings, engine.vectors, index, engine.hidden)
 
-    def _scores(self, direction: int, sources: np.ndarray) -> np.ndarray:
+    def scores(self, direction: int, sources: np.ndarray) -> Float[np.ndarray, "queries entities"]:
+        """Each candidate's best proof, or the sum of its proofs."""
         if self._table is not None:
             return self._table[direction, sources]
         try:
@@ -88,7 +89,7 @@ class SoftScorer:
         except TooManyProofsError:
             if len(sources) == 1:
                 raise
-            return np.concatenate([self._scores(direction, s) for s in np.array_split(sources, 2)])
+            return np.concatenate([self.scores(direction, s) for s in np.array_split(sources, 2)])
         scores = np.zeros((len(sources), len(self._engine.program.graph.entities)), np.float32)
         scores[answers.goal, answers.target] = answers.node.score
         return scores

@@ -69,7 +69,12 @@ class Search:
 
     def solve(self, goals: Goals) -> Answers:
         """Equation 4.6: one row for each goal and each entity that has a proof."""
-        return self._or(goals, Mode(), self.program.depth)
+        answers = self._or(goals, Mode(), self.program.depth)
+        if self.settings.reflexive:
+            return answers
+        is_loop = answers.target == goals.sources[answers.goal]
+        is_barred = self.program.is_irreflexive[goals.predicates][answers.goal]
+        return answers.pick(np.flatnonzero(~(is_loop & is_barred)))
 
     def solve_by_rules(self, goals: Goals) -> list[Answers]:
         """The proofs that begin with a rule, for each shape apart."""

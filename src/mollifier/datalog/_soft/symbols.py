@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,13 +15,13 @@ from mollifier.datalog._soft.settings import SoftSettings
 from mollifier.datalog._soft.vectors import Vectors, take
 from mollifier.errors import MollifierError
 
-H = lambda k, d: float(os.environ.get(k, d))
-
+_ENTITY_GAP, _PREDICATE_GAP = 2.0, 2.5  # About how far apart two random vectors start.
+_TEMPERATURE = 4.5
 _FAR = 1e3  # The spread of the vectors of unseen symbols, which then unify only with themselves.
 
 
 class Symbols(nn.Module):
-    """Learns vectors for the symbols of `program`, and lends them to any program that extends it."""
+    """Learns vectors for the symbols of `program`, and lends them to programs that extend it."""
 
     def __init__(
         self, program: Program, settings: SoftSettings, reader: nn.Module | None, seed: int
@@ -37,20 +36,20 @@ class Symbols(nn.Module):
 
         width, learned = settings.dimension, len(program.names) - program.first_learned
         unit = 1 / math.sqrt(2 * width)  # Two such vectors lie at a distance of about 1.
-        self.entities = random(len(graph.entities), width, H("ES", 1.5) * unit)
-        self.named = random(program.first_learned, width, H("RS", 2) * unit)
+        self.entities = random(len(graph.entities), width, _ENTITY_GAP * unit)
+        self.named = random(program.first_learned, width, _PREDICATE_GAP * unit)
         if settings.attention:
-            self.learned = random(learned, program.first_learned, H("AS", 1))
+            self.learned = random(learned, program.first_learned, 1)
         else:
-            self.learned = random(learned, width, H("RS", 2) * unit)
+            self.learned = random(learned, width, _PREDICATE_GAP * unit)
         self.log_rule_weights = nn.Parameter(torch.zeros(len(program.clauses)))
-        self.log_gain = nn.Parameter(torch.tensor(H("G", 0)))
-        self.log_temperature = nn.Parameter(torch.tensor(H("T", 1.5)))
+        self.log_gain = nn.Parameter(torch.zeros(()))
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(_TEMPERATURE)))
 
         phrases = _phrases(program)
         if reader is None and phrases and settings.phrases == "tokens":
             reader = MeanOfTokens(list(phrases.values()), width)
-            reader.tokens = random(len(reader.tokens), width, H("RS", 2) * unit)
+            reader.tokens = random(len(reader.tokens), width, _PREDICATE_GAP * unit)
         self.reader = reader if phrases else None
         self.projection = None
         if self.reader is not None:
@@ -71,6 +70,11 @@ class Symbols(nn.Module):
             torch.cat([named, learned]),
             weights if self.settings.sums else torch.ones_like(weights),
         )
+
+    @property
+    def search_settings(self) -> SoftSettings:
+        """Out of training mode, the search is wider."""
+        return self.settings if self.training else self.settings.answering()
 
     def copy(self) -> "Symbols":
         """Parameters of its own, over the same program."""

@@ -25,7 +25,7 @@ class TooManyProofsError(MollifierError):
 
 
 class Joined(NamedTuple):
-    """Rows with a `group` and a `key`, and the pairs of a `left` and a `right` behind each `row`."""
+    """Rows of a `group` and a `key`, and the pairs of a `left` and a `right` in each `row`."""
 
     group: Int32[np.ndarray, " rows"]
     key: Int32[np.ndarray, " rows"]
@@ -80,6 +80,11 @@ def int32(values: np.ndarray) -> np.ndarray:
 def starts_of(groups: Int[np.ndarray, " rows"], count: int) -> Int[np.ndarray, " count_and_one"]:
     """Where each of `count` groups begins in the sorted `groups`, and where the last ends."""
     return np.searchsorted(groups, np.arange(count + 1, dtype=groups.dtype))
+
+
+def places_in_groups(groups: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
+    """How many earlier rows of the sorted `groups` are in each row's group."""
+    return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
 def heaps(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from mollifier.datalog._soft.engine import Engine, index_of
 from mollifier.datalog._soft.losses import Stored, loss
 from mollifier.datalog._soft.neighbours import Neighbours
-from mollifier.datalog._soft.symbols import H, Symbols
+from mollifier.datalog._soft.symbols import Symbols
 from mollifier.datalog._team import Team
 
 _LEAST_PARTS = 8  # A batch hides at most one fact in this many, so that proofs remain.
+_PACES = {"entities": 0.3, "named": 0.7}  # Shares of the learning rate.
 _BETAS = (0.9, 0.99)
 
 
@@ -28,45 +29,45 @@ class Trainer:
         parts = max(_LEAST_PARTS, math.ceil(len(self.goals) / self.settings.batch_size))
         self.per_epoch = min(parts, len(self.goals))
         self.batches = min(self.settings.epochs * self.per_epoch, self.settings.max_batches)
+        # In under an epoch, moving the few entities that are met only spoils a start from data.
+        is_brief = self.batches < self.per_epoch and self.settings.start == "data"
+        self.batches_for_rules = self.batches * (1 if is_brief else self.settings.rules_first)
         self.adam = Adam(symbols.named_parameters())
         self.done = 0
         self.index: Neighbours | None = None
 
     def train_batch(self) -> None:
+        """Every process hides the whole batch, and proves its own share of it."""
         epoch, part = divmod(self.done, self.per_epoch)
         order = np.random.default_rng([self.seed, epoch]).permutation(self.goals)
         batch = order[part :: self.per_epoch]
         mine = batch[self.team.rank :: self.team.size]
-        self._refresh_index()
+        if self.index is None or self.done % self.settings.refresh == 0:
+            self.index = self.fresh_index()
         self.symbols.train().zero_grad()
-        self.symbols.entities.requires_grad_(not self._holds_entities(self.done))
-        if len(mine):
-            rng = np.random.default_rng([self.seed, epoch, part, self.team.rank])
-            with torch.random.fork_rng([]):  # A user's reader may have dropout.
-                torch.default_generator.manual_seed(int(rng.integers(2**62)))
-                engine = Engine(self.symbols, self.symbols.program, self.index, batch)
-                value = loss(engine, self.graph.triples[mine], self.stored, rng)
-            if value.requires_grad:
-                (
-                    value * len(mine) * self.team.size / len(batch)
-                    + H("L2", 0) * self.symbols.entities.square().sum(1).mean()
-                ).backward()
-        self.symbols.eval().entities.requires_grad_(True)
+        self.symbols.entities.requires_grad_(self.done >= self.batches_for_rules)
+        if len(mine) and (value := self._loss(mine, batch)).requires_grad:
+            (value * len(mine) * self.team.size / len(batch)).backward()
         rate = self.settings.learning_rate * min(1, 2 * (1 - self.done / self.batches))
         self.done += 1
         self.adam.step(rate, self.done, self.team)
+        self.symbols.eval().entities.requires_grad_(True)
 
-    def _holds_entities(self, batch: int) -> bool:
-        return batch < self.settings.rules_first * self.batches
+    def fresh_index(self) -> Neighbours | None:
+        if self.symbols.is_dense or (self.index and self.done <= self.batches_for_rules):
+            return self.index
+        return index_of(self.symbols)
 
-    def _refresh_index(self) -> None:
-        is_due = self.done % self.settings.refresh == 0 and not self._holds_entities(self.done - 1)
-        if not self.symbols.is_dense and (self.index is None or is_due):
-            self.index = index_of(self.symbols)
+    def _loss(self, facts: np.ndarray, hidden: np.ndarray) -> Tensor:
+        rng = np.random.default_rng([self.seed, self.done, self.team.rank, 1])
+        with torch.random.fork_rng([]):  # A user's reader may have dropout.
+            torch.default_generator.manual_seed(int(rng.integers(2**62)))
+            engine = Engine(self.symbols, self.symbols.program, self.index, hidden)
+            return loss(engine, self.graph.triples[facts], self.stored, rng)
 
 
 class Adam:
-    """Kingma and Ba's optimiser. PyTorch's own takes longer to import than a small graph to learn."""
+    """Kingma and Ba's optimiser. PyTorch's takes longer to import than a small graph to learn."""
 
     def __init__(self, parameters: Iterable[tuple[str, nn.Parameter]]) -> None:
         self.parameters = {name: value for name, value in parameters if value.requires_grad}
@@ -77,11 +78,13 @@ class Adam:
     @torch.no_grad()
     def step(self, rate: float, count: int, team: Team) -> None:
         for name, value in self.parameters.items():
+            if not value.requires_grad:
+                continue
             gradient = torch.zeros_like(value) if value.grad is None else value.grad
             team.average([gradient])
             mean, square = self.moments[name]
             mean.lerp_(gradient, 1 - _BETAS[0])
             square.lerp_(gradient.square(), 1 - _BETAS[1])
             spread = (square / (1 - _BETAS[1] ** count)).sqrt_().add_(1e-8)
-            own = H("ER", 0.2) if name == "entities" else H("NR", 0.3) if name == "named" else 1
-            value.addcdiv_(mean, spread, value=-rate * own / (1 - _BETAS[0] ** count))
+            pace = rate * _PACES.get(name, 1) / (1 - _BETAS[0] ** count)
+            value.addcdiv_(mean, spread, value=-pace)
