@@ -29,6 +29,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 PARTS = ("small", "large", "sort", "ranking")
 EPOCHS = 12  # PyKEEN's validation MRR levels off by then on Kinship and UMLS.
+LARGE_BATCH = 1024  # Each of its steps updates every entity, so small batches would slow it down.
 
 
 class Result(NamedTuple):
@@ -137,7 +138,7 @@ def show_large(bench: Bench, data: str) -> None:
     _, valid, test = splits(data)
     runs = [bench.train(data, "--valid", valid), bench.evaluate(test, valid)]
     seconds, peak_mb = sum(run.json["seconds"] for run in runs), max(run.peak_mb for run in runs)
-    peer = bench.pykeen(data, "--epochs", 1)
+    peer = bench.pykeen(data, "--epochs", 1, "--batch", LARGE_BATCH)
     [(epoch, _)] = peer.json["curve"]
     rows = [
         ("mollifier: train and rank", seconds, runs[1].json["mrr"], peak_mb),
@@ -217,8 +218,7 @@ def plot(races: dict[str, Race], path: Path) -> None:
         axes.plot(*zip(*ours, strict=True), "o-", color="#17a08a", label="mollifier")
         axes.plot(*zip(*race.curve, strict=True), ".-", color="#d9702b", label="PyKEEN ComplEx")
         axes.axhline(race.theirs.valid, color="#d9702b", linestyle=":", linewidth=1)
-        axes.set(title=data, xlabel="training seconds", ylabel="validation MRR", xscale="log")
-        axes.xaxis.set_major_formatter("{x:g}")
+        axes.set(title=data, xlabel="training seconds", ylabel="validation MRR", xlim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, dpi=130)

@@ -13,6 +13,7 @@ import json
 import logging
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,6 @@ from pykeen.training.callbacks import TrainingCallback
 from pykeen.triples import TriplesFactory
 
 RANK = 200
-BATCH = 128
 LEARNING_RATE = 0.1
 INITIAL_SCALE = 0.01
 PENALTY = 0.007  # Of the sum of cubes, as in N3.
@@ -54,7 +54,7 @@ class Splits:
             model,
             split.mapped_triples,
             additional_filter_triples=known,
-            batch_size=BATCH,
+            batch_size=256,
             use_tqdm=False,
         )
         return results.get_metric("both.realistic.inverse_harmonic_mean_rank")
@@ -101,7 +101,7 @@ def train(options: argparse.Namespace) -> dict[str, object]:
     loop.train(
         splits.train,
         options.epochs,
-        batch_size=BATCH,
+        batch_size=options.batch,
         callbacks=[curve],
         use_tqdm=False,
         pin_memory=False,
@@ -114,7 +114,7 @@ class Table(EvaluationOnlyModel):
 
     def __init__(self, triples: TriplesFactory, scores: torch.Tensor) -> None:
         super().__init__(triples)
-        self._scores = scores
+        self.register_buffer("_scores", scores)
 
     def score_t(self, hr_batch: torch.Tensor, **_) -> torch.Tensor:
         return self._scores[hr_batch[:, 1], 0, hr_batch[:, 0]]
@@ -133,10 +133,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("splits", type=Path, nargs=3, help="training, validation and test facts")
     parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--scores", type=Path, help="rank these tables instead of training")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
+    warnings.filterwarnings("ignore", "The epoch parameter")  # About PyKEEN's own call.
     torch.set_flush_denormal(True)
     print(json.dumps(rank(options) if options.scores else train(options)))
 
