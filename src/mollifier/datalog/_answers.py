@@ -23,7 +23,7 @@ class Factor:
 
 @dataclass(frozen=True)
 class Proof:
-    """A term of an answer's evidence: `weight` is its size, and `share` its part of all in favour."""
+    """A term of an answer's evidence. `share` is its `weight` over that of all in favour."""
 
     kind: str
     weight: float

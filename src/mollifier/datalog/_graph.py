@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import scipy.sparse
 from jaxtyping import Bool, Int, Int32, Int64
 
 from mollifier.datalog._facts import Facts
+from mollifier.datalog._jit import helper
 from mollifier.datalog._syntax import Atom, Term
 
 
@@ -28,7 +28,7 @@ class Edges(NamedTuple):
     fact: Int32[np.ndarray, " edges"]
 
 
-@numba.njit(cache=True, nogil=True)
+@helper
 def edge_range(edges: Edges, source: int, direction: int) -> tuple[int, int]:
     """Where the edges that leave `source` in `direction` begin and end."""
     end = edges.start[source + 1]
@@ -38,7 +38,7 @@ def edge_range(edges: Edges, source: int, direction: int) -> tuple[int, int]:
     return first, lower_bound(edges.direction, first + 1, end, direction + 1)
 
 
-@numba.njit(cache=True, nogil=True)
+@helper
 def lower_bound(values: np.ndarray, low: int, high: int, value: int) -> int:
     """The first place in the sorted `values[low:high]` that holds `value` or more."""
     while low < high:
@@ -48,17 +48,6 @@ def lower_bound(values: np.ndarray, low: int, high: int, value: int) -> int:
         else:
             high = middle
     return low
-
-
-@numba.njit(cache=True, nogil=True)
-def _contains(edges: Edges, triples: np.ndarray) -> np.ndarray:
-    stored = np.zeros(len(triples), np.bool_)
-    for row in range(len(triples)):
-        if triples[row, 0] >= 0:
-            first, last = edge_range(edges, np.int64(triples[row, 0]), 2 * triples[row, 1])
-            place = lower_bound(edges.target, first, last, np.int64(triples[row, 2]))
-            stored[row] = place < last and edges.target[place] == triples[row, 2]
-    return stored
 
 
 class Graph:
@@ -102,7 +91,12 @@ class Graph:
 
     def contains(self, triples: Int32[np.ndarray, "facts 3"]) -> Bool[np.ndarray, " facts"]:
         """Which of these are stored."""
-        return _contains(self.edges, np.ascontiguousarray(triples))
+        sizes = (len(self.entities), len(self.relations), len(self.entities))
+        asked, stored = (
+            np.ravel_multi_index(t.T, sizes, mode="clip") for t in (triples, self.triples)
+        )
+        stored = np.append(np.sort(stored), np.iinfo(np.int64).max)
+        return (triples >= 0).all(axis=1) & (stored[stored.searchsorted(asked)] == asked)
 
     @cached_property
     def entity_numbers(self) -> dict[str, int]:
@@ -163,8 +157,10 @@ class Graph:
 
     def targets(self, direction: int, source: int) -> Int32[np.ndarray, " targets"]:
         """The stored answers to a query, in order."""
-        first, last = edge_range(self.edges, int(source), int(direction))
-        return self.edges.target[first:last]
+        edges = self.edges
+        first, last = edges.start[source : source + 2].tolist()
+        low, high = edges.direction[first:last].searchsorted(np.int32([direction, direction + 1]))
+        return edges.target[first + low : first + high]
 
     def atom(self, direction: int, source: Term | int, target: Term | int) -> Atom:
         """The atom that an edge stands for. Its ends are entity numbers or terms."""

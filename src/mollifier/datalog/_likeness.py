@@ -5,13 +5,13 @@ by rarity. Likeness is the cosine between descriptions. Only the descriptions ar
 memory follows the number of facts.
 """
 
-import numba
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 from jaxtyping import Float, Int
 
 from mollifier.datalog._graph import Graph
+from mollifier.datalog._jit import arithmetic_kernel, kernel
 from mollifier.datalog._syntax import Atom
 
 MOST_MEMBERS = 5000  # Up to this many entities are regressed over at once,
@@ -124,7 +124,7 @@ def _highest(row: np.ndarray) -> np.ndarray:
     return places[np.argsort(-row[places], kind="stable")[:NEAREST_MEMBERS]]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _gram(
     starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
@@ -142,7 +142,7 @@ def _gram(
     return table
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@arithmetic_kernel
 def _mix(
     starts: np.ndarray,
     holders: np.ndarray,
@@ -154,11 +154,14 @@ def _mix(
 
     A fixed number of mixtures at a time fills the vector registers, and stays in cache.
     """
-    table = np.empty((len(mixtures), len(rows)), np.float32)
+    table = np.zeros((len(mixtures), len(rows)), np.float32)
     for first in range(0, len(mixtures), _LANES):
         lanes = min(_LANES, len(mixtures) - first)
         given = np.zeros((mixtures.shape[1], _LANES), np.float32)
-        found, amount = np.zeros((len(rows), _LANES), np.float32), np.zeros(_LANES, np.float32)
+        found, amount = (
+            np.zeros((len(rows), _LANES), np.float32),
+            np.zeros((1, _LANES), np.float32)[0],
+        )
         for lane in range(lanes):
             for member in range(len(given)):
                 given[member, lane] = mixtures[first + lane, member]

@@ -7,12 +7,12 @@ sample estimate sums over all entities. Strong rivals are certain to be drawn.
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int32
 
 from mollifier._progress import progress
 from mollifier.datalog._graph import Graph
+from mollifier.datalog._jit import arithmetic_kernel
 from mollifier.datalog._ranking import Batch, batches
 from mollifier.datalog._score import Score
 from mollifier.datalog._team import Team
@@ -93,7 +93,9 @@ def _draw_batch(score: Score, batch: Batch, queries: np.ndarray, valid: Graph) -
             row[true.targets(direction, source)] = -np.inf
     top = np.maximum(sums.max(axis=1, keepdims=True), np.float32(-1e30))
     tempered = np.exp(np.maximum((sums - top) / 4, -12, where=sums > -np.inf, out=sums))
-    rivals, counts = _draw_rivals(tempered, min(_RIVALS, sums.shape[1]))
+    shape = (len(sources), min(_RIVALS, sums.shape[1]))
+    rivals, counts = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+    _draw_rivals(tempered, rivals, counts)
     answers = queries[batch.edges, 2]
     asked, answers = batch.rows[answers >= 0], answers[answers >= 0]
     tables = [np.broadcast_to(feature, sums.shape) for feature in features]
@@ -112,21 +114,20 @@ def as_logits(scores: np.ndarray) -> np.ndarray:
     return np.log(scores / (1 - scores))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
-def _draw_rivals(tempered: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+@arithmetic_kernel
+def _draw_rivals(tempered: np.ndarray, rivals: np.ndarray, counts: np.ndarray) -> None:
     """Draw evenly spaced along chances that mix the softmax at three temperatures.
 
     `tempered` is the softmax at temperature 4, unnormalised, with 0 for those who are no rivals.
     """
-    rivals = np.zeros((len(tempered), size), np.int64)
-    counts = np.zeros((len(tempered), size), np.float32)
+    size = rivals.shape[1]
     for query in range(len(tempered)):
         row = tempered[query]
         warm, mild, cold = np.float32(1e-30), np.float32(1e-30), np.float32(1e-30)
         for entity in range(len(row)):
             warm += row[entity]
-            mild += row[entity] ** 2
-            cold += row[entity] ** 4
+            mild += row[entity] * row[entity]
+            cold += (row[entity] * row[entity]) * (row[entity] * row[entity])
         room = np.float32(1e30 if len(row) <= size else size / 3)
         warm, mild, cold = room / max(warm, 1), room / max(mild, 1), room / max(cold, 1)
         drawn, position = 0, np.float32(0.5)
@@ -138,4 +139,3 @@ def _draw_rivals(tempered: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarra
                 rivals[query, drawn], counts[query, drawn] = entity, 1 / chance
                 drawn += 1
                 position -= 1
-    return rivals, counts

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import ClassVar, Self
 
-import numba
 import numpy as np
 from jaxtyping import Float, Int32
 
 from mollifier.datalog._evidence.kind import Part, State, Task, WeightedRule
 from mollifier.datalog._evidence.priors import FITTED
 from mollifier.datalog._graph import Graph, group
+from mollifier.datalog._jit import kernel
 from mollifier.datalog._paths import mining, proofs
 from mollifier.datalog._paths.fitting import WEIGHTS
 from mollifier.datalog._paths.learning import Effort, RuleSet, learn
@@ -136,7 +136,7 @@ def _terms(rules: RuleSet, arrivals: np.ndarray, weights: np.ndarray) -> np.ndar
     return weights[0] * pooled + weights[1] * own["vote"] * mass / (mass + own["scale"])
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _score(
     roads: Roads,
     trie: Trie,

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from jaxtyping import Float32, Int32, Int64
 
 from mollifier.datalog._graph import edge_range
+from mollifier.datalog._jit import helper, kernel
 from mollifier.datalog._paths.walk import ARRIVAL, Frontiers, Roads, Trie, grown, walk
 
 _REACHED_RIVALS = 40
@@ -22,7 +22,6 @@ class Examples(NamedTuple):
     arrivals: np.ndarray  # With rows in the place of entities.
 
 
-@numba.njit(cache=True, nogil=True)
 def collect(
     roads: Roads,
     trie: Trie,
@@ -38,17 +37,39 @@ def collect(
     `chance`, and stand for those that no rule reaches.
     """
     most = pairs.shape[1] * (2 + _REACHED_RIVALS + others.shape[1])
-    entities, counts = np.empty(most, np.int32), np.ones(most, np.float32)
-    first_row, rows, size = np.zeros(pairs.shape[1] + 1, np.int64), 0, 0
-    arrivals, kept = np.empty(0, ARRIVAL), np.empty(0, ARRIVAL)
-    total, row_of = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
+    first_row = np.zeros(pairs.shape[1] + 1, np.int64)
+    empty = Examples(
+        first_row, np.empty(most, np.int32), np.ones(most, np.float32), np.empty(0, ARRIVAL)
+    )
+    marks = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
+    arrivals = _fill(empty, roads, trie, direction, pairs, others, chance, frontiers, *marks)
+    return Examples(
+        first_row, empty.entity[: first_row[-1]], empty.count[: first_row[-1]], arrivals
+    )
+
+
+@kernel
+def _fill(
+    examples: Examples,
+    roads: Roads,
+    trie: Trie,
+    direction: int,
+    pairs: np.ndarray,
+    others: np.ndarray,
+    chance: np.ndarray,
+    frontiers: Frontiers,
+    total: np.ndarray,
+    row_of: np.ndarray,
+) -> np.ndarray:
+    first_row, entities, counts, kept = examples
+    arrivals, rows, size = kept, np.int64(0), 0
     for example in range(pairs.shape[1]):
         source, answer = np.int64(pairs[0, example]), np.int64(pairs[1, example])
         arrivals, count = walk(roads, trie, source, direction, answer, frontiers, arrivals)
         first, last = edge_range(roads.edges, source, direction)
         for stored in roads.edges.target[first:last]:
             total[stored] = -np.inf
-        reached = _add_up(arrivals[:count], total, frontiers.reached)
+        reached = frontiers.reached[: _add_up(arrivals[:count], total, frontiers.reached)]
         entities[rows] = answer
         end = _draw(reached, total, chance, entities, counts, rows + 1)
         for row in range(rows, end):
@@ -68,21 +89,21 @@ def collect(
         for stored in roads.edges.target[first:last]:
             total[stored], row_of[stored] = 0, -1
         first_row[example + 1] = rows = end
-    return Examples(first_row, entities[:rows], counts[:rows], kept[:size])
+    return kept[:size]
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
-def _add_up(arrivals: np.ndarray, total: np.ndarray, reached: np.ndarray) -> np.ndarray:
+@helper
+def _add_up(arrivals: np.ndarray, total: np.ndarray, reached: np.ndarray) -> int:
     found = 0
     for arrival in arrivals:
         entity = np.uint32(arrival.entity)
         reached[np.uint64(found)] = entity
         found += total[entity] == 0
         total[entity] += arrival.mass
-    return reached[:found]
+    return found
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@helper
 def _draw(
     reached: np.ndarray,
     total: np.ndarray,

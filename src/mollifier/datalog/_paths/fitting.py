@@ -7,19 +7,21 @@ one another, and a rule can count against an answer.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import scipy.optimize
 import scipy.sparse
 from jaxtyping import Float, Float32
 
+from mollifier.datalog._jit import arithmetic_kernel
 from mollifier.datalog._paths.examples import Examples
 
-_USUAL_STRENGTH = 100.0
-_BREVITY = 0.7  # What each further step does to a rule's usual strength.
-_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR = 0.5, 10.0, 3.0, 0.3
-_ITERATIONS = 40
-_SCALE = 1.0
+_USUAL_STRENGTH = 5000.0
+_BREVITY = 0.5  # What each further step does to a rule's usual strength.
+_SURE = 0.8  # The precision of a rule that makes longer ones for the same facts superfluous,
+_SUPERFLUOUS = 0.02  # and what that does to their usual strength.
+_SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
+_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR = 0.7, 10.0, 3.0, 0.3
+_ITERATIONS = 25
 
 WEIGHTS = np.dtype([(name, np.float32) for name in ("strength", "vote", "scale", "use")])
 
@@ -34,49 +36,63 @@ def fit(
     examples: Examples, lengths: np.ndarray, priors: Float32[np.ndarray, "rows priors"]
 ) -> Fitted:
     """`priors` are fitted too, so that no rule is paid for doing their work."""
-    arrivals, count = examples.arrivals, len(lengths)
+    arrivals, count, facts = examples.arrivals, len(lengths), len(examples.first_row) - 1
     places = (arrivals["entity"], arrivals["rule"])
     masses = scipy.sparse.csr_array((arrivals["mass"], places), (len(examples.entity), count))
     proving = masses[examples.first_row[:-1]]
     support = np.bincount(proving.indices, minlength=count)
-    scale = _SCALE * np.exp(
-        np.bincount(proving.indices, np.log(proving.data), count) / np.maximum(support, 1)
-    )
-    saturated = masses.data / (masses.data + scale.astype(np.float32)[masses.indices])
-    table = (
-        masses.indptr.astype(np.uint32),
-        masses.indices.astype(np.uint32),
-        masses.data,
-        saturated,
-    )
-    sizes, examples_count = [count, count, 1, priors.shape[1]], len(examples.first_row) - 1
-    usual = np.repeat([np.log(_USUAL_STRENGTH), 0, 1, 0], sizes)
-    usual[:count] += lengths * np.log(_BREVITY)
+    rules = np.empty(count, WEIGHTS)
+    log_masses = np.bincount(proving.indices, np.log(proving.data), count)
+    rules["scale"] = _SCALE * np.exp(log_masses / np.maximum(support, 1))
+    saturated = masses.data / (masses.data + rules["scale"][masses.indices])
+    entries = (masses.indptr.astype(np.uint32), masses.indices.astype(np.uint32), masses.data)
+    table = (examples.first_row, np.log(examples.count), priors, *entries, saturated)
+
+    sizes = [count, count, 1, priors.shape[1]]
+    usual = np.repeat([0.0, 0.0, 1.0, 0.0], sizes)
+    reach = np.bincount(arrivals["rule"], examples.count[arrivals["entity"]], count)
+    usual[:count] = np.log(_usual_strengths(proving, lengths, support / np.maximum(reach, 1)))
     pull = np.repeat([_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR], sizes)
-    curvature = np.concatenate(
-        [0.02 * support, 0.05 * support, [examples_count], np.full(sizes[3], 0.2 * examples_count)]
+    curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])
+    log_strengths, rules["vote"], gain, weights = np.split(
+        _minimise(table, usual, pull, curvature), np.cumsum(sizes[:-1])
     )
+    strengths = rules["strength"] = np.exp(np.minimum(log_strengths, 30))
+    rules["use"] = strengths * (proving.T @ (1 / (1 + proving @ strengths))) / facts
+    return Fitted(rules, max(0.0, gain.item()), weights.astype(np.float32))
+
+
+def _usual_strengths(
+    proving: scipy.sparse.csr_array, lengths: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
+    """Where the data cannot tell rules apart, the shorter should give the proof."""
+    facts, rules = proving.nonzero()
+    shortest_sure = np.full(proving.shape[0], np.inf)
+    np.minimum.at(shortest_sure, facts, np.where(precision >= _SURE, lengths, np.inf)[rules])
+    proved, needed = (
+        np.bincount(chosen, minlength=len(lengths))
+        for chosen in (rules, rules[lengths[rules] <= shortest_sure[facts]])
+    )
+    return _USUAL_STRENGTH * _BREVITY**lengths * np.where(needed < proved / 20, _SUPERFLUOUS, 1)
+
+
+def _minimise(
+    table: tuple[np.ndarray, ...], usual: np.ndarray, pull: np.ndarray, curvature: np.ndarray
+) -> np.ndarray:
+    """L-BFGS from the usual values, in units that even out the loss's expected curvature."""
     unit = 1 / np.sqrt(pull + curvature)
-    offsets = np.log(examples.count)
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         shift = scaled * unit
-        value, gradient = cross_entropy(usual + shift, examples.first_row, offsets, priors, *table)
+        value, gradient = cross_entropy(usual + shift, *table)
         return value + (pull * shift) @ shift / 2, (gradient + pull * shift) * unit
 
     options = {"maxiter": _ITERATIONS, "ftol": 1e-5, "maxcor": 6}
     found = scipy.optimize.minimize(loss, 0 * usual, jac=True, method="L-BFGS-B", options=options)
-    best = usual + found.x * unit
-    rules = np.empty(count, WEIGHTS)
-    rules["strength"], rules["vote"] = np.exp(np.minimum(best[:count], 30)), best[count : 2 * count]
-    rules["scale"] = scale
-    rules["use"] = (
-        rules["strength"] * (proving.T @ (1 / (1 + proving @ rules["strength"]))) / examples_count
-    )
-    return Fitted(rules, max(0.0, float(best[2 * count])), best[2 * count + 1 :].astype(np.float32))
+    return usual + found.x * unit
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@arithmetic_kernel
 def cross_entropy(
     parameters: Float[np.ndarray, " parameters"],
     first_row: np.ndarray,

@@ -10,8 +10,6 @@ from mollifier.datalog._paths import fitting, mining
 from mollifier.datalog._paths.examples import OTHER_RIVALS, Examples, collect
 from mollifier.datalog._paths.walk import Body, Frontiers, Roads, Trie
 
-_FACTS_TO_MINE = 2000
-
 
 class Effort(NamedTuple):
     length: int
@@ -38,8 +36,9 @@ def learn(
     if not chosen.size:
         return None
     frontiers = Frontiers.empty(len(graph.entities), effort.length, effort.beam)
-    sample = np.ascontiguousarray(chosen[:, :_FACTS_TO_MINE])
-    worths = mining.mine(graph, roads, direction, sample, effort.length, effort.rules, rng)
+    sample = np.ascontiguousarray(chosen[:, : 50 * effort.length**2])  # Longer bodies are rarer.
+    most = min(effort.rules, 30 + 2 * chosen.shape[1])
+    worths = mining.mine(graph, roads, direction, sample, effort.length, most, rng)
     bodies = mining.affordable(worths, roads, chosen[0], frontiers)
     if not bodies:
         return None

@@ -5,11 +5,11 @@ Half-paths grow from both entities and meet in the middle. Around a hub they are
 
 import math
 
-import numba
 import numpy as np
 from jaxtyping import Int32
 
 from mollifier.datalog._graph import Graph
+from mollifier.datalog._jit import helper, kernel
 from mollifier.datalog._paths.walk import ARRIVAL, Body, Frontiers, Roads, Trie, walk
 
 _HALF_PATHS = 600  # From each entity, at each depth.
@@ -18,6 +18,7 @@ _TABLE_BITS = 18
 _BREVITY = 0.7  # What each further step does to a body's worth.
 _TRIAL_QUERIES = 24
 _ARRIVALS_PER_QUERY = 12_000
+_ARRIVALS_PER_ENTITY = 40
 _COST_OF_A_RULE = 10  # In arrivals, even where it leads nowhere.
 
 # A body is coded as a number, with a digit from 1 up for each of its directions.
@@ -80,7 +81,12 @@ def affordable(
         -np.array([*worths.values()]) / (costs + _COST_OF_A_RULE) ** 0.5, kind="stable"
     )
     spent = np.cumsum(costs[order]) - costs[order]
-    return [bodies[place] for place in order[spent < _ARRIVALS_PER_QUERY]]
+    return [
+        bodies[place]
+        for place in order[
+            spent < min(_ARRIVALS_PER_QUERY, _ARRIVALS_PER_ENTITY * len(frontiers.cells))
+        ]
+    ]
 
 
 def _decode(code: int, base: int, graph: Graph) -> Body:
@@ -92,7 +98,7 @@ def _decode(code: int, base: int, graph: Graph) -> Body:
     return tuple(steps[::-1])
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _tally(
     roads: Roads,
     direction: int,
@@ -104,12 +110,12 @@ def _tally(
     meeting: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    sizes = np.ones((2, halves.shape[1]), np.int64)
+    sizes = np.empty((2, halves.shape[1]), np.int64)
     room = 3 * len(table) // 4
     for fact in range(pairs.shape[1]):
         for side in range(2):
             start, goal = pairs[side, fact], pairs[1 - side, fact]
-            root = halves[side, 0, 0]
+            root, sizes[side, 0] = halves[side, 0, 0], 1
             root.body, root.entity, root.origin, root.mass = 0, start, -1, 1.0
             for depth in range(1, (length + 1 - side) // 2 + 1):
                 parents = halves[side, depth - 1, : sizes[side, depth - 1]]
@@ -128,7 +134,7 @@ def _tally(
             room = _join(fronts, backs, base**behind, fact, meeting, table, room)
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@helper
 def _extend(
     roads: Roads,
     parents: np.ndarray,
@@ -171,7 +177,7 @@ def _extend(
     return size
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@helper
 def _join(
     fronts: np.ndarray,
     backs: np.ndarray,

@@ -4,10 +4,10 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from mollifier.datalog._graph import Graph, edge_range, lower_bound
+from mollifier.datalog._jit import kernel
 from mollifier.datalog._paths.walk import ARRIVAL, WIDEST_STEP, Body, Frontiers, Roads, Trie, walk
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._syntax import Rule, Variable
@@ -64,7 +64,7 @@ class Tracer:
         return self._stops[body]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _ways_in(roads: Roads, stops: np.ndarray, direction: int, target: int) -> np.ndarray:
     """A row of (entity, its mass, its edge's weight) for each stop that steps to `target`."""
     edges, ways, count = roads.edges, np.empty((len(stops), 3)), 0

@@ -9,11 +9,11 @@ back to the only entity that it could have come from.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from jaxtyping import Float32, Int32
 
 from mollifier.datalog._graph import Edges, Graph, edge_range
+from mollifier.datalog._jit import helper, kernel
 
 Body = tuple[int, ...]
 
@@ -69,14 +69,16 @@ class Frontiers(NamedTuple):
     size: Int32[np.ndarray, " depths"]
     cells: np.ndarray  # What is arriving at each entity. No mass is left between steps.
     reached: Int32[np.ndarray, " entities_and_one"]
+    grades: Int32[np.ndarray, " 256"]
 
     @classmethod
     def empty(cls, entities: int, length: int, beam: int) -> "Frontiers":
         stops, size = np.empty((length + 1, beam), STOP), np.zeros(length + 1, np.int32)
-        return cls(stops, size, np.zeros(entities, _CELL), np.empty(entities + 1, np.int32))
+        cells, reached = np.zeros(entities, _CELL), np.empty(entities + 1, np.int32)
+        return cls(stops, size, cells, reached, np.empty(256, np.int32))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def walk(
     roads: Roads,
     trie: Trie,
@@ -91,7 +93,7 @@ def walk(
     The walk goes as it would if one edge from `source`, and its way back, were not stored.
     A `hidden_direction` of -2 hides nothing.
     """
-    stops, size, cells, reached = frontiers
+    stops, size, cells, reached, grades = frontiers
     stops[0, 0].entity, stops[0, 0].origin, stops[0, 0].mass, size[0] = source, -1, 1.0, 1
     count, node = 0, 0
     while node < len(trie.direction):
@@ -105,7 +107,9 @@ def walk(
         found = reached[: _step(roads, np.int64(direction), before, tail, head, cells, reached)]
         size[depth] = 0
         if len(found) and trie.after[node] > node + 1:
-            size[depth] = _keep_heaviest(cells, found, source if depth > 1 else -1, stops[depth])
+            size[depth] = _keep_heaviest(
+                cells, found, source if depth > 1 else -1, stops[depth], grades
+            )
         if count + len(found) > len(arrivals):
             arrivals = grown(arrivals, count + len(found))
         for entity in found:
@@ -116,7 +120,7 @@ def walk(
     return arrivals, count
 
 
-@numba.njit(cache=True, nogil=True)
+@helper
 def _step(
     roads: Roads,
     direction: int,
@@ -151,18 +155,21 @@ def _step(
     return found
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@helper
 def _relief(fan: int) -> np.float32:
     """How much more the other edges of a fan weigh once one of them is hidden."""
     return np.float32((fan / max(fan - 1, 1)) ** DAMPING)
 
 
-@numba.njit(cache=True, nogil=True)
-def _keep_heaviest(cells: np.ndarray, found: np.ndarray, barred: int, stops: np.ndarray) -> int:
+@helper
+def _keep_heaviest(
+    cells: np.ndarray, found: np.ndarray, barred: int, stops: np.ndarray, counts: np.ndarray
+) -> int:
     """Fill `stops` with the heaviest entities, to within an eighth of an octave. Count them."""
     floor, spare = 0, len(stops)
     if len(found) > len(stops):
-        counts = np.zeros(256, np.int32)
+        for grade in range(256):
+            counts[grade] = 0
         for entity in found:
             counts[_grade(cells[entity].mass)] += 1
         floor = 255
@@ -181,13 +188,13 @@ def _keep_heaviest(cells: np.ndarray, found: np.ndarray, barred: int, stops: np.
     return size
 
 
-@numba.njit(cache=True, nogil=True, inline="always")
+@helper
 def _grade(mass: float) -> int:
     """A float's exponent and first three bits, as a byte that covers 2⁻²¹ to 2¹¹."""
     return min(max((np.float32(mass).view(np.int32) >> 20) - 848, 0), 255)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def grown(array: np.ndarray, size: int) -> np.ndarray:
     """A copy with ample room for `size` items."""
     longer = np.empty(2 * size, array.dtype)
