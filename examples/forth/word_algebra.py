@@ -29,8 +29,7 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     train, development, test = map(algebra.read_problems, ("train", "dev", "test"))
-    solver = algebra.Solver(train)
-    algebra.fit(solver, train, development)
+    solver = algebra.fit(train, development)
     print(f"Test questions answered correctly: {algebra.accuracy(solver, test):.1%}")
     for question, answer in zip(questions, solver.answers(problems), strict=True):
         print(f"{question}\n  {answer}")

@@ -68,21 +68,44 @@ def gforth(tmp_path_factory):
 
 # Each phrase with the cells that it needs, and how it changes the depth.
 _MOVES = {
-    **{"DUP": (1, 1), "DROP": (1, -1), "SWAP": (2, 0), "OVER": (2, 1), "NIP": (2, -1)},
-    **{"TUCK": (2, 1), "ROT": (3, 0), "-ROT": (3, 0), "2DUP": (2, 2), "2DROP": (2, -2)},
-    **{"2SWAP": (4, 0), "2OVER": (4, 2), ">R R@ R>": (1, 1), "2>R 2R@ 2R> 2DROP": (2, 0)},
-    **{"V !": (1, -1), "V @": (0, 1), "3 MOD CELLS A + @": (1, 0), "3 MOD CELLS A + !": (2, -2)},
+    "DUP": (1, 1),
+    "DROP": (1, -1),
+    "SWAP": (2, 0),
+    "OVER": (2, 1),
+    "NIP": (2, -1),
+    "TUCK": (2, 1),
+    "ROT": (3, 0),
+    "-ROT": (3, 0),
+    "2DUP": (2, 2),
+    "2DROP": (2, -2),
+    "2SWAP": (4, 0),
+    "2OVER": (4, 2),
+    ">R R@ R>": (1, 1),
+    "2>R 2R@ 2R> 2DROP": (2, 0),
+    "V !": (1, -1),
+    "V @": (0, 1),
+    "3 MOD CELLS A + @": (1, 0),
+    "3 MOD CELLS A + !": (2, -2),
 }
 _SMALL_RESULTS = {  # Whatever the machine, these keep every cell from 0 to 6.
     **{f"{word} 7 MOD": (2, -1) for word in ["+", "*", "- ABS", "MIN", "MAX", "AND", "OR", "XOR"]},
     **{f"{word} ABS": (2, -1) for word in ["<", ">", "=", "<>", "<=", ">="]},
     **{f"{word} 7 MOD": (1, 0) for word in ["1+", "2*", "2/", "0= ABS", "0> ABS", "TWICE"]},
-    **{"1+ /": (2, -1), "1+ MOD": (2, -1), "1+ /MOD": (2, 0)},
+    "1+ /": (2, -1),
+    "1+ MOD": (2, -1),
+    "1+ /MOD": (2, 0),
     **{str(number): (0, 1) for number in range(7)},
 }
 _SIGNED = {
-    **{"-": (2, -1), "+": (2, -1), "NEGATE": (1, 0), "1-": (1, 0), "0< ABS": (1, 0)},
-    **{"-3 /": (1, 0), "-4 MOD": (1, 0), "-9": (0, 1), "V +!": (1, -1)},
+    "-": (2, -1),
+    "+": (2, -1),
+    "NEGATE": (1, 0),
+    "1-": (1, 0),
+    "0< ABS": (1, 0),
+    "-3 /": (1, 0),
+    "-4 MOD": (1, 0),
+    "-9": (0, 1),
+    "V +!": (1, -1),
 }
 _PRELUDE = "VARIABLE V 0 V ! CREATE A 4 , 0 , 2 ,\n: TWICE DUP IF 2* EXIT THEN 1+ ;\n"
 

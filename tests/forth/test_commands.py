@@ -93,7 +93,7 @@ def test_control_c_keeps_the_best_model_so_far(sketches, write_examples, tmp_pat
     "text",
     [
         '{"input": [2, -1, 2], "output": [2, -1]}\n{"input": [], "output": []}',
-        '\ufeff{"Output": [2.0, -1], "Input": ["2", -1, 2], "id": 1}\r\n\r\n{"input":[],"output":[]},\r\n',
+        '\ufeff{"Output": [2.0, -1], "Input": ["2", -1, 2]}\r\n\r\n{"input":[],"output":[]},\r\n',
         "# y\tx\n[2 -1]\t[2 -1 2]\n[]\t[]\n",
         "[2, -1]   [ 2, −1, +2 ]\n\t\n# a remark\n[] []",
         'input,output\n"[2, -1, 2]","[2, -1]"\n,\n[],[]',

@@ -130,8 +130,9 @@ def test_random_programs_agree_with_gforth(gforth, programs, data, stack):
 
 _FRAGMENTS = [
     *sorted(_words.NAMES | RESERVED),
-    *"A B 0 1 -2 ( ) \\ -> a: observe static linear tanh choose permute manipulate D0 R-1 H0".split(),
-    *["{ observe D0 ->", "{ static -> choose", "\n", ": A", "MACRO: B", "VARIABLE A"],
+    *("A", "B", "0", "1", "-2", "(", ")", "\\", "\n", ": A", "MACRO: B", "VARIABLE A"),
+    *("->", "a:", "observe", "static", "linear", "tanh", "choose", "permute", "manipulate"),
+    *("D0", "R-1", "H0", "{ observe D0 ->", "{ static -> choose"),
 ]
 
 

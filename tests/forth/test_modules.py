@@ -114,8 +114,7 @@ def test_word_problems_are_learned_from_answers_alone():
         for n in numbers
         for text, answer in kinds.items()
     ]
-    solver = algebra.Solver(problems[:40])
-    algebra.fit(solver, problems[:40], problems[40:44], epochs=10)
+    solver = algebra.fit(problems[:40], problems[40:44], attempts=1, epochs=16)
     assert algebra.accuracy(solver, problems[44:]) == 1
 
 

@@ -131,8 +131,11 @@ def _train(options: argparse.Namespace) -> int:
         log.info("Interrupted. The best model so far is in %s; --resume goes on.", options.out)
         return 130
     sketch.save(options.out)
+    unseen = sum(len(table.unseen or ()) for table in forth.explain(sketch).slots)
+    if unseen:
+        log.info("Training never saw %d of the slots' inputs; `forth explain` marks them.", unseen)
     if options.json:
-        say_json(asdict(training) | {"width": len(sketch.values)})
+        say_json(asdict(training) | {"width": len(sketch.values), "unseen": unseen})
     else:
         say(f"{training}\nSaved the model as {options.out}.")
     return 0

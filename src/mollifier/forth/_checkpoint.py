@@ -21,11 +21,21 @@ class Attempt:
 
     number: int = 0
     rounds: int = 0
-    steps: int = 0
+    steps: int = 0  # As the optimiser counts them.
     lowest_loss: float = 1e30
     best_fit: float = -1.0
     stalled_steps: int = 0
     solved_rounds: int = 0
+
+    def record(self, steps: int, loss: float, fit: float, solved: bool) -> None:
+        """Note a round: its mean loss, and the share of training examples that are now right."""
+        loss_fell = loss < 0.97 * self.lowest_loss - 0.01
+        progressed = loss_fell or fit > self.best_fit or solved
+        self.rounds += 1
+        self.lowest_loss = loss if loss_fell else self.lowest_loss
+        self.best_fit = max(self.best_fit, fit)
+        self.stalled_steps = 0 if progressed else self.stalled_steps + steps
+        self.solved_rounds = self.solved_rounds + 1 if solved else 0
 
 
 @dataclass
@@ -35,7 +45,7 @@ class Course:
     epochs: int = 0
     batches_done: int = 0  # In the current epoch.
     work: int = 0
-    fitted_attempts: int = 0
+    fits: list[float] = field(default_factory=list)  # The best of each earlier attempt.
     best: list[float] = field(default_factory=list)
     attempt: Attempt = field(default_factory=Attempt)
 

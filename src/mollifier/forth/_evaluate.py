@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mollifier._progress import log
-from mollifier.errors import SourceError
+from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._exact import Machine
 from mollifier.forth._examples import Example, Examples, as_examples
+from mollifier.forth._limits import DEFAULT_LIMITS
 from mollifier.forth._program import Program
 
 if TYPE_CHECKING:
@@ -32,9 +33,19 @@ class Accuracy:
         return f"{exact} of {self.examples:,} stacks right, and {cells} of cells"
 
 
+class Measurement(NamedTuple):
+    accuracy: Accuracy
+    first_failure: str | None
+    gave_up: bool
+
+
 def evaluate(model: "Program | Sketch", examples: Examples) -> Accuracy:
     """Run every example exactly, and compare the results with the wanted stacks."""
-    accuracy, failure = measure(model._machine(), as_examples(examples))
+    machine = model._machine()
+    most_waste = max(machine.limits.max_steps, DEFAULT_LIMITS.max_steps) * 3 // 2
+    accuracy, failure, gave_up = measure(machine, as_examples(examples), most_waste)
+    if gave_up:
+        raise MollifierError(f"too many long runs fail for the test to go on. The first, {failure}")
     if failure:
         log.warning("%d runs failed and count as wrong. The first, %s", accuracy.failed, failure)
     return accuracy
@@ -42,11 +53,8 @@ def evaluate(model: "Program | Sketch", examples: Examples) -> Accuracy:
 
 def measure(
     machine: Machine, examples: Sequence[Example], most_waste: float = math.inf
-) -> tuple[Accuracy, str | None]:
-    """The accuracy, and the first error if there was any.
-
-    Once long runs that fail have taken `most_waste` steps, the rest count as wrong.
-    """
+) -> Measurement:
+    """Once long runs that fail have taken `most_waste` steps, give up: the rest count as wrong."""
     exact = cells = failed = waste = 0
     failure = None
     for example in examples:
@@ -63,6 +71,6 @@ def measure(
             right = sum(a == b for a, b in zip(stack, example.output, strict=True))
             exact += right == len(stack)
             cells += right
-    wanted = sum(len(example.output) for example in examples)
-    share = exact / len(examples)
-    return Accuracy(len(examples), share, cells / wanted if wanted else share, failed), failure
+    share, wanted = exact / len(examples), sum(len(example.output) for example in examples)
+    accuracy = Accuracy(len(examples), share, cells / wanted if wanted else share, failed)
+    return Measurement(accuracy, failure, waste > most_waste)

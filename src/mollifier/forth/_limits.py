@@ -19,7 +19,7 @@ class Limits:
     max_nesting: int = _limit(100, "control structures, or macros, inside one another")
     max_cells: int = _limit(1_000_000, "cells on a stack or in the heap")
     max_bits: int = _limit(262_144, "bits in one integer")
-    max_steps: int = _limit(50_000_000, "steps in an exact run")
+    max_steps: int = _limit(30_000_000, "steps in an exact run")
     max_soft_steps: int = _limit(300_000, "steps in a soft run, where work on tensors counts 10")
     max_soft_depth: int = _limit(2000, "calls and loops inside one another, in a soft run")
     max_width: int = _limit(2048, "values that one soft cell holds, or options of one slot")

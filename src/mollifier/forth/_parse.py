@@ -179,7 +179,7 @@ class _Parser:
         self, opener: Token, closer: str, forbidden: tuple[str, ...]
     ) -> tuple[list[Token], Token]:
         """The words up to `closer`, with no macro expanded."""
-        words = []
+        words: list[Token] = []
         while (token := self.tokens.next()) and token.word not in forbidden:
             if token.word == closer:
                 return words, token

@@ -176,7 +176,7 @@ class Sketch(nn.Module):
             problem = f"the slots would have more than {limits.max_parameters:,} weights"
             largest = max(sizes, key=sizes.__getitem__)
             raise _faults.past_limit(largest, problem, "max_parameters", "Use smaller layers.")
-        self.values = values
+        self.values, self._seen = values, None
         self.networks = nn.ModuleDict(
             {
                 f"slot {name}": OwnModule(slot, width, self._own[name])

@@ -16,7 +16,8 @@ from mollifier.forth._program import Program
 
 _MODEST = 256  # A width up to this costs little, so it is taken even where it may not be needed.
 _RUNS = 512  # Few examples are run several times, to reach this many runs.
-_MOST_DECISIONS = 30_000
+_MOST_STEPS = 1_000_000
+_STEPS_PER_DECISION = 30
 
 
 def values_needed(program: Program, examples: Sequence[Example], valid: Sequence[Example]) -> range:
@@ -64,7 +65,7 @@ class _Survey:
 
     def observed_values(self, examples: Sequence[Example]) -> set[int]:
         values: set[int] = set()
-        decisions = 0
+        effort = 0
         for example in list(examples) * max(1, _RUNS // len(examples)):
             self.observations = []
             ended = self.ends(example)
@@ -72,8 +73,10 @@ class _Survey:
             # Random choices can make numbers that no trained sketch would, so doubt large ones.
             later = {cell for cells in self.observations for cell in cells} if ended else ()
             values.update(cell for cell in later if abs(cell) < _MODEST or cell in self.given)
-            decisions += len(self.observations)
-            if decisions > _MOST_DECISIONS:
+            effort += (
+                _STEPS_PER_DECISION * len(self.observations) + self.machine.steps_beyond_first_check
+            )
+            if effort > _MOST_STEPS:
                 break
         return values
 

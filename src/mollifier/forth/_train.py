@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ _STEPS_IN_ROUND = 8
 _WORK_IN_ROUND = 20_000  # Long runs are checked more often.
 _PATIENCE = 160  # Steps without progress before a fresh start.
 _SAMPLES = ((24, 0.5), (512, 1.0))  # A check goes on to more examples if this share is right.
-_MOST_WORK = 40_000_000  # Engine steps, about a minute, after which no fresh start is made.
-_MOST_FITTED_ATTEMPTS = 3  # Once the training examples fit, more attempts seldom help validation.
+_MOST_WORK = 4_000_000  # Engine steps, about a minute, after which no fresh start is made.
+_GOOD_FIT, _AGREEING_ATTEMPTS = 0.75, 3  # Attempts that agree on a good fit have found the best.
 _VALIDATION_STEPS = 3_000_000
 _WASTED_STEPS = 300_000  # A check gives up once failed runs have taken this many.
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
@@ -55,6 +56,8 @@ class _Style(NamedTuple):
 
 
 _STYLES = (_Style(1, 0.1, 0), _Style(0.5, 0.1, 1), _Style(0.3, 1, 0), _Style(1, 1, 0.5))
+
+_UNCHECKED = Accuracy(0, 0.0, 0.0, 0)
 
 Reason = Literal["solved", "stalled", "epochs", "time"]
 
@@ -204,17 +207,18 @@ class _Trainer:
         # Going on a little longer widens the margins, which helps on inputs that were never seen.
         if attempt.solved_rounds >= max(2, attempt.rounds // 4):
             return "solved"
+        fits = [*course.fits, attempt.best_fit]
         no_more_attempts = (
             attempt.number >= self.settings.restarts
             or course.work > _MOST_WORK
-            or course.fitted_attempts + (attempt.best_fit == 1) >= _MOST_FITTED_ATTEMPTS
+            or (max(fits) >= _GOOD_FIT and fits.count(max(fits)) >= _AGREEING_ATTEMPTS)
         )
         return "stalled" if attempt.stalled_steps >= _PATIENCE and no_more_attempts else None
 
     def restart(self) -> None:
         course = self.course
         log.info("Training stalled at epoch %d; starting again from a new seed.", course.epochs)
-        course.fitted_attempts += course.attempt.best_fit == 1
+        course.fits.append(course.attempt.best_fit)
         course.attempt = Attempt(course.attempt.number + 1)
         self.start_attempt()
 
@@ -245,27 +249,21 @@ class _Trainer:
 
     def round(self) -> str:
         """Take a few steps, check the result exactly, and describe it."""
-        course, attempt = self.course, self.course.attempt
         self.seed_torch()
-        work, losses, self.diagnosis = course.work, [], Diagnosis()
-        for _ in range(_STEPS_IN_ROUND):
+        work_before, losses, self.diagnosis = self.course.work, [], Diagnosis()
+        whole = False
+        while not (whole or self.out_of_epochs()):
             losses.append(self.step(self.next_batch()))
-            if self.out_of_epochs() or (len(losses) > 1 and course.work - work > _WORK_IN_ROUND):
-                break
+            work = self.course.work - work_before
+            whole = len(losses) == _STEPS_IN_ROUND or (len(losses) > 1 and work > _WORK_IN_ROUND)
         if not self.best_weights:
             self.diagnosis.refuse_if_hopeless()
-        loss, fit = float(np.mean(losses)), self.check(step_limit=1000 + course.work - work)
-        progressed = loss < 0.97 * attempt.lowest_loss - 0.01
-        attempt.lowest_loss = loss if progressed else attempt.lowest_loss
-        progressed |= fit.train.exact > attempt.best_fit
-        attempt.best_fit = max(attempt.best_fit, fit.train.exact)
-        attempt.solved_rounds = attempt.solved_rounds + 1 if fit.solved else 0
-        attempt.stalled_steps = (
-            0 if progressed or fit.solved else attempt.stalled_steps + len(losses)
-        )
-        attempt.rounds, attempt.steps = attempt.rounds + 1, self.optimiser.steps
+        loss, fit = fmean(losses), self.check(step_limit=1000 + work)
+        self.course.attempt.record(len(losses), loss, fit.train.exact, fit.solved)
         self.remember(fit, loss)
-        return f"epoch {course.epochs}, loss {loss:.3g}, {fit.train.exact:.0%} right"
+        if whole:  # A longer run would not have checked here, so it cannot go on from here.
+            self.snapshot()
+        return f"epoch {self.course.epochs}, loss {loss:.3g}, {fit.train.exact:.0%} right"
 
     def next_batch(self) -> list[Group]:
         course = self.course
@@ -303,28 +301,30 @@ class _Trainer:
         """Validation, which may be long, waits for weights that fit the examples best so far."""
         train = self.sampled_accuracy(self.examples, step_limit)
         if not self.valid or train.exact < self.course.attempt.best_fit:
-            return _Fit(train, Accuracy(0, 0, 0, 0) if self.valid else None)
+            return _Fit(train, _UNCHECKED if self.valid else None)
         return _Fit(train, self.sampled_accuracy(self.valid, _VALIDATION_STEPS))
 
     def sampled_accuracy(self, examples: Sequence[Example], step_limit: int) -> Accuracy:
         limits = replace(self.sketch.program.limits, max_steps=step_limit)
         machine = self.sketch._machine(limits)
         for size, worth_more in _SAMPLES:
-            accuracy = measure(machine, examples[:: -(-len(examples) // size)], _WASTED_STEPS)[0]
+            accuracy = measure(
+                machine, examples[:: -(-len(examples) // size)], _WASTED_STEPS
+            ).accuracy
             if accuracy.exact < worth_more or size >= len(examples):
                 return accuracy
-        return measure(machine, examples, _WASTED_STEPS)[0]
+        return measure(machine, examples, _WASTED_STEPS).accuracy
 
     def remember(self, fit: _Fit, loss: float) -> None:
-        weights = self.weights()
         accuracies = [fit.valid or fit.train, fit.train]
         score = [*(a.exact for a in accuracies), *(a.cells for a in accuracies), -loss]
         if score > self.course.best:
-            self.course.best, self.best_weights = score, weights
-        moments = self.optimiser.moments.clone()
-        self.last_round = Checkpoint(
-            copy.deepcopy(self.course), weights, self.best_weights, moments
-        )
+            self.course.best, self.best_weights = score, self.weights()
+
+    def snapshot(self) -> None:
+        self.course.attempt.steps = self.optimiser.steps
+        course, moments = copy.deepcopy(self.course), self.optimiser.moments.clone()
+        self.last_round = Checkpoint(course, self.weights(), self.best_weights, moments)
 
     def weights(self) -> Weights:
         return {key: tensor.clone() for key, tensor in self.sketch.state_dict().items()}
@@ -332,12 +332,11 @@ class _Trainer:
     def keep_best(self) -> tuple[Accuracy, Accuracy | None]:
         """Give the sketch the best weights, and note which inputs its slots saw in training."""
         self.sketch.load_state_dict(self.best_weights)
-        limits = replace(self.sketch.program.limits, max_steps=_VALIDATION_STEPS)
         decisions = Decisions(self.sketch)
-        machine = decisions.machine(limits)
-        train, failure = measure(machine, self.examples, 10 * _VALIDATION_STEPS)
+        machine = decisions.machine()
+        train, failure, _ = measure(machine, self.examples, _VALIDATION_STEPS)
         self.sketch._seen = decisions.seen
-        valid = measure(machine, self.valid, 10 * _VALIDATION_STEPS)[0] if self.valid else None
+        valid = measure(machine, self.valid, _VALIDATION_STEPS).accuracy if self.valid else None
         if train.exact < 1:
             log.warning("the best model fits only some of its training examples: %s.", train)
         if failure:

@@ -61,7 +61,7 @@ class Study(NamedTuple):
             parts = (f"{self.name}/train{length}/{part}.txt" for part in ("train", "dev", "test"))
             train, valid, test = (forth.read_examples(fetch(part)) for part in parts)
             tests = [self.generate(256, 8, random.Random(8)), test]
-            runs = self.runs(task, system, lambda _, train=train: train, valid, tests)
+            runs = self.runs(task, system, dict.fromkeys(self.seeds(system), train), valid, tests)
             for index, tested in enumerate((8, 64)):
                 cells = fmean(run[index].cells for run in runs)
                 yield Row(
@@ -82,9 +82,10 @@ class Study(NamedTuple):
                 if not self.plan.wants(task):
                     continue
 
-                def examples(seed: int, size: int = size) -> Examples:
-                    return self.generate(size, trained, random.Random(seed + 1))
-
+                examples = {
+                    seed: self.generate(size, trained, random.Random(seed + 1))
+                    for seed in self.seeds(system)
+                }
                 runs = self.runs(task, system, examples, None, tests)
                 for index, length in enumerate((tested, trained)[: 1 + (system == SEQ2SEQ)]):
                     cells = fmean(run[index].cells for run in runs)
@@ -92,23 +93,24 @@ class Study(NamedTuple):
                     yield Row(task, f"digits right at length {length}", None, cells, len(runs))
         plot(self.plan, self.name, lines, x="training examples", y="digits right", log_x=True)
 
+    def seeds(self, system: str) -> range:
+        return self.plan.seeds(1 if system == SEQ2SEQ else 3)
+
     def runs(
         self,
         task: str,
         system: str,
-        examples: Callable[[int], Examples],
+        examples: Mapping[int, Examples],
         valid: Examples | None,
         tests: Sequence[Examples],
     ) -> list[list[forth.Accuracy]]:
-        """For each seed, the accuracy on each of `tests`."""
+        """For each seed and its examples, the accuracy on each of `tests`."""
         log.info("%s", task)
         if system == SEQ2SEQ:
             return [
-                seq2seq_accuracies(examples(s), tests, s, self.plan) for s in self.plan.seeds(1)
+                seq2seq_accuracies(own, tests, seed, self.plan) for seed, own in examples.items()
             ]
-        sketches = [
-            self.trained(system, examples(seed), valid, seed) for seed in self.plan.seeds(3)
-        ]
+        sketches = [self.trained(system, own, valid, seed) for seed, own in examples.items()]
         return [[forth.evaluate(sketch, test) for test in tests] for sketch in sketches]
 
     def trained(

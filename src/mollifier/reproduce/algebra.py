@@ -14,24 +14,21 @@ from mollifier import forth
 from mollifier._compute import find_device, torch_threads
 from mollifier._datasets import fetch
 from mollifier._files import read_text
-from mollifier._progress import progress
+from mollifier._progress import log, progress
 from mollifier.errors import MollifierError, SourceError
 from mollifier.reproduce._forth import bundled
 from mollifier.reproduce._rows import Plan, Row
 
-K = dict(
-    size=64,
-    emb=64,
-    drop=0.3,
-    wdrop=0.1,
-    lr=0.005,
-    epochs=30,
-    batch=25,
-    slr=0.005,
-    pool=0,
-    clip=1,
-    ema=0,
-)
+# Chosen on the development set.
+_SIZE = 64
+_EMBEDDING_SCALE = 0.1  # A rare word then stays close to an unknown one.
+_DROPOUT = 0.5
+_WORD_DROPOUT = 0.25
+_READER_RATE, _SLOT_RATE = 0.01, 0.002
+_BATCH = 30
+_EPOCHS = 20
+_ATTEMPTS = 3
+
 _NUMBER = "<number>"
 _UNKNOWN = 0
 
@@ -81,10 +78,11 @@ class Solver(nn.Module):
         super().__init__()
         words = sorted({word for problem in training_set for word in problem.words})
         self.vocabulary = {word: index for index, word in enumerate(words, _UNKNOWN + 1)}
-        self.embedding = nn.Embedding(len(words) + 1, K["emb"], padding_idx=_UNKNOWN)
-        self.reader = _BiLSTM(K["emb"], K["size"])
-        self.dropout = nn.Dropout(K["drop"])
-        self.sketch = forth.Sketch(bundled("algebra"), width=1, vector_size=2 * K["size"])
+        self.embedding = nn.Embedding(len(words) + 1, _SIZE, padding_idx=_UNKNOWN)
+        self.embedding.weight.data *= _EMBEDDING_SCALE
+        self.reader = _BiLSTM(_SIZE, _SIZE)
+        self.dropout = nn.Dropout(_DROPOUT)
+        self.sketch = forth.Sketch(bundled("algebra"), width=1, vector_size=2 * _SIZE)
 
     def loss(self, problems: Sequence[Problem]) -> Tensor:
         vectors = [forth.Vector(features) for features in self.read(problems).unbind(1)]
@@ -112,21 +110,11 @@ class Solver(nn.Module):
         tokens = tokens.to(self.embedding.weight.device)
         is_number = tokens == self.vocabulary[_NUMBER]
         if self.training:  # Hide a few words, as new questions will have words never seen.
-            kept = torch.rand_like(tokens, dtype=torch.float) > K["wdrop"]
+            kept = torch.rand_like(tokens, dtype=torch.float) > _WORD_DROPOUT
             tokens = tokens.where(kept | is_number, _UNKNOWN)
         lengths = torch.tensor([*map(len, rows)], device=tokens.device)
         contexts = self.reader(self.dropout(self.embedding(tokens)), lengths)
-        whole = (
-            contexts.amax(1)
-            if K["pool"]
-            else torch.cat(
-                [
-                    contexts[torch.arange(len(rows)), lengths - 1, : K["size"]],
-                    contexts[:, 0, K["size"] :],
-                ],
-                1,
-            )
-        )
+        whole = contexts.amax(1)
         around_numbers = contexts[is_number].view(len(problems), 3, -1)
         vectors: Tensor = self.dropout(torch.cat([whole[:, None], around_numbers], 1))
         return vectors
@@ -141,34 +129,47 @@ def accuracy(solver: Solver, problems: Sequence[Problem]) -> float:
     return fmean(answer == p.answer for answer, p in zip(answers, problems, strict=True))
 
 
-def fit(solver: Solver, problems: Sequence[Problem], development: Sequence[Problem]) -> None:
-    """Train, and keep the weights of the epoch that does best on `development`."""
-    optimiser = torch.optim.Adam(
-        [
-            {"params": [p for n, p in solver.named_parameters() if not n.startswith("sketch")]},
-            {"params": solver.sketch.parameters(), "lr": K["slr"]},
-        ],
-        lr=K["lr"],
-    )
-    best, best_weights = (0.0, 0.0), solver.state_dict()
-    with progress("Training", K["epochs"]) as advance:
-        for epoch in range(K["epochs"]):
-            solver.train()
-            for batch in torch.randperm(len(problems)).split(K["batch"]):
-                optimiser.zero_grad()
-                solver.loss([problems[index] for index in batch]).backward()
-                nn.utils.clip_grad_norm_(solver.parameters(), 1.0)
-                optimiser.step()
-            if epoch < K["epochs"] - 4 and not K.get("show"):
-                continue
-            with torch.no_grad():
-                score = accuracy(solver, development), -solver.loss(development).item()
-            if K.get("show"):
-                print(f"{score[0]:.2f}/{-score[1]:.2f}", end=" ", flush=True)
-            if score > best:
-                best, best_weights = score, copy.deepcopy(solver.state_dict())
-            advance(note=f"{best[0]:.0%} of the development set right")
-    solver.load_state_dict(best_weights)
+def fit(
+    problems: Sequence[Problem],
+    development: Sequence[Problem],
+    *,
+    attempts: int = _ATTEMPTS,
+    epochs: int = _EPOCHS,
+    device: str = "cpu",
+) -> Solver:
+    """Train from a few fresh starts, and keep the epoch that does best on `development`.
+
+    A start can settle early on a formula that fits some answers by chance, and never leave it.
+    """
+    best, best_score = None, (-1.0, 0.0)
+    with progress("Training", attempts * epochs) as advance:
+        for _ in range(attempts):
+            solver = Solver(problems).to(find_device(device))
+            for epoch in _epochs(solver, problems, epochs):
+                advance()
+                if epoch >= epochs // 2 and (score := _score(solver, development)) > best_score:
+                    best, best_score = copy.deepcopy(solver), score
+    assert best is not None
+    return best
+
+
+def _epochs(solver: Solver, problems: Sequence[Problem], count: int) -> Iterator[int]:
+    reader = [*solver.embedding.parameters(), *solver.reader.parameters()]
+    optimiser = torch.optim.Adam(reader, lr=_READER_RATE)
+    optimiser.add_param_group({"params": solver.sketch.parameters(), "lr": _SLOT_RATE})
+    for epoch in range(count):
+        solver.train()
+        for batch in torch.randperm(len(problems)).split(_BATCH):
+            optimiser.zero_grad()
+            solver.loss([problems[index] for index in batch]).backward()
+            nn.utils.clip_grad_norm_(solver.parameters(), 1.0)
+            optimiser.step()
+        yield epoch
+
+
+@torch.no_grad()
+def _score(solver: Solver, problems: Sequence[Problem]) -> tuple[float, float]:
+    return accuracy(solver, problems), -solver.loss(problems).item()
 
 
 def run(plan: Plan) -> Iterator[Row]:
@@ -181,9 +182,9 @@ def run(plan: Plan) -> Iterator[Row]:
     for seed in plan.seeds(5):
         with torch_threads(plan.threads or 1), torch.random.fork_rng([]):
             torch.manual_seed(seed)
-            solver = Solver(train).to(find_device(plan.device))
-            fit(solver, train, development)
+            solver = fit(train, development, device=plan.device)
             scores.append([accuracy(solver, part) for part in (test, new, development)])
+            log.info("Seed %d: %.1f%% of the test questions.", seed, 100 * scores[-1][0])
     on_test, on_new, on_development = map(fmean, zip(*scores, strict=True))
     yield Row(task, "test accuracy", 0.96, on_test, len(scores))
     yield Row(
