@@ -157,6 +157,12 @@ def test_a_drawing_runs_from_subject_to_object_with_arrows_as_the_facts_point():
     )
 
 
+def test_a_caption_wider_than_its_entity_stays_in_the_drawing():
+    drawing = draw(by_rule("a_rather_long_relation(a, a)", stored("r(a, a)")), str)
+    assert drawing.left < -40
+    assert drawing.width > 140
+
+
 def test_a_proof_too_large_to_take_in_is_not_drawn():
     assert (
         draw(by_rule("g(n0, n9)", *(stored(f"e(n{i}, n{i + 1})") for i in range(9))), str) is None

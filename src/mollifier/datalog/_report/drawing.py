@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from rich.cells import cell_len
+
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._syntax import Atom
 from mollifier.datalog._trees import Namer
@@ -45,12 +47,13 @@ class Arrow(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    """Boxes stand on the line y = 0, and the picture reaches from `top` for `height`."""
+    """Boxes stand on the line y = 0, within the picture's bounds."""
 
     boxes: list[Box]
     arrows: list[Arrow]
-    width: float
+    left: float
     top: float
+    width: float
     height: float
 
 
@@ -78,8 +81,10 @@ def draw(derivation: Derivation, name: Namer) -> Drawing | None:
             arrows.append(_arch(link, boxes, level))
     top = -_HALF_BOX - _ARCH - 18
     bottom = _HALF_BOX + _ARCH * level + (18 if level else 2)
-    last = boxes[entities[-1]]
-    return Drawing(list(boxes.values()), arrows, last.x + last.width + 2, top, bottom - top)
+    edges = [arrow.x + side * _width(arrow.caption) / 2 for arrow in arrows for side in (-1, 1)]
+    edges += [0, *(box.x + box.width + 2 for box in boxes.values())]
+    left = min(edges)
+    return Drawing(list(boxes.values()), arrows, left, top, max(edges) - left, bottom - top)
 
 
 def _links(steps: Sequence[Derivation], name: Namer) -> Iterator[Link]:
@@ -112,9 +117,9 @@ def _boxes(entities: Sequence[str], links: Sequence[Link], name: Namer) -> dict[
     boxes, x = {}, 2.0
     for entity, following in pairwise([*entities, entities[-1]]):
         caption = _shortened(name(entity))
-        boxes[entity] = Box(x, max(44, round(len(caption) * _LETTER) + 20), caption, entity)
+        boxes[entity] = Box(x, max(44, _width(caption) + 20), caption, entity)
         between = (link for link in links if {link.start, link.end} == {entity, following})
-        widths = [round(len(_shortened(link.text)) * _LETTER) + 24 for link in between]
+        widths = [_width(_shortened(link.text)) + 24 for link in between]
         x += boxes[entity].width + max([_LEAST_GAP, *widths])
     return boxes
 
@@ -142,6 +147,10 @@ def _arch(link: Link, boxes: dict[str, Box], level: int) -> Arrow:
     tip = f"translate({end} {edge}) rotate({-90 * side})"
     y = peak + (13 if level > 0 else -6)
     return Arrow(link.kind, path, tip, (start + end) / 2, y, _shortened(link.text), link.text)
+
+
+def _width(caption: str) -> int:
+    return round(cell_len(caption) * _LETTER)
 
 
 def _shortened(text: str) -> str:
