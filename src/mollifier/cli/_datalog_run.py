@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from mollifier.datalog._exact.program import Solved
     from mollifier.datalog._proofs import Derivation
 
-_BLOCK = 4096  # Answers to print at a time.
-
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "run", run)
@@ -46,7 +44,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _say_answers(solved: "Solved") -> None:
     if solved.variables:
-        sys.stdout.writelines(_blocks(solved, printable, "{} = ", around=("", "\n")))
+        sys.stdout.writelines(_blocks(solved, printable, "{} = ", opening="", closing="\n"))
     else:
         say("true")
 
@@ -63,7 +61,7 @@ def _say_json_answers(solved: "Solved") -> None:
     if not solved.variables:
         say_json({"answers": [{}] * len(solved)})
         return
-    blocks = _blocks(solved, json.dumps, '"{}": ', around=(", {", "}"))
+    blocks = _blocks(solved, json.dumps, '"{}": ', opening=", {", closing="}")
     sys.stdout.write('{"answers": [' + next(blocks, "").removeprefix(", "))
     sys.stdout.writelines(blocks)
     sys.stdout.write("]}\n")
@@ -78,21 +76,15 @@ def _say_json_with_proofs(solved: "Solved") -> None:
 
 
 def _blocks(
-    solved: "Solved", spell: Callable[[str], str], label: str, around: tuple[str, str]
+    solved: "Solved", spell: Callable[[str], str], label: str, opening: str, closing: str
 ) -> Iterator[str]:
-    """Answers as text. Looking up whole columns is several times as quick as formatting each."""
-    width = len(solved.variables)
+    """Answers as text. Those that differ only in their last value are one quick join."""
     names = list(map(spell, solved.constants))
-    tables = []
-    for place, variable in enumerate(solved.variables):
-        before = (", " if place else around[0]) + label.format(variable)
-        after = around[1] if place == width - 1 else ""
-        tables.append([before + name + after for name in names])
-    for start in range(0, len(solved), _BLOCK):
-        pieces = [""] * width * min(_BLOCK, len(solved) - start)
-        for place, table in enumerate(tables):
-            pieces[place::width] = solved.column(place, table, slice(start, start + _BLOCK))
-        yield "".join(pieces)
+    *labels, last_label = map(label.format, solved.variables)
+    for values, lasts in solved.groups():
+        shared = (f"{label}{names[value]}, " for label, value in zip(labels, values, strict=True))
+        start = opening + "".join(shared) + last_label
+        yield start + (closing + start).join(map(names.__getitem__, lasts)) + closing
 
 
 def _steps(proofs: Sequence["Derivation"]) -> list[dict[str, object]]:

@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from mollifier.cli import _datalog_run
-
 FAMILY = """parent(ann, bob). parent(bob, 'Cy "C" {0}').
 ancestor(X, Y) :- parent(X, Y).
 ancestor(X, Y) :- ancestor(X, Z), parent(Z, Y).
@@ -26,13 +24,17 @@ def family(tmp_path):
     [
         ("ancestor(ann, X)", [{"X": CY}, {"X": "bob"}], f"X = {CY}\nX = bob\n"),
         ("parent(_, B), parent(B, C)", [{"B": "bob", "C": CY}], f"B = bob, C = {CY}\n"),
+        (
+            "ancestor(A, B)",
+            [{"A": "ann", "B": CY}, {"A": "ann", "B": "bob"}, {"A": "bob", "B": CY}],
+            f"A = ann, B = {CY}\nA = ann, B = bob\nA = bob, B = {CY}\n",
+        ),
         ("ancestor(ann, _)", [{}], "true\n"),
         ("ancestor(bob, ann)", [], "false\n"),
         ("ancestor(X, X)", [], "No answers.\n"),
     ],
 )
-def test_answers_for_programs_and_for_people(query, answers, text, family, cli, monkeypatch):
-    monkeypatch.setattr(_datalog_run, "_BLOCK", 1)
+def test_answers_for_programs_and_for_people(query, answers, text, family, cli):
     command = ["datalog", "run", family, "--query", query]
     assert cli(*command, "--json").json == {"answers": answers}
     assert cli(*command, "--json", "--proofs").json["answers"] == answers

@@ -98,7 +98,8 @@ class Deriver:
         if len(known) == len(goal.terms):
             rows = [key] if key in relation.rounds else []
         else:
-            rows = relation.index(View(self._packing.mask(known)), len(relation.rows)).get(key, [])
+            index = relation.index(View(self._packing.mask(known)), len(relation.rows))
+            rows = index.values.get(key, [])
         for row in rows:
             if relation.rounds[row] >= before:
                 return  # An index lists rows in the order of their rounds.

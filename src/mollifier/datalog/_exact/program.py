@@ -5,7 +5,6 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TypeVar
 
 from mollifier._files import PathLike
 from mollifier._progress import log
@@ -19,7 +18,6 @@ from mollifier.datalog._sources import File, Format
 from mollifier.datalog._syntax import Atom, Rule, quoted
 from mollifier.errors import MollifierError
 
-_Value = TypeVar("_Value")
 _Parsed = Iterable[Rule | Iterable[Sequence[str]]]  # Rules, and runs of facts as lists of names.
 
 
@@ -99,19 +97,25 @@ class Solved:
         self._packing = database.packing
         self._goals = tuple(map(database.goal, atoms))
         solver = Solver(database, demanded(self._goals, definitions), limit)
-        self._rows = sorted(solver.matches(self._goals, self.variables))
+        self._rows = solver.matches(self._goals, self.variables)
         self._deriver = Deriver(solver, definitions)
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def column(self, place: int, table: Sequence[_Value], answers: slice) -> list[_Value]:
-        """One variable's values in some answers, each as `table` has it in place of `constants`."""
-        shift, one = self._packing.bits * (len(self.variables) - 1 - place), self._packing.mask([0])
-        return [table[row >> shift & one] for row in self._rows[answers]]
+    def groups(self) -> Iterator[tuple[list[int], list[int]]]:
+        """The answers in order, as places in `constants`: values for all variables but the last,
+        and each value that the last then takes. Many short sorts are quicker than a long one."""
+        bits, one = self._packing.bits, self._packing.mask([0])
+        places = list(range(len(self.constants)))  # Shared, so that the groups stay in cache.
+        groups = defaultdict(list)
+        for row in self._rows:
+            groups[row >> bits].append(places[row & one])
+        for row in sorted(groups):
+            yield self._packing.values(row, len(self.variables) - 1), sorted(groups[row])
 
     def solutions(self, proofs: bool) -> Iterator[Solution]:
-        for row in self._rows:
+        for row in sorted(self._rows):
             values = self._packing.values(row, len(self.variables))
             bindings = dict(zip(self.variables, values, strict=True))
             solution = Solution({name: self.constants[value] for name, value in bindings.items()})

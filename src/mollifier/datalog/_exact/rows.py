@@ -93,6 +93,7 @@ class Index:
     def __init__(self, view: View) -> None:
         self.view = view
         self.values: dict[int, list[int]] = {}
+        self.forks = False  # Whether some key has several values.
         self._covered = 0
         self._entries: set[tuple[int, int]] = set()
 
@@ -107,7 +108,11 @@ class Index:
             entries = set(entries) - self._entries
             self._entries |= entries
         for key, value in entries:
-            self.values.setdefault(key, []).append(value)
+            if key in self.values:
+                self.values[key].append(value)
+                self.forks = True
+            else:
+                self.values[key] = [value]
 
 
 class Relation:
@@ -118,17 +123,17 @@ class Relation:
         self.rows = list(self.rounds)
         self._indexes: dict[tuple[View, bool], Index] = {}
 
-    def add(self, rows: Iterable[int], round_: int) -> int:
+    def add(self, rows: Collection[int], round_: int) -> int:
         """Add the rows that are new, and count them. Each is hashed only once."""
         deque(map(self.rounds.setdefault, rows, repeat(round_)), maxlen=0)
         added = len(self.rounds) - len(self.rows)
-        self.rows += reversed(list(islice(reversed(self.rounds), added)))
+        self.rows += rows if added == len(rows) else [*islice(reversed(self.rounds), added)][::-1]
         return added
 
-    def index(self, view: View, end: int, lagging: bool = False) -> dict[int, list[int]]:
+    def index(self, view: View, end: int, lagging: bool = False) -> Index:
         """A view of `rows[:end]`. An index never shrinks, so a `lagging` one is kept apart."""
         index = self._indexes.get((view, lagging))
         if index is None:
             index = self._indexes[view, lagging] = Index(view)
         index.cover(self.rows, end)
-        return index.values
+        return index

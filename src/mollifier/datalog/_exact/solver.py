@@ -135,7 +135,12 @@ class Solver:
         lagging = lagging and step.predicate in self.derived
         old_end = self._old_end.get(step.predicate, end)
         index = relation.index(step.view, old_end if lagging else end, lagging)
-        options: list[Sequence[int]] = list(map(index.get, step.key(found), repeat(())))
+        options: Iterable[Sequence[int]] = map(index.values.get, step.key(found), repeat(()))
+        if not index.forks:
+            pairs = zip(found, options, strict=True)
+            yield [row & keep | values[0] for row, values in pairs if values]
+            return
+        options = list(options)
         results = sum(map(len, options))
         if results > room and not step.merges:
             raise too_many(clause.source, self.limit)
