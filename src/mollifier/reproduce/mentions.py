@@ -3,12 +3,12 @@
 import itertools
 import random
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from mollifier import datalog
 from mollifier._datasets import fetch
 from mollifier.datalog._reading import Source
 from mollifier.reproduce._countries import METRIC, average_precision
+from mollifier.reproduce._forth import plot
 from mollifier.reproduce._graphs import means, train
 from mollifier.reproduce._rows import Plan, Row
 
@@ -44,8 +44,7 @@ def run(plan: Plan) -> Iterator[Row]:
                 yield (row := next(means(task, runs, {})))
                 if level == "S1":
                     curves[reading][percent] = row.ours
-    if plan.plots is not None:
-        _plot(curves, plan.plots / "mentions.png")
+    plot(plan, "mentions", curves, x="facts of S1 given as text (%)", y=METRIC, log_x=False)
 
 
 def _as_text(level: str, percent: int, seed: int) -> tuple[list[Triple], list[Triple]]:
@@ -68,15 +67,3 @@ def _measure(
         task, facts, plan, seed, mentions=mentions, templates=templates, settings=settings
     )
     return {METRIC: average_precision(model, "test")}
-
-
-def _plot(curves: dict[str, dict[int, float]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(5.5, 3.4), layout="constrained")
-    axes = figure.subplots()
-    for reading, curve in curves.items():
-        axes.plot(list(curve), list(curve.values()), marker="o", label=reading)
-    axes.set(title="Countries S1", xlabel="facts given as text (%)", ylabel=METRIC)
-    axes.legend()
-    figure.savefig(path, dpi=120)

@@ -18,6 +18,7 @@ import torch
 from mollifier import datalog
 from mollifier._compute import torch_threads
 from mollifier._datasets import fetch
+from mollifier._files import replacing
 from mollifier.datalog._soft.settings import PRESETS, SoftSettings
 from mollifier.reproduce._graphs import Figures, means, train
 from mollifier.reproduce._rows import Plan, Row
@@ -97,4 +98,5 @@ def _plot(curves: dict[str, list[list[Figures]]], path: Path) -> None:
         axes.set_yscale("linear" if metric == _RECALL else "log")
         axes.set_xticks(_KS, map(str, _KS))
     axes.legend()
-    figure.savefig(path, dpi=120)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=120)

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from mollifier.datalog import _exact
 from mollifier.datalog._facts import Facts
 from mollifier.datalog._graph import Graph
+from mollifier.datalog._soft.circuit import Goals
 from mollifier.datalog._soft.engine import Engine
 from mollifier.datalog._soft.explain import derivation
-from mollifier.datalog._soft.matching import Goals
 from mollifier.datalog._soft.program import Program
 from mollifier.datalog._soft.reference import Literal, ReferenceProver, State
 from mollifier.datalog._soft.settings import PRESETS, SoftSettings

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from mollifier import MollifierError, datalog
-from mollifier.datalog._reading import read_mentions
 from mollifier.datalog._soft.reader import MeanOfTokens
 
 QUICK = {"max_batches": 16, "dimension": 16}
@@ -29,7 +28,7 @@ def told(family):
     parents = [row for row in family[0] if row[1] == "parent"]
     mentions = [(s, WORDINGS[n % 3], o) for n, (s, _, o) in enumerate(parents)]
     facts = [row for row in family[0] if row[1] == "grandparent"]
-    return {"facts": facts, "mentions": mentions, "preset": "gntp", "settings": QUICK}
+    return {"facts": facts, "mentions": mentions, "preset": "gntp", "settings": QUICK, "threads": 1}
 
 
 @pytest.mark.parametrize("preset", ["default", "gntp"])
@@ -63,7 +62,7 @@ def test_queries_are_text_or_triples_from_either_side(family):
 
 
 def test_a_trained_models_prover_is_a_copy_that_scores_as_the_model_does(family, tmp_path):
-    datalog.train(family[0], preset="gntp", settings=QUICK).save(tmp_path / "m")
+    datalog.train(family[0], preset="gntp", settings=QUICK, threads=1).save(tmp_path / "m")
     model, queries = datalog.load(tmp_path / "m"), ["grandparent(p9, X)", "child(X, p4)"]
     prover = model.prover.eval()
     assert prover(queries).detach().numpy() == pytest.approx(model.scores(queries), abs=1e-4)
@@ -105,12 +104,10 @@ def test_rules_and_proofs_show_the_phrases(family, told):
 
 
 def test_a_prover_can_be_asked_in_new_wording(told):
-    prover = datalog.Prover(
-        datalog.read(told["facts"], read_mentions(told["mentions"])), preset="gntp"
-    )
+    prover = datalog.Prover(told["facts"], mentions=told["mentions"], preset="gntp")
     subject, _, object_ = told["mentions"][1]
     scores = prover([(subject, "X was indeed born to Y", None)])[0]
-    assert scores[prover.entities.index(object_)] == pytest.approx(1, abs=1e-2)
+    assert scores[prover.entities.index(object_)].item() == pytest.approx(1, abs=1e-2)
 
 
 def test_a_custom_reader_is_trained_and_need_not_be_there_to_load(told, tmp_path):

@@ -62,7 +62,7 @@ class SoftLearner:
         settings, reader = task.settings.soft, copy.deepcopy(task.reader)
         is_alone = task.settings.preset != "default"  # Else the exact solver takes other arities.
         rules = [rule for rule in task.rules if is_alone or is_searchable(rule)]
-        with torch_threads(task.team.threads):
+        with torch_threads(1):
             symbols = build(task.graph, rules, task.templates, settings, reader, task.seed)
         self._trainer = Trainer(symbols.to(find_device(task.device)), task.seed, task.team)
         rng = np.random.default_rng(task.seed)
@@ -78,12 +78,11 @@ class SoftLearner:
         trainer = self._trainer
         if trainer.done == trainer.batches:
             return False
-        with torch_threads(self._task.team.threads):
-            trainer.train_batch()
-            left = trainer.batches - trainer.done
-            if len(self._valid) and left % math.ceil(self.steps / _MEASUREMENTS) == 0:
-                self._measure()
-        return trainer.done < trainer.batches
+        trainer.train_batch()
+        left = trainer.batches - trainer.done
+        if len(self._valid) and left % math.ceil(self.steps / _MEASUREMENTS) == 0:
+            self._measure()
+        return left > 0
 
     def result(self) -> SoftEvidence:
         return self._best or self._snapshot()

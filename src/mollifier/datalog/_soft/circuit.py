@@ -24,6 +24,19 @@ from mollifier.datalog._soft.vectors import Vectors, closeness, take
 Rows = Int[np.ndarray, " rows"]
 
 
+class Goals(NamedTuple):
+    """Atoms whose argument on one `side` is a source. The other is a target, or to be found."""
+
+    side: int
+    predicates: Int[np.ndarray, " goals"]
+    sources: Int[np.ndarray, " goals"]
+    targets: Int[np.ndarray, " goals"] | None = None
+
+    @property
+    def is_ground(self) -> bool:
+        return self.targets is not None
+
+
 class FactUse(NamedTuple):
     """A goal that unified with a stored fact."""
 
@@ -63,14 +76,12 @@ class Node(Protocol):
 
 @dataclass(eq=False)
 class Matches:
-    """Goals unified with facts (equation 4.1). A row takes one fact, or sums over several."""
+    """Goals unified with facts (equation 4.1): for each row, a goal, its target and a fact."""
 
     score: np.ndarray
     settings: SoftSettings
     triples: np.ndarray
-    side: int
-    predicates: np.ndarray  # For each goal.
-    sources: np.ndarray  # For each goal.
+    goals: Goals
     goal: np.ndarray
     target: np.ndarray
     fact: np.ndarray
@@ -80,20 +91,21 @@ class Matches:
         return self.score
 
     def rescore(self, rows: Rows, vectors: Vectors) -> Tensor:
+        side, predicates, sources, _ = self.goals
         goals, facts = self.goal[rows], self.triples[self.fact[rows]]
-        ours = np.concatenate([self.sources[goals], self.target[rows]])
-        theirs = np.concatenate([facts[:, 2 * self.side], facts[:, 2 - 2 * self.side]])
+        ours = np.concatenate([sources[goals], self.target[rows]])
+        theirs = np.concatenate([facts[:, 2 * side], facts[:, 2 - 2 * side]])
         arguments = vectors.entities.between(ours, theirs).view(2, len(rows))
-        predicate = vectors.predicates.between(self.predicates[goals], facts[:, 1])
+        predicate = vectors.predicates.between(predicates[goals], facts[:, 1])
         if self.settings.unification == "joint":
             return closeness(predicate + arguments.sum(0), self.settings)
         return closeness(torch.maximum(predicate, arguments.amax(0)), self.settings)
 
     def proofs(self, row: int, limit: int) -> list[Trace]:
-        goal = self.goal[row]
-        source, target = int(self.sources[goal]), int(self.target[row])
-        arguments = (target, source) if self.side else (source, target)
-        use = FactUse(int(self.predicates[goal]), arguments, int(self.fact[row]))
+        (side, predicates, sources, _), goal = self.goals, self.goal[row]
+        source, target = int(sources[goal]), int(self.target[row])
+        arguments = (target, source) if side else (source, target)
+        use = FactUse(int(predicates[goal]), arguments, int(self.fact[row]))
         return [Trace(float(self.score[row]), (use,))]
 
 
@@ -249,5 +261,5 @@ class Stacked:
         return take(torch.cat(scores or [vectors.rule_weights[:0]]), places)
 
     def proofs(self, row: int, limit: int) -> list[Trace]:
-        part = np.searchsorted(self.offsets, row, side="right") - 1
+        part = int(np.searchsorted(self.offsets, row, side="right")) - 1
         return self.nodes[part].proofs(row - self.offsets[part], limit)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from mollifier.datalog._soft.plan import Mode, Step, joins, plan
@@ -43,11 +43,11 @@ class Dense:
     """
 
     def __init__(
-        self, program: Program, vectors: Vectors, hidden: Bool[np.ndarray, " facts"]
+        self, program: Program, vectors: Vectors, hidden: Int[np.ndarray, " facts"]
     ) -> None:
         self._program, self._predicates = program, vectors.predicates.vectors
         self._alike = (-vectors.entities.table).exp()
-        self._facts = program.searched.triples[~hidden].astype(np.int64)
+        self._facts = np.delete(program.searched.triples, hidden, axis=0).astype(np.int64)
         relations = np.arange(program.identity)
         self._sharp = self._spread(self._to_relations(relations))
         self._blurred: Tensor | None = None

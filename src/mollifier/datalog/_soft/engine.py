@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from mollifier.datalog._soft import dense, neighbours
-from mollifier.datalog._soft.matching import Answers, Goals
+from mollifier.datalog._soft.circuit import Goals
+from mollifier.datalog._soft.matching import Answers
 from mollifier.datalog._soft.neighbours import Neighbours
 from mollifier.datalog._soft.program import Program
 from mollifier.datalog._soft.search import Search
@@ -37,9 +38,7 @@ class Engine:
         self.symbols, self.program, self.settings = symbols, program, symbols.search_settings
         self.vectors = symbols(program)
         self.is_dense = symbols.is_dense and dense.is_quicker(program, self.settings, _ONE_OFF)
-        self.hidden: Bool[np.ndarray, " facts"] = np.zeros(len(program.searched.triples), bool)
-        if hidden is not None:
-            self.hidden[hidden] = True
+        self.hidden = np.empty(0, int) if hidden is None else hidden
         self._index = index
 
     @cached_property
@@ -49,7 +48,6 @@ class Engine:
     @cached_property
     def search(self) -> Search:
         index = self._index or index_of(self.symbols)
-        index = index.fitted(len(self.program.graph.entities), self.settings.neighbours)
         return Search(self.program, self.settings, self.vectors, index, self.hidden)
 
     def candidates(self, queries: Queries) -> Float[Tensor, "queries entities"]:

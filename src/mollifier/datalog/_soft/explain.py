@@ -4,16 +4,17 @@ A learned predicate is named by the relation that a proof really matched it with
 relation, which the first provers showed, may be one that no proof ever uses.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
+from jaxtyping import Int
 
 from mollifier.datalog._evidence.kind import WeightedRule
 from mollifier.datalog._proofs import Derivation, Match
-from mollifier.datalog._soft.circuit import FactUse, RuleUse, Trace
-from mollifier.datalog._soft.matching import Goals
+from mollifier.datalog._soft.circuit import FactUse, Goals, RuleUse, Trace
 from mollifier.datalog._soft.neighbours import squared_between
 from mollifier.datalog._soft.plan import Pair
 from mollifier.datalog._soft.search import Search
@@ -26,46 +27,42 @@ def derivation(search: Search, trace: Trace) -> Derivation:
     return _Reader(search, trace).read()[0]
 
 
-class RuleTally:
-    """Counts the rules by which searches prove facts that they cannot see."""
+def used_rules(search: Search, parts: Iterable[Int[np.ndarray, " facts"]]) -> list[WeightedRule]:
+    """The rules that prove these facts, each part hidden in turn, with their proofs' mean score.
 
-    def __init__(self) -> None:
-        self._asked: dict[str, int] = defaultdict(int)
-        self._scores: dict[Rule, list[float]] = defaultdict(list)
-
-    def count(self, search: Search, triples: np.ndarray) -> None:
-        """Take each fact's best proof by each shape of rule.
-
-        Any rule proves any fact a little. A proof counts if it is the fact's best of all, or if
-        its entities match exactly.
-        """
-        goals = Goals(0, triples[:, 1], triples[:, 0], triples[:, 2])
-        for relation in goals.predicates.tolist():
-            self._asked[search.program.names[relation]] += 1
-        overall, best = search.solve(goals), np.ones(len(triples))
-        best[overall.goal] = overall.node.best
-        for answers in search.solve_by_rules(goals):
-            for row, goal in enumerate(answers.goal):
-                (trace,) = answers.node.proofs(row, 1)
-                if trace.score >= 0.999 * best[goal] or _is_exact(search, trace):
-                    for rule in {node.rule for node in derivation(search, trace).walk()}:
-                        if rule is not None:
-                            self._scores[rule].append(trace.score)
-
-    def rules(self) -> list[WeightedRule]:
-        """The rules that earned their place, each with the mean score of its proofs."""
-        used = [
-            WeightedRule(rule, float(np.mean(scores)))
-            for rule, scores in self._scores.items()
-            if len(scores) >= _LEAST_SHARE * self._asked[rule.head.predicate]
-        ]
-        return sorted(used, key=lambda found: (-found.weight, str(found.rule)))
+    Known rules are listed whether or not they prove a stored fact.
+    """
+    program = search.program
+    scores: dict[Rule, dict[int, float]] = defaultdict(dict)
+    asked: Counter[str] = Counter()
+    for facts in parts:
+        asked.update(program.names[relation] for relation in program.graph.triples[facts, 1])
+        for fact, trace in _telling_proofs(search, facts):
+            for node in derivation(search, trace).walk():
+                if node.rule is not None:
+                    scores[node.rule].setdefault(fact, trace.score)
+    used = [
+        WeightedRule(rule, fmean(proved.values()))
+        for rule, proved in scores.items()
+        if len(proved) >= _LEAST_SHARE * asked[rule.head.predicate]
+    ]
+    listed = {found.rule for found in used}
+    known = zip(program.rules, search.rule_weights.tolist(), strict=False)
+    used += [WeightedRule(*each) for each in known if each[0] not in listed]
+    return sorted(used, key=lambda found: (-found.weight, str(found.rule)))
 
 
-def _is_exact(search: Search, trace: Trace) -> bool:
-    triples = search.program.searched.triples
-    uses = (use for use in trace.uses if isinstance(use, FactUse))
-    return all(use.arguments == tuple(triples[use.fact, ::2]) for use in uses)
+def _telling_proofs(search: Search, facts: np.ndarray) -> Iterator[tuple[int, Trace]]:
+    """Any rule proves any fact a little, so only some proofs say what a rule is used for.
+
+    They are each fact's best proof, and its best by each shape in which entities match exactly.
+    """
+    subjects, relations, objects = search.program.graph.triples[facts].T
+    goals = Goals(0, relations, subjects)
+    exact = search.changed(facts, replace(search.settings, neighbours=1)).solve_by_rules(goals)
+    for answers in (*exact, search.changed(facts, search.settings).solve(goals)):
+        for row in np.flatnonzero(answers.target == objects[answers.goal]).tolist():
+            yield int(facts[answers.goal[row]]), answers.node.proofs(row, 1)[0]
 
 
 class _Reader:

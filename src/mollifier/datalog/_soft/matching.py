@@ -6,11 +6,11 @@ Distances are handled as *nearness*, the negated square, so that greater is bett
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float32, Int
+from jaxtyping import Float32, Int
 from scipy.spatial.distance import cdist
 
 from mollifier.datalog._soft import kernels
-from mollifier.datalog._soft.circuit import Matches, Node, Picked
+from mollifier.datalog._soft.circuit import Goals, Matches, Node, Picked
 from mollifier.datalog._soft.neighbours import Neighbours, squared_between
 from mollifier.datalog._soft.plan import Mode
 from mollifier.datalog._soft.program import Program
@@ -18,20 +18,8 @@ from mollifier.datalog._soft.settings import SoftSettings
 from mollifier.datalog._soft.tables import Joined, Joiner, best_rows, heaps, int32
 from mollifier.datalog._soft.vectors import Vectors
 
+_SPREAD = 2  # For each of the nearest runs, how many facts are offered to neighbours.
 _FARTHEST = {"gaussian": -69.0, "laplace": -(69.0**2)}  # The nearness that scores 1e-30.
-
-
-class Goals(NamedTuple):
-    """Atoms whose argument on one `side` is a source. The other is a target, or to be found."""
-
-    side: int
-    predicates: Int[np.ndarray, " goals"]
-    sources: Int[np.ndarray, " goals"]
-    targets: Int[np.ndarray, " goals"] | None = None
-
-    @property
-    def is_ground(self) -> bool:
-        return self.targets is not None
 
 
 class Answers(NamedTuple):
@@ -55,15 +43,15 @@ class Matcher:
         settings: SoftSettings,
         vectors: Vectors,
         neighbours: Neighbours,
-        hidden: Bool[np.ndarray, " facts"],
+        hidden: Int[np.ndarray, " facts"],
     ) -> None:
         self.program, self.settings, self.vectors = program, settings, vectors
-        self.neighbours, self.edges = neighbours, program.searched.edges
-        self.edge_score = np.where(hidden[self.edges.fact], np.float32(-np.inf), np.float32(0))
-        entities = len(neighbours.entity)
-        self.alone = Neighbours(
-            np.arange(entities, dtype=np.int32)[:, None], np.zeros((entities, 1), np.float32)
-        )
+        entities, self.edges = len(program.graph.entities), program.searched.edges
+        self.neighbours = neighbours.fitted(entities, settings.neighbours)
+        self.alone = neighbours.fitted(entities, 1)
+        fact_score = np.zeros(len(program.searched.triples), np.float32)
+        fact_score[hidden] = -np.inf
+        self.edge_score = fact_score[self.edges.fact]
         operation = kernels.PLUS if settings.unification == "joint" else kernels.MIN
         self.join = Joiner(operation, _FARTHEST[settings.kernel], settings.sums, entities)
 
@@ -72,18 +60,16 @@ class Matcher:
         facts = self._nearest_facts(goals, self.alone if mode.free[goals.side] else self.neighbours)
         goal, fact = facts.group[facts.row], self.edges.fact[facts.right]
         target, nearness = facts.key[facts.row], facts.score
-        if goals.is_ground or not mode.free[1 - goals.side]:
+        exact = mode.free[1 - goals.side]
+        if goals.is_ground or not exact:
             if goals.targets is None:
                 pairs = self._spread(goal, target, nearness)
             else:
-                exact = mode.free[1 - goals.side]
                 pairs = self._compare(goal, target, nearness, goals.targets[goal], exact)
             goal, fact = goal[pairs.left], fact[pairs.left]
             target, nearness = pairs.key[pairs.row], pairs.score
-        matches = Matches(
-            *(self.closeness(nearness), self.settings, self.program.searched.triples),
-            *(goals.side, goals.predicates, goals.sources, goal, target, fact),
-        )
+        score, triples = self.closeness(nearness), self.program.searched.triples
+        matches = Matches(score, self.settings, triples, goals, goal, target, fact)
         return Answers(goal, target, matches)
 
     def nearness(self, left: np.ndarray, right: np.ndarray) -> Float32[np.ndarray, "left right"]:
@@ -103,9 +89,18 @@ class Matcher:
         most = min(len(relations) * neighbours.entity.shape[1], len(run_end) // 2 + 1)
         nearness, runs = heaps(len(asked), min(self.settings.nearest_facts or most, most))
         kernels.nearest_runs(
-            *(self.edges, run_end, self.edge_score, self.nearness(predicates, relations)),
-            *(*neighbours, int32(asked), int32(goals.sources), goals.side, self.join.operation),
-            *(nearness, runs),
+            self.edges,
+            run_end,
+            self.edge_score,
+            self.nearness(predicates, relations),
+            neighbours.entity,
+            neighbours.score,
+            int32(asked),
+            int32(goals.sources),
+            goals.side,
+            self.join.operation,
+            nearness,
+            runs,
         )
         found = runs >= 0
         ranges = (runs[found], run_end[runs[found]])
@@ -117,9 +112,8 @@ class Matcher:
         entity, score = self.neighbours
         first = target.astype(np.int64) * entity.shape[1]
         last = first + 1
-        last[best_rows(goal, nearness, 2 * self.settings.nearest_facts, ties=False)] += (
-            entity.shape[1] - 1
-        )
+        best = best_rows(goal, nearness, _SPREAD * self.settings.nearest_facts, ties=False)
+        last[best] = first[best] + entity.shape[1]
         return self.join(goal, nearness, (first, last), entity.ravel(), score.ravel())
 
     def _compare(

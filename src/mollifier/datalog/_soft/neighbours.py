@@ -57,7 +57,8 @@ def approximate(vectors: np.ndarray, count: int) -> Int[np.ndarray, "entities co
     import faiss
 
     faiss.omp_set_num_threads(torch.get_num_threads())
-    index = faiss.index_factory(vectors.shape[1], f"IVF{round(len(vectors) ** 0.5)},Flat")
+    width = vectors.shape[1]
+    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(width), width, round(len(vectors) ** 0.5))
     index.cp.niter, index.cp.min_points_per_centroid, index.nprobe = 5, 1, 8
     index.train(vectors)
     index.add(vectors)

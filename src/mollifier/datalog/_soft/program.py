@@ -196,7 +196,8 @@ def constants_of(rules: Iterable[Rule]) -> Iterator[tuple[str, Atom]]:
 
 
 def is_searchable(rule: Rule) -> bool:
-    return all(len(atom.arguments) in (1, 2) for atom in (rule.head, *rule.body))
+    arities = {len(atom.arguments) for atom in (rule.head, *rule.body)}
+    return arities <= {1, 2} and len(rule.body) <= MAX_BODY
 
 
 def _check_arity(atom: Atom, expected: int) -> None:

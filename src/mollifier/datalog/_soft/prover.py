@@ -1,7 +1,6 @@
 """The soft prover as a PyTorch module, for a user's own training loop."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,11 @@ import torch
 from jaxtyping import Float, Int32
 from torch import Tensor, nn
 
-from mollifier.datalog._facts import Facts
+from mollifier._files import PathLike
 from mollifier.datalog._graph import Graph, both_ways
 from mollifier.datalog._names import Names
 from mollifier.datalog._parser import parse_query, parse_rules, parse_templates
+from mollifier.datalog._reading import Source, read, read_mentions
 from mollifier.datalog._settings import Settings
 from mollifier.datalog._soft.building import build
 from mollifier.datalog._soft.engine import Engine, index_of
@@ -21,6 +21,8 @@ from mollifier.datalog._soft.neighbours import Neighbours
 from mollifier.datalog._soft.program import Program
 from mollifier.datalog._soft.scorer import SoftScorer
 from mollifier.datalog._soft.symbols import Symbols
+from mollifier.datalog._task import graph_of
+from mollifier.datalog._training import _clauses
 from mollifier.errors import MollifierError
 
 Triple = tuple[str, str, str]
@@ -30,26 +32,26 @@ Query = str | tuple[str | None, str, str | None]
 class Prover(nn.Module):
     """Proves queries from `facts` by soft unification, with gradients.
 
-    `rules` and `templates` are Datalog text. `settings` change some of the preset's, by name.
-    A `reader` is a module that maps a list of phrases to a tensor with a row for each.
+    The arguments are those of `train`. A `reader` is a module that maps a list of phrases to a
+    tensor with a row for each; it becomes part of this one.
     """
 
     def __init__(
         self,
-        facts: Facts,
+        facts: Source,
         *,
-        rules: str = "",
-        templates: str = "",
+        rules: PathLike | None = None,
+        templates: PathLike | None = None,
+        mentions: Source | None = None,
         preset: str = "default",
         settings: Mapping[str, Any] | None = None,
         reader: nn.Module | None = None,
         seed: int = 0,
     ) -> None:
-        known, learned = parse_rules(rules, "rules"), parse_templates(templates, "templates")
-        heads = {rule.head.predicate: len(rule.head.arguments) for rule in known}
-        new = sorted(heads.keys() - {*facts.relations})
-        unary = facts.unary | {name for name in new if heads[name] == 1}
-        graph = Graph(replace(facts, relations=[*facts.relations, *new], unary=unary))
+        known = _clauses(rules, parse_rules, "rules")
+        learned = _clauses(templates, parse_templates, "templates")
+        given = read(facts) if mentions is None else read(facts, read_mentions(mentions))
+        graph = graph_of(given, known, learned)
         soft = Settings.of(preset, settings or {}).soft
         self._adopt(build(graph, known, learned, soft, reader, seed), graph)
 
@@ -119,12 +121,10 @@ class Prover(nn.Module):
         return Engine(self.symbols, program, self._index, hidden[hidden >= 0])
 
     def _with_phrases(self, relations: Iterable[str]) -> Program:
-        facts = self._program.graph.facts
         new = sorted({name for name in relations if " " in name and name not in self._relations})
         if not new or self.symbols.reader is None:
             return self._program
-        facts = replace(facts, relations=[*facts.relations, *new], phrases=facts.phrases | {*new})
-        return self._program.over(Graph(facts))
+        return self._program.over(self._program.graph.naming((), new, phrases=new))
 
     def _row(self, subject: str | None, relation: int, object_: str | None) -> tuple[int, ...]:
         ends = [self._entities.number(name) for name in (subject, object_) if name is not None]

@@ -8,13 +8,12 @@ import numpy as np
 import torch
 from jaxtyping import Float, Int32
 
+from mollifier._compute import torch_threads
 from mollifier.datalog._evidence.kind import Part, WeightedRule
-from mollifier.datalog._graph import group
 from mollifier.datalog._soft import neighbours
-from mollifier.datalog._soft.circuit import Trace
+from mollifier.datalog._soft.circuit import Goals, Trace
 from mollifier.datalog._soft.engine import Engine
-from mollifier.datalog._soft.explain import RuleTally, derivation
-from mollifier.datalog._soft.matching import Goals
+from mollifier.datalog._soft.explain import derivation, used_rules
 from mollifier.datalog._soft.neighbours import Neighbours
 from mollifier.datalog._soft.program import Program
 from mollifier.datalog._soft.search import Search
@@ -31,7 +30,7 @@ class SoftScorer:
     """The `Scorer` of soft unification. It keeps the parameters as they were when it was made."""
 
     def __init__(self, symbols: Symbols, program: Program, index: Neighbours | None) -> None:
-        with torch.no_grad():
+        with torch.no_grad(), torch_threads(1):
             self._engine = engine = Engine(symbols, program, index)
             self._table = _whole_table(engine) if engine.is_dense else None
             self._gain = symbols.log_gain.exp().item()
@@ -62,14 +61,12 @@ class SoftScorer:
     @cached_property
     def _rules(self) -> list[WeightedRule]:
         graph, rng = self._engine.program.graph, np.random.default_rng(0)
-        goals = np.flatnonzero(~graph.is_phrase)
+        goals = np.flatnonzero(~graph.is_phrase).tolist()
         each = max(10, _FACTS_TO_DECODE // max(1, len(goals)))
         samples = [rng.permutation(graph.facts_of(relation))[:each] for relation in goals]
         facts = np.concatenate([np.empty(0, int), *samples])
-        tally = RuleTally()
-        for part in group(np.arange(len(facts)) % _PARTS, 0) if len(facts) else ():
-            tally.count(self._search.without(facts[part]), graph.triples[facts[part]])
-        return tally.rules()
+        search = self._search.changed(self._engine.hidden, self._engine.settings)
+        return used_rules(search, (facts[part::_PARTS] for part in range(_PARTS)))
 
     @cached_property
     def _search(self) -> Search:

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Int
 
 from mollifier.datalog._soft import kernels
-from mollifier.datalog._soft.circuit import Heads, Merged, Node, Picked, Stacked
-from mollifier.datalog._soft.matching import Answers, Goals, Matcher
+from mollifier.datalog._soft.circuit import Goals, Heads, Merged, Node, Picked, Stacked
+from mollifier.datalog._soft.matching import Answers, Matcher
 from mollifier.datalog._soft.neighbours import Neighbours
 from mollifier.datalog._soft.plan import Mode, Plan, Step, joins, plan
 from mollifier.datalog._soft.program import Family, Program
@@ -51,7 +51,7 @@ class Search:
         settings: SoftSettings,
         vectors: Vectors,
         neighbours: Neighbours,
-        hidden: Bool[np.ndarray, " facts"],
+        hidden: Int[np.ndarray, " facts"],
     ) -> None:
         self.program, self.settings = program, settings
         self.matcher = Matcher(program, settings, vectors, neighbours, hidden)
@@ -60,12 +60,9 @@ class Search:
         operation = kernels.MIN if settings.conjunction == "min" else kernels.TIMES
         self.join = Joiner(operation, FLOOR, settings.sums, self.entities)
 
-    def without(self, facts: Int[np.ndarray, " facts"]) -> "Search":
-        """The same search with these facts hidden, and no others."""
-        hidden = np.zeros(len(self.program.searched.triples), bool)
-        hidden[facts] = True
-        matcher = self.matcher
-        return Search(self.program, self.settings, matcher.vectors, matcher.neighbours, hidden)
+    def changed(self, hidden: Int[np.ndarray, " facts"], settings: SoftSettings) -> "Search":
+        """The same parameters, with other facts hidden and other settings."""
+        return Search(self.program, settings, self.matcher.vectors, self.matcher.neighbours, hidden)
 
     def solve(self, goals: Goals) -> Answers:
         """Equation 4.6: one row for each goal and each entity that has a proof."""
@@ -82,6 +79,7 @@ class Search:
         return [self._apply(family, goals, Mode(), depth) for family in families if depth]
 
     def _or(self, goals: Goals, mode: Mode, depth: int) -> Answers:
+        """Equation 4.4: gather the proofs by facts, and by each shape of rule."""
         parts = [self.matcher.match(goals, mode)]
         if depth:
             parts += [self._apply(family, goals, mode, depth) for family in self.program.families]
@@ -101,12 +99,12 @@ class Search:
         return Answers(pairs.group, pairs.key, Merged(self.settings, None, stacked, pairs))
 
     def _apply(self, family: Family, goals: Goals, mode: Mode, depth: int) -> Answers:
-        """Prove goals by the rules of one shape."""
+        """Equation 4.5: prove goals by the rules of one shape."""
         arguments, steps = plan(family.shape, mode)
         source, target = arguments[goals.side], arguments[1 - goals.side]
         known = [source, *family.shape.constant_terms, *([target] if goals.is_ground else [])]
         ordered = list(joins(steps, known))
-        frontier = self._heads(family, goals, Plan(arguments, tuple(j[0] for j in ordered)))
+        frontier = self._heads(family, goals, Plan(arguments, tuple(s for s, _, _ in ordered)))
         frontier = frontier.given(source, goals.sources[frontier.columns[_GOAL]])
         if goals.targets is not None:
             frontier = frontier.given(target, goals.targets[frontier.columns[_GOAL]])
@@ -137,10 +135,8 @@ class Search:
             chosen &= scores >= np.partition(scores, -count, axis=1)[:, -count, None]
         check_size(int(chosen.sum(1)[asked].sum()))
         goal, member = np.nonzero(chosen[asked])
-        heads = Heads(
-            *(scores[asked[goal], member], self.settings, goals.predicates[goal]),
-            *(family.heads[member], family.rules[member], ordered),
-        )
+        unified = (goals.predicates[goal], family.heads[member], family.rules[member])
+        heads = Heads(scores[asked[goal], member], self.settings, *unified, ordered)
         constants = zip(family.shape.constant_terms, family.constants[member].T, strict=True)
         return _Frontier({_GOAL: goal, _MEMBER: member, **dict(constants)}, heads)
 

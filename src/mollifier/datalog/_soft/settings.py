@@ -111,7 +111,6 @@ _GNTP = SoftSettings(
     kernel="laplace",
     conjunction="min",
     aggregation="max",
-    nearest_rules=3,
     neighbours=10,
     widening=3,
     max_batches=150,

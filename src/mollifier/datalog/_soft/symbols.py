@@ -15,7 +15,7 @@ from mollifier.datalog._soft.settings import SoftSettings
 from mollifier.datalog._soft.vectors import Vectors, take
 from mollifier.errors import MollifierError
 
-_ENTITY_GAP, _PREDICATE_GAP = 2.0, 2.5  # About how far apart two random vectors start.
+_GAP = 2.0  # About how far apart two random vectors start.
 _TEMPERATURE = 4.5
 _FAR = 1e3  # The spread of the vectors of unseen symbols, which then unify only with themselves.
 
@@ -35,13 +35,13 @@ class Symbols(nn.Module):
             return nn.Parameter(torch.randn(rows, columns, generator=generator) * spread)
 
         width, learned = settings.dimension, len(program.names) - program.first_learned
-        unit = 1 / math.sqrt(2 * width)  # Two such vectors lie at a distance of about 1.
-        self.entities = random(len(graph.entities), width, _ENTITY_GAP * unit)
-        self.named = random(program.first_learned, width, _PREDICATE_GAP * unit)
+        unit = _GAP / math.sqrt(2 * width)
+        self.entities = random(len(graph.entities), width, unit)
+        self.named = random(program.first_learned, width, unit)
         if settings.attention:
             self.learned = random(learned, program.first_learned, 1)
         else:
-            self.learned = random(learned, width, _PREDICATE_GAP * unit)
+            self.learned = random(learned, width, unit)
         self.log_rule_weights = nn.Parameter(torch.zeros(len(program.clauses)))
         self.log_gain = nn.Parameter(torch.zeros(()))
         self.log_temperature = nn.Parameter(torch.tensor(math.log(_TEMPERATURE)))
@@ -49,7 +49,7 @@ class Symbols(nn.Module):
         phrases = _phrases(program)
         if reader is None and phrases and settings.phrases == "tokens":
             reader = MeanOfTokens(list(phrases.values()), width)
-            reader.tokens = random(len(reader.tokens), width, _PREDICATE_GAP * unit)
+            reader.tokens = random(len(reader.tokens), width, unit)
         self.reader = reader if phrases else None
         self.projection = None
         if self.reader is not None:

@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int, Int32
 from mollifier.datalog._soft import kernels
 from mollifier.errors import MollifierError
 
-MAX_PAIRS = 60_000_000
+MAX_PAIRS = 30_000_000
 
 
 class TooManyProofsError(MollifierError):
@@ -60,9 +60,19 @@ class Joiner(NamedTuple):
         rows, pairs = np.empty((2, most_rows), np.int32), np.empty((3, most_pairs), np.int32)
         scores = np.empty(most_pairs, np.float32)
         row_count, pair_count = kernels.join(
-            *(int32(groups), left_score, first, last, int32(right_key), right_score),
-            *(self.operation, self.floor, self.keep_all),
-            *(np.full(self.keys, -1, np.int32), rows, pairs, scores),
+            int32(groups),
+            left_score,
+            first,
+            last,
+            int32(right_key),
+            right_score,
+            self.operation,
+            self.floor,
+            self.keep_all,
+            np.full(self.keys, -1, np.int32),
+            rows,
+            pairs,
+            scores,
         )
         return Joined._make([*rows[:, :row_count], *pairs[:, :pair_count], scores[:pair_count]])
 

@@ -1,12 +1,13 @@
 """Training by batches, each of which is hidden from every proof of its own facts (§4.2.2)."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mollifier._compute import torch_threads
 from mollifier.datalog._soft.engine import Engine, index_of
 from mollifier.datalog._soft.losses import Stored, loss
 from mollifier.datalog._soft.neighbours import Neighbours
@@ -14,7 +15,8 @@ from mollifier.datalog._soft.symbols import Symbols
 from mollifier.datalog._team import Team
 
 _LEAST_PARTS = 8  # A batch hides at most one fact in this many, so that proofs remain.
-_PACES = {"entities": 0.3, "named": 0.7}  # Shares of the learning rate.
+_ENTITY_PACE, _NAME_PACE = 0.3, 0.7  # Shares of the learning rate.
+_AMPLE_DEGREE = 100  # An entity with fewer facts moves more slowly, or it would memorise them.
 _BETAS = (0.9, 0.99)
 
 
@@ -32,7 +34,10 @@ class Trainer:
         # In under an epoch, moving the few entities that are met only spoils a start from data.
         is_brief = self.batches < self.per_epoch and self.settings.start == "data"
         self.batches_for_rules = self.batches * (1 if is_brief else self.settings.rules_first)
-        self.adam = Adam(symbols.named_parameters())
+        degree = 2 * len(self.goals) / len(self.graph.entities)
+        caution = min(1, degree / _AMPLE_DEGREE) if self.settings.start == "data" else 1
+        paces = {"entities": _ENTITY_PACE * caution, "named": _NAME_PACE}
+        self.adam = Adam(symbols, paces)
         self.done = 0
         self.index: Neighbours | None = None
 
@@ -46,17 +51,20 @@ class Trainer:
             self.index = self.fresh_index()
         self.symbols.train().zero_grad()
         self.symbols.entities.requires_grad_(self.done >= self.batches_for_rules)
-        if len(mine) and (value := self._loss(mine, batch)).requires_grad:
-            (value * len(mine) * self.team.size / len(batch)).backward()
         rate = self.settings.learning_rate * min(1, 2 * (1 - self.done / self.batches))
+        # After a search, tensors are too small for more threads to earn their waiting.
+        with torch_threads(self.team.threads if self.symbols.is_dense else 1):
+            if len(mine) and (value := self._loss(mine, batch)).requires_grad:
+                (value * len(mine) * self.team.size / len(batch)).backward()
+            self.adam.step(rate, self.done + 1, self.team)
         self.done += 1
-        self.adam.step(rate, self.done, self.team)
         self.symbols.eval().entities.requires_grad_(True)
 
     def fresh_index(self) -> Neighbours | None:
         if self.symbols.is_dense or (self.index and self.done <= self.batches_for_rules):
             return self.index
-        return index_of(self.symbols)
+        with torch_threads(self.team.threads):
+            return index_of(self.symbols)
 
     def _loss(self, facts: np.ndarray, hidden: np.ndarray) -> Tensor:
         rng = np.random.default_rng([self.seed, self.done, self.team.rank, 1])
@@ -69,8 +77,11 @@ class Trainer:
 class Adam:
     """Kingma and Ba's optimiser. PyTorch's takes longer to import than a small graph to learn."""
 
-    def __init__(self, parameters: Iterable[tuple[str, nn.Parameter]]) -> None:
-        self.parameters = {name: value for name, value in parameters if value.requires_grad}
+    def __init__(self, module: nn.Module, paces: Mapping[str, float]) -> None:
+        self.parameters = {
+            k: value for k, value in module.named_parameters() if value.requires_grad
+        }
+        self.paces = paces
         self.moments: dict[str, Tensor] = {
             name: value.new_zeros(2, *value.shape) for name, value in self.parameters.items()
         }
@@ -86,5 +97,5 @@ class Adam:
             mean.lerp_(gradient, 1 - _BETAS[0])
             square.lerp_(gradient.square(), 1 - _BETAS[1])
             spread = (square / (1 - _BETAS[1] ** count)).sqrt_().add_(1e-8)
-            pace = rate * _PACES.get(name, 1) / (1 - _BETAS[0] ** count)
+            pace = rate * self.paces.get(name, 1) / (1 - _BETAS[0] ** count)
             value.addcdiv_(mean, spread, value=-pace)
