@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 
 from mollifier.datalog._exact.database import Clause, Database, Goal, Predicate
 from mollifier.datalog._exact.plans import Plan, Step, join_order, make_plan
@@ -23,7 +23,7 @@ class TooManyFacts(MollifierError):
 
 
 class Solver:
-    """All that `clauses` derive, at all or in so many `rounds`. The database is left as it was."""
+    """All that `clauses` derive, in all or in so many `rounds`. The database is left as it was."""
 
     def __init__(
         self, database: Database, clauses: Sequence[Clause], limit: int, rounds: int | None = None
@@ -32,7 +32,7 @@ class Solver:
         self.limit = limit
         self.derived = {clause.head.predicate for clause in clauses}
         self.relations = defaultdict(Relation, database.stored)
-        for predicate in self.derived:
+        for predicate in sorted(self.derived):  # A set's order would change proofs between runs.
             self.relations[predicate] = Relation(self.relations[predicate].rows)
         self._round = 1
         self._count = 0
@@ -144,12 +144,8 @@ class Solver:
         results = sum(map(len, options))
         if results > room and not step.merges:
             raise too_many(clause.source, self.limit)
-        pairs = zip(found, options, strict=True)
-        if results > _FAN_OUT * len(found):
-            yield from _merged(pairs, keep)
-            return
-        for _ in range(0, len(found), _BATCH):
-            yield [row & keep | value for row, values in islice(pairs, _BATCH) for value in values]
+        extend = _merged if results > _FAN_OUT * len(found) else _spread
+        yield from extend(zip(found, options, strict=True), keep)
 
 
 def too_many(rule: Rule | None, limit: int) -> TooManyFacts:
@@ -172,7 +168,14 @@ def _scan(step: Step, rows: Sequence[int]) -> Collection[int]:
     return set(found) if view.lossy else found
 
 
-def _merged(pairs: Iterable[tuple[int, Sequence[int]]], keep: int) -> Iterator[list[int]]:
+def _spread(pairs: Iterator[tuple[int, Sequence[int]]], keep: int) -> Iterator[list[int]]:
+    """The results of a join, from each match and the values that extend it."""
+    for first in pairs:
+        batch = chain([first], islice(pairs, _BATCH))
+        yield [row & keep | value for row, values in batch for value in values]
+
+
+def _merged(pairs: Iterator[tuple[int, Sequence[int]]], keep: int) -> Iterator[list[int]]:
     """The distinct results of a join. Only matches that keep the same values can give the same."""
     groups = defaultdict(list)
     for row, values in pairs:
