@@ -95,6 +95,7 @@ def test_control_c_keeps_the_best_model_so_far(sketches, write_examples, tmp_pat
         '{"input": [2, -1, 2], "output": [2, -1]}\n{"input": [], "output": []}',
         '\ufeff{"Output": [2.0, -1], "Input": ["2", -1, 2]}\r\n\r\n{"input":[],"output":[]},\r\n',
         "# y\tx\n[2 -1]\t[2 -1 2]\n[]\t[]\n",
+        "x\t# y\tnote\n[2 -1 2]\t[2 -1]\tchecked\n[]\t[]\t\n",
         "[2, -1]   [ 2, −1, +2 ]\n\t\n# a remark\n[] []",
         'input,output\n"[2, -1, 2]","[2, -1]"\n,\n[],[]',
     ],
@@ -116,8 +117,9 @@ def test_example_files_read_alike_however_they_were_saved(text, tmp_path):
         ('{"input": ' + "[" * 100_000, "not JSON"),
         ("[1 x]\t[2]", "'x'"),
         ("[1 2]", "not an example"),
+        ('[{"input": [], "output": []}]', "not JSON Lines"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_example_is_reported_with_its_line(line, words, tmp_path):
     (tmp_path / "file").write_text(f"[1]\t[1]\n\n{line}\n")

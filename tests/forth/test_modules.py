@@ -114,8 +114,10 @@ def test_word_problems_are_learned_from_answers_alone():
         for n in numbers
         for text, answer in kinds.items()
     ]
-    solver = algebra.fit(problems[:40], problems[40:44], attempts=1, epochs=16)
-    assert algebra.accuracy(solver, problems[44:]) == 1
+    solver = algebra.fit(problems[:40], problems[:4], epochs=21)
+    assert algebra.accuracy(solver, problems[40:]) == 1
+    untrained = algebra.Solver(problems)
+    assert algebra.accuracy(algebra.Committee([untrained, solver]), problems[40:]) == 1
 
 
 def test_the_algebra_listing_of_the_thesis_runs_as_it_stands(shared):

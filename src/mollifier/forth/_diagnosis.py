@@ -42,7 +42,7 @@ class Diagnosis:
         )
 
     def warn(self) -> None:
-        """Report probability that went missing at the end of training."""
+        """Report the probability that went missing, which may be why training fell short."""
         if self.dropped > _NOTICEABLE * self.examples:
             log.warning(
                 "%.0f%% of the probability was dropped, to stay within %s and %s.",

@@ -12,9 +12,13 @@ from mollifier.forth._program import whole_numbers
 from mollifier.forth._tokens import MOST_DIGITS
 
 _NUMBER = re.compile(rf"([-+]?[0-9]{{1,{MOST_DIGITS}}})(?:\.0*)?")
-_TWO_STACKS = re.compile(r'"?\[([^][]*)\]"?[\s,;]*"?\[([^][]*)\]"?[\s,;]*')
-_INPUT_FIRST = re.compile(r'[#\s"]*(x|input)[\s,;"]+(y|output)[\s,;"]*', re.IGNORECASE)
-_OUTPUT_FIRST = re.compile(r'[#\s"]*(y|output)[\s,;"]+(x|input)[\s,;"]*', re.IGNORECASE)
+_TWO_STACKS = re.compile(r'"?\[([^][]*)\]"?[\s,;]*"?\[([^][]*)\]"?(?:[\s,;][^][]*)?')
+_HEADER = re.compile(
+    r'[#\s"]*(?:(?P<input_first>(?:x|input)[#\s,;"]+(?:y|output))'
+    r'|(?:y|output)[#\s,;"]+(?:x|input))"?(?:[\t,;].*)?',
+    re.IGNORECASE,
+)
+_JSON_LIST = re.compile(r"\[\s*(\{.*)?")
 _FORMATS = 'Write {"input": [2, 1, 2], "output": [2, 1]}, or [output]⇥[input], one example a line.'
 
 
@@ -58,8 +62,10 @@ def read_examples(path: PathLike) -> list[Example]:
     examples, input_first = [], False
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
         origin = f"{path}:{number}"
-        if _INPUT_FIRST.fullmatch(line) or _OUTPUT_FIRST.fullmatch(line):
-            input_first = bool(_INPUT_FIRST.fullmatch(line))
+        if header := _HEADER.fullmatch(line):
+            input_first = bool(header["input_first"])
+        elif _JSON_LIST.fullmatch(line):
+            raise MollifierError(f"{origin}: this is one JSON list, not JSON Lines. {_FORMATS}")
         elif line.startswith("{"):
             examples.append(_from_json(line, origin))
         elif columns := _TWO_STACKS.fullmatch(line):

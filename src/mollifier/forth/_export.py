@@ -44,15 +44,15 @@ CREATE heap {size} CELLS ALLOT
 : clear-heap ( -- ) {size} 0 DO 0 I store LOOP ;"""
 
 _LOOKUP = """\
-CREATE scratch {size} CELLS ALLOT
+CREATE spilled {size} CELLS ALLOT
 VARIABLE row
-: spill ( x n -- ) CELLS scratch + ! ;
-: reload ( n -- x ) CELLS scratch + @ ;
+: spill ( x n -- ) CELLS spilled + ! ;
+: reload ( n -- x ) CELLS spilled + @ ;
 : entry ( n -- x ) CELLS row @ + @ ;
 : axis ( index x low count -- index ) \\ Aborts on a value that the table lacks.
   >R - DUP 0< OVER R@ >= OR IF ABORT THEN SWAP R> * + ;"""
 
-_HELPERS = "heap fetch store clear-heap scratch row spill reload entry axis main"
+_HELPERS = "heap fetch store clear-heap spilled row spill reload entry axis main"
 
 
 def export(model: Program | Sketch) -> str:

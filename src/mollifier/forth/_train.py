@@ -124,7 +124,8 @@ def train(
         finally:
             trainer.set_noise(0)
         accuracies = trainer.keep_best()
-    trainer.diagnosis.warn()
+    if stopped != "solved":
+        trainer.diagnosis.warn()
     if checkpoint is not None and stopped in ("solved", "stalled"):
         Path(checkpoint).unlink(missing_ok=True)
     course = trainer.course

@@ -26,8 +26,8 @@ _DROPOUT = 0.5
 _WORD_DROPOUT = 0.25
 _READER_RATE, _SLOT_RATE = 0.01, 0.002
 _BATCH = 30
-_EPOCHS = 20
-_ATTEMPTS = 3
+_EPOCHS = 22
+_CANDIDATES, _MEMBERS = 5, 3
 
 _NUMBER = "<number>"
 _UNKNOWN = 0
@@ -65,10 +65,11 @@ class _BiLSTM(nn.Module):
 
     def forward(self, words: Tensor, lengths: Tensor) -> Tensor:
         """Each word in its context. Padding gets −1, which is below any state."""
-        from_end = lengths[:, None, None] - 1 - torch.arange(words.shape[1]).to(lengths)[:, None]
-        mirror = from_end.clamp_min(0)
+        positions = torch.arange(words.shape[1]).to(lengths)[:, None]
+        inside = positions < lengths[:, None, None]
+        mirror = (lengths[:, None, None] - 1 - positions).clamp_min(0)
         behind = self.backwards(words.take_along_dim(mirror, 1))[0].take_along_dim(mirror, 1)
-        return torch.cat([self.forwards(words)[0], behind], 2).where(from_end >= 0, -1)
+        return torch.cat([self.forwards(words)[0], behind], 2).where(inside, -1)
 
 
 class Solver(nn.Module):
@@ -79,17 +80,16 @@ class Solver(nn.Module):
         words = sorted({word for problem in training_set for word in problem.words})
         self.vocabulary = {word: index for index, word in enumerate(words, _UNKNOWN + 1)}
         self.embedding = nn.Embedding(len(words) + 1, _SIZE, padding_idx=_UNKNOWN)
-        self.embedding.weight.data *= _EMBEDDING_SCALE
+        nn.init.normal_(self.embedding.weight[_UNKNOWN + 1 :], std=_EMBEDDING_SCALE)
         self.reader = _BiLSTM(_SIZE, _SIZE)
         self.dropout = nn.Dropout(_DROPOUT)
         self.sketch = forth.Sketch(bundled("algebra"), width=1, vector_size=2 * _SIZE)
 
-    def loss(self, problems: Sequence[Problem]) -> Tensor:
+    def forward(self, problems: Sequence[Problem]) -> forth.Outcome:
         vectors = [forth.Vector(features) for features in self.read(problems).unbind(1)]
         numbers = torch.tensor([problem.numbers for problem in problems]).unbind(1)
-        outcome = self.sketch(heap=_heap(vectors, numbers))
-        loss: Tensor = outcome.loss([[problem.answer] for problem in problems])
-        return loss
+        outcome: forth.Outcome = self.sketch(heap=_heap(vectors, numbers))
+        return outcome
 
     @torch.no_grad()
     def answers(self, problems: Sequence[Problem]) -> list[int | None]:
@@ -109,7 +109,7 @@ class Solver(nn.Module):
         tokens = pad_sequence([*map(torch.tensor, rows)], batch_first=True)
         tokens = tokens.to(self.embedding.weight.device)
         is_number = tokens == self.vocabulary[_NUMBER]
-        if self.training:  # Hide a few words, as new questions will have words never seen.
+        if self.training:  # Hide some words, as new questions will have words never seen.
             kept = torch.rand_like(tokens, dtype=torch.float) > _WORD_DROPOUT
             tokens = tokens.where(kept | is_number, _UNKNOWN)
         lengths = torch.tensor([*map(len, rows)], device=tokens.device)
@@ -124,8 +124,26 @@ def _heap(vectors: list[forth.Vector], numbers: Sequence[int | Tensor]) -> dict:
     return {"QUESTION": vectors[0], "REPR_BUFFER": vectors[1:], "NUM_BUFFER": numbers}
 
 
-def accuracy(solver: Solver, problems: Sequence[Problem]) -> float:
-    answers = solver.answers(problems)
+class Committee(NamedTuple):
+    """Solvers trained apart. Each settles on its own way to write a formula, and errs elsewhere."""
+
+    members: list[Solver]
+
+    @torch.no_grad()
+    def answers(self, problems: Sequence[Problem]) -> list[int | None]:
+        """Of the members' exact answers, the one that their soft runs together find likeliest."""
+        proposals = [member.answers(problems) for member in self.members]
+        outcomes = [member(problems) for member in self.members]
+        support = []
+        for answers in proposals:
+            stacks = [[] if answer is None else [answer] for answer in answers]
+            support.append(sum(outcome.log_likelihood(stacks).exp() for outcome in outcomes))
+        winners = torch.stack(support).argmax(0).tolist()
+        return [proposals[member][index] for index, member in enumerate(winners)]
+
+
+def accuracy(model: Solver | Committee, problems: Sequence[Problem]) -> float:
+    answers = model.answers(problems)
     return fmean(answer == p.answer for answer, p in zip(answers, problems, strict=True))
 
 
@@ -133,65 +151,67 @@ def fit(
     problems: Sequence[Problem],
     development: Sequence[Problem],
     *,
-    attempts: int = _ATTEMPTS,
     epochs: int = _EPOCHS,
     device: str = "cpu",
 ) -> Solver:
-    """Train from a few fresh starts, and keep the epoch that does best on `development`.
-
-    A start can settle early on a formula that fits some answers by chance, and never leave it.
-    """
-    best, best_score = None, (-1.0, 0.0)
-    with progress("Training", attempts * epochs) as advance:
-        for _ in range(attempts):
-            solver = Solver(problems).to(find_device(device))
-            for epoch in _epochs(solver, problems, epochs):
-                advance()
-                if epoch >= epochs // 2 and (score := _score(solver, development)) > best_score:
-                    best, best_score = copy.deepcopy(solver), score
-    assert best is not None
-    return best
-
-
-def _epochs(solver: Solver, problems: Sequence[Problem], count: int) -> Iterator[int]:
+    """Train a solver, and keep the weights that do best on `development`."""
+    solver = Solver(problems).to(find_device(device))
     reader = [*solver.embedding.parameters(), *solver.reader.parameters()]
     optimiser = torch.optim.Adam(reader, lr=_READER_RATE)
     optimiser.add_param_group({"params": solver.sketch.parameters(), "lr": _SLOT_RATE})
-    for epoch in range(count):
-        solver.train()
-        for batch in torch.randperm(len(problems)).split(_BATCH):
-            optimiser.zero_grad()
-            solver.loss([problems[index] for index in batch]).backward()
-            nn.utils.clip_grad_norm_(solver.parameters(), 1.0)
-            optimiser.step()
-        yield epoch
+    best, best_score = solver, (-1.0, 0.0)
+    with progress("Training", epochs) as advance:
+        for epoch in range(1, epochs + 1):
+            solver.train()
+            for batch in torch.randperm(len(problems)).split(_BATCH):
+                optimiser.zero_grad()
+                _loss(solver, [problems[index] for index in batch]).backward()
+                nn.utils.clip_grad_norm_(solver.parameters(), 1.0)
+                optimiser.step()
+            if 2 * epoch > epochs and (score := _score(solver, development)) > best_score:
+                best, best_score = copy.deepcopy(solver), score
+            advance()
+    return best
+
+
+def _loss(solver: Solver, problems: Sequence[Problem]) -> Tensor:
+    loss: Tensor = solver(problems).loss([[problem.answer] for problem in problems])
+    return loss
 
 
 @torch.no_grad()
 def _score(solver: Solver, problems: Sequence[Problem]) -> tuple[float, float]:
-    return accuracy(solver, problems), -solver.loss(problems).item()
+    return accuracy(solver, problems), -_loss(solver, problems).item()
 
 
 def run(plan: Plan) -> Iterator[Row]:
-    if not plan.wants(task := "word algebra"):
+    if not plan.wants("word algebra"):
         return
     train, development, test = map(read_problems, ("train", "dev", "test"))
     familiar = {problem.words for problem in train}
     new = [problem for problem in test if problem.words not in familiar]
-    scores = []
-    for seed in plan.seeds(5):
-        with torch_threads(plan.threads or 1), torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            solver = fit(train, development, device=plan.device)
-            scores.append([accuracy(solver, part) for part in (test, new, development)])
-            log.info("Seed %d: %.1f%% of the test questions.", seed, 100 * scores[-1][0])
-    on_test, on_new, on_development = map(fmean, zip(*scores, strict=True))
-    yield Row(task, "test accuracy", 0.96, on_test, len(scores))
-    yield Row(
-        task,
-        f"accuracy on the {len(new)} test questions with new wording",
-        None,
-        on_new,
-        len(scores),
-    )
-    yield Row(task, "development accuracy", None, on_development, len(scores))
+    parts = {
+        "test accuracy": test,
+        f"accuracy on the {len(new)} test questions with new wording": new,
+        "development accuracy": development,
+    }
+    with torch_threads(plan.threads or 1), torch.random.fork_rng([]):
+        runs = [_candidates(train, development, seed, plan.device) for seed in plan.seeds(5)]
+        systems: dict[str, Sequence[Solver | Committee]] = {
+            f"word algebra, committee of {_MEMBERS}": [Committee(run[:_MEMBERS]) for run in runs],
+            "word algebra, one solver": [solver for run in runs for solver in run],
+        }
+        for task, models in systems.items():
+            for metric, problems in parts.items():
+                ours = fmean(accuracy(model, problems) for model in models)
+                yield Row(task, metric, 0.96 if problems is test else None, ours, len(models))
+
+
+def _candidates(
+    problems: Sequence[Problem], development: Sequence[Problem], seed: int, device: str
+) -> list[Solver]:
+    """Solvers from several fresh starts, with the best on `development` first."""
+    log.info("Word algebra, seed %d", seed)
+    torch.manual_seed(seed)
+    solvers = [fit(problems, development, device=device) for _ in range(_CANDIDATES)]
+    return sorted(solvers, key=lambda solver: _score(solver, development), reverse=True)
