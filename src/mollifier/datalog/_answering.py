@@ -60,8 +60,9 @@ class Answerer:
         answers = Answers(self._stored(direction, source, target, proofs) for target in stored)
         if len(answers) < top:
             [contest] = self.contests(direction, [source])
-            chances = self.calibration.of_answers(contest.logits)
-            answers += self.answers(contest, contest.best(top - len(answers)), chances, proofs)
+            best = contest.best(top - len(answers))
+            chances = self.calibration.of_answers(direction, contest.logits, best)
+            answers += self._answers(contest, best, chances, proofs)
         return answers
 
     def check(self, direction: int, source: int, target: int, proofs: int, new: bool) -> Answer:
@@ -69,8 +70,8 @@ class Answerer:
         graph = self.score.graph
         if target not in graph.targets(direction, source):
             [contest] = self.contests(direction, [source])
-            chances = self.calibration.of_facts(contest.logits)
-            return self.answers(contest, np.array([target]), chances, proofs)[0]
+            chances = self.calibration.of_facts(direction, contest.logits, np.array([target]))
+            return self._answers(contest, np.array([target]), chances, proofs)[0]
         if not new:
             return self._stored(direction, source, target, proofs)
         others = (graph.triples != (source, direction // 2, target)).any(axis=1)
@@ -78,10 +79,9 @@ class Answerer:
         judged = replace(self, score=rest).check(direction, source, target, proofs, new)
         return replace(judged, stored=True)
 
-    def answers(
+    def _answers(
         self, contest: Contest, candidates: np.ndarray, chances: np.ndarray, proofs: int
     ) -> list[Answer]:
-        """Explain some of a contest's candidates. `chances` has every entity's probability."""
         direction, source, chosen = contest.direction, contest.source, candidates.tolist()
         terms = self.score.parts(direction, source, chosen, proofs)
         scores = contest.scores(candidates).tolist()
@@ -89,11 +89,13 @@ class Answerer:
             replace(
                 self._itemised(direction, source, candidate, parts, proofs),
                 score=score,
-                probability=float(chances[candidate]),
+                probability=chance,
                 stored=False,
                 normaliser=contest.normaliser,
             )
-            for candidate, score, parts in zip(chosen, scores, terms, strict=True)
+            for candidate, score, chance, parts in zip(
+                chosen, scores, chances.tolist(), terms, strict=True
+            )
         ]
 
     def _stored(self, direction: int, source: int, target: int, proofs: int) -> Answer:

@@ -1,48 +1,61 @@
 """From evidence to probabilities.
 
-A candidate is a missing fact with probability σ(a + b·sum + c·log score), independently of the
-others, and a missing fact is among the validation facts with probability `seen`. Fitting `seen`
-too keeps true answers that validation happens to lack from counting as mistakes.
+A candidate is a missing fact, independently of the others, with log odds that are linear in its
+sum, its score, the log of its score, and the usual sum of an answer in that direction. A missing
+fact is among the validation facts with probability `seen`. Allowing for that keeps true answers
+that validation happens to lack from counting as mistakes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.optimize
 from jaxtyping import Bool, Float
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
+from mollifier.datalog._graph import both_ways
 from mollifier.datalog._samples import Samples, as_logits
-from mollifier.datalog._score import Recipe, log_total
+from mollifier.datalog._score import Recipe, Score, log_total
 
-_USUAL = np.array([-2.0, 0.5, 0.7, 1.0])
-_PULL = 0.3
-_SUREST = 1 - 1e-9
+Row = Float[np.ndarray, " entities"]
+
+# The weights of 1, level, sum, log score and score, then the log odds of `seen`. The data say
+# little about that last one, so it is held near "as many again are missing".
+_USUAL = np.array([0.0, -1.0, 1.0, 0.2, 1.5, 0.0])
+_PULL = np.array([0.05, 3.0, 3.0, 1.0, 0.3, 30.0])
+_BOUNDS = [(None, None), (None, None), (0.01, None), (0, None), (0, None), (-6, 6)]
+_PULL_TO_USUAL_LEVEL = 3  # In answers.
+_FACTS_TO_INDEX = 10_000  # In all the graphs that `roughly` makes.
 
 
 @dataclass(frozen=True)
 class Calibration:
-    offset: float = float(_USUAL[0])
-    per_sum: float = float(_USUAL[1])
-    per_log_score: float = float(_USUAL[2])
-    seen: float = float(expit(_USUAL[3]))
+    weights: Sequence[float] = tuple(_USUAL[:-1].tolist())
+    seen: float = 0.5
+    levels: Sequence[float] = (0.0,)  # For each direction, then for the whole graph.
 
-    def log_odds(self, logits: Float[np.ndarray, " entities"]) -> Float[np.ndarray, " entities"]:
-        """For each candidate of one query. Those who are no candidates have a logit of −∞."""
-        line = self.offset - self.per_log_score * log_total(logits)
-        return line + (self.per_sum + self.per_log_score) * logits
+    def log_odds(self, direction: int, logits: Row) -> Row:
+        """That each candidate is a missing fact. Those who are no candidates have −∞."""
+        offset, per_level, per_sum, per_log_score, per_score = self.weights
+        level, total = self.levels[min(direction, len(self.levels) - 1)], log_total(logits)
+        line = offset + per_level * level - per_log_score * total
+        return line + (per_sum + per_log_score) * logits + per_score * np.exp(logits - total)
 
-    def of_facts(self, logits: Float[np.ndarray, " entities"]) -> Float[np.ndarray, " entities"]:
-        """The probability that each candidate is a missing fact."""
-        return expit(self.log_odds(logits))
+    def of_facts(self, direction: int, logits: Row, candidates: np.ndarray) -> np.ndarray:
+        """The probability that each of `candidates` is a missing fact."""
+        return expit(self.log_odds(direction, logits)[candidates].astype(float))
 
-    def of_answers(self, logits: Float[np.ndarray, " entities"]) -> Float[np.ndarray, " entities"]:
+    def of_answers(self, direction: int, logits: Row, candidates: np.ndarray) -> np.ndarray:
         """The same, given that the query is like a validation query: something is missing."""
-        true = self.of_facts(logits).astype(float)
-        unseen = np.log1p(-self.seen * true)
-        rest_unseen = np.exp(unseen.sum() - unseen)
-        some_seen = max(-np.expm1(unseen.sum()), 1e-300)
-        return np.minimum(true * (1 - (1 - self.seen) * rest_unseen) / some_seen, 1)
+        log_odds = self.log_odds(direction, logits)
+        rare = log_odds < -9  # For these, log(1 − p) is −p, and p is the odds.
+        none_seen = np.log1p(-self.seen * expit(log_odds[~rare].astype(float))).sum()
+        none_seen -= self.seen * np.exp(log_odds[rare]).sum(dtype=float)
+        true = expit(log_odds[candidates].astype(float))
+        no_other_seen = np.minimum(np.exp(none_seen) / (1 - self.seen * true), 1)
+        true_and_some_seen = true * (1 - (1 - self.seen) * no_other_seen)
+        return np.minimum(true_and_some_seen / max(-np.expm1(none_seen), 1e-300), 1)
 
 
 def calibrate(
@@ -52,31 +65,60 @@ def calibrate(
     rivals, answers = samples.sums(recipe.weights)
     if not recipe.softmax:
         rivals, answers = as_logits(rivals), as_logits(answers)
+    levels = _levels(samples.direction[samples.asked], answers, samples.direction.max() + 2)
     query, place = np.nonzero(samples.counts)
     counts = np.concatenate([samples.counts[query, place], np.ones(len(answers))])
     logits = np.concatenate([rivals[query, place], answers]).astype(float)
     is_answer = np.arange(len(logits)) >= len(query)
     query = np.concatenate([query, samples.asked])
-    totals = logsumexp(
-        np.where(samples.counts > 0, rivals, -1e30), b=samples.counts + 1e-30, axis=1
-    )
-    np.logaddexp.at(totals, samples.asked, answers)
-    inputs = np.column_stack([np.ones(len(logits)), logits, logits - totals[query]])
+    totals = np.full(len(answered), -np.inf)
+    np.logaddexp.at(totals, query, logits + np.log(counts))
+    log_scores, level = logits - totals[query], levels[samples.direction[query]]
+    inputs = np.column_stack([np.ones(len(logits)), level, logits, log_scores, np.exp(log_scores)])
+    # Whitened inputs would take fewer steps, but would turn the bounds into constraints.
+    unit = 1 / np.append(np.maximum(np.abs(inputs[is_answer]).mean(axis=0), 1), 1)
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        true, seen = expit(inputs @ parameters[:3]), expit(parameters[3])
-        listed = np.clip(seen * true, 1e-300, _SUREST)
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        parameters = scaled * unit
+        true, seen = expit(inputs @ parameters[:-1]), expit(parameters[-1])
+        listed = np.maximum(seen * true, 1e-300)
         unlisted = counts * np.log1p(-listed)
         some = -np.expm1(np.minimum(np.bincount(query, unlisted, len(answered)), -1e-300))
-        likelihood = np.where(is_answer, np.log(listed), unlisted).sum()
+        likelihood = np.log(listed[is_answer]).sum() + unlisted[~is_answer].sum()
         likelihood -= np.log(some[answered]).sum()
         # The loss's slope along each candidate's log(listed).
         odds = counts * listed / (1 - listed)
         slope = np.where(is_answer, -1, odds) + odds * (answered * (1 - some) / some)[query]
         gradient = np.append((slope * (1 - true)) @ inputs, slope.sum() * (1 - seen))
         shift = parameters - _USUAL
-        return _PULL / 2 * shift @ shift - likelihood, gradient + _PULL * shift
+        return (_PULL * shift) @ shift / 2 - likelihood, (gradient + _PULL * shift) * unit
 
-    bounds = [(None, None), (0, None), (0.01, None), (-6, 6)]  # More evidence is never less likely.
-    best = scipy.optimize.minimize(loss, _USUAL, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return Calibration(*best[:3].tolist(), seen=float(expit(best[3])))  # type: ignore[misc]
+    found = scipy.optimize.minimize(loss, _USUAL / unit, jac=True, bounds=_BOUNDS, tol=1e-7)
+    *weights, seen = (found.x * unit).tolist()
+    return Calibration(weights, float(expit(seen)), levels.tolist())
+
+
+def roughly(score: Score, rng: np.random.Generator) -> Calibration:
+    """Without validation facts: the usual weights, and levels from hiding one fact at a time.
+
+    A level is then a query's whole evidence, so that a guess among many stays improbable.
+    """
+    graph, directions, totals = score.graph, [], []
+    goals = np.flatnonzero(graph.is_goal[graph.triples[:, 1]])
+    for fact in rng.permutation(goals)[: _FACTS_TO_INDEX // len(graph.triples)]:
+        rest = Score(score.recipe, graph.holding(np.delete(graph.triples, fact, 0)), score.present)
+        for direction, source, _ in both_ways(graph.triples[[fact]]).tolist():
+            [sums] = rest.sums(direction, np.array([source], np.int32))
+            sums = np.delete(sums, rest.graph.targets(direction, source))
+            directions.append(direction)
+            totals.append(log_total(sums if score.recipe.softmax else as_logits(sums)))
+    if not totals:
+        return Calibration()
+    levels = _levels(np.array(directions), np.array(totals), max(directions) + 2)
+    return Calibration(levels=levels.tolist())
+
+
+def _levels(directions: np.ndarray, answers: np.ndarray, count: int) -> np.ndarray:
+    """A softmax leaves each direction's level free, so measure it: the mean sum of its answers."""
+    totals = np.bincount(directions, answers, count) + _PULL_TO_USUAL_LEVEL * answers.mean()
+    return totals / (np.bincount(directions, minlength=count) + _PULL_TO_USUAL_LEVEL)

@@ -164,7 +164,7 @@ class Graph:
 
     def atom(self, direction: int, source: Term | int, target: Term | int) -> Atom:
         """The atom that an edge stands for. Its ends are entity numbers or terms."""
-        ends = [end if isinstance(end, Term) else self.entities[end] for end in (source, target)]
+        ends = [self.entities[end] if isinstance(end, int) else end for end in (source, target)]
         arity = 1 if self.is_unary[direction // 2] else 2
         arguments = ends[::-1] if direction % 2 else ends
         return Atom(self.relations[direction // 2], tuple(arguments[:arity]))

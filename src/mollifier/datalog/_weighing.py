@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mollifier.datalog import _weights
-from mollifier.datalog._calibration import Calibration, calibrate
+from mollifier.datalog._calibration import Calibration, calibrate, roughly
 from mollifier.datalog._evidence.kind import Evidence, Task
 from mollifier.datalog._graph import Graph, both_ways
 from mollifier.datalog._prediction import plausible_sources
@@ -34,9 +34,9 @@ def weigh(
 ) -> Weighed:
     """Weigh and calibrate. An `optional` kind is dropped if a pilot shows that it does not pay."""
     recipe = Recipe.usual(evidence, softmax=task.settings.preset == "default")
-    if not len(task.valid):
-        return Weighed(recipe, Calibration(), [], [], {})
     graph, team, rng = task.graph, task.team, np.random.default_rng(task.seed)
+    if not len(task.valid):
+        return Weighed(recipe, roughly(Score(recipe, graph), rng), [], [], {})
     most = min(_MOST_FACTS, max(_PILOT_FACTS, _MOST_CELLS // len(graph.entities)))
     facts, valid = rng.permutation(task.valid)[:most], graph.holding(task.valid)
     score, notes = Score(recipe, graph), list[str]()
@@ -127,7 +127,7 @@ def _any_queries(graph: Graph, valid: Graph, count: int, rng: np.random.Generato
     rows = [
         (2 * relation, source, answer)
         for relation, size in zip(relations.tolist(), counts.tolist(), strict=True)
-        for source in np.unique(rng.choice(plausible_sources(graph, 2 * relation), size))
+        for source in np.unique(rng.choice(plausible_sources(graph, 2 * relation), size)).tolist()
         for answer in (-1, *valid.targets(2 * relation, source))
     ]
     return np.array(rows, np.int32)

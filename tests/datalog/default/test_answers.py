@@ -40,7 +40,9 @@ def test_removing_the_top_proofs_facts_lowers_the_score(model, world):
         query = f"citizenOf({person}, {country})"
         [answer] = model.ask(query)
         rest = model.using(graph=set(stored) - set(answer.proofs[0].facts))
-        assert rest.ask(query)[0].score < answer.score / 2
+        [lowered] = rest.ask(query)
+        assert lowered.score < answer.score
+        assert lowered.probability < answer.probability / 2
 
 
 def test_a_stored_fact_is_its_own_proof_unless_it_is_judged_as_new(model, world):

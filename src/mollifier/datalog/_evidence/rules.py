@@ -4,7 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -18,7 +18,9 @@ from mollifier.datalog._paths import mining, proofs
 from mollifier.datalog._paths.fitting import WEIGHTS
 from mollifier.datalog._paths.learning import Effort, RuleSet, learn
 from mollifier.datalog._paths.walk import ARRIVAL, Body, Frontiers, Roads, Trie, walk
+from mollifier.datalog._proofs import Derivation
 
+_NAME = "mined rules"
 _MOST_EXAMPLES = 6000  # For one direction.
 _EXAMPLES_IN_A_STEP = 3000  # For each thread.
 _FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=0)
@@ -73,6 +75,7 @@ class RuleScorer:
         self._sets, self._beam, self._graph = mined.sets, mined.beam, graph
         self._roads = Roads.of(graph)
         self._trie = cache(lambda direction: Trie.of(self._sets[direction].bodies))
+        self._rule = cache(partial(proofs.as_rule, graph))
 
     def features(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
@@ -98,21 +101,24 @@ class RuleScorer:
         rules, trie = self._sets[direction], self._trie(direction)
         frontiers = self._frontiers(trie)
         arrivals, count = walk(self._roads, trie, source, -2, -1, frontiers, np.empty(0, ARRIVAL))
-        arrivals, tracer = arrivals[:count], proofs.Tracer(self._roads, source, frontiers)
+        tracer = proofs.Tracer(self._roads, source, frontiers)
+        wanted = np.zeros(len(self._graph.entities), bool)
+        wanted[list(candidates)] = True
+        arrivals = arrivals[:count][wanted[arrivals["entity"][:count]]]
 
         def parts(candidate: int) -> list[Part]:
             own = arrivals[arrivals["entity"] == candidate]
             terms = _terms(rules, own, weights)
-            good = terms > 0
-            bodies = [rules.bodies[rule] for rule in own["rule"][good].tolist()]
-            entries = zip(terms[good].tolist(), own["mass"][good].tolist(), bodies, strict=True)
-            shown = [
-                Part(path.weight, "mined rules", proofs.as_derivation(self._graph, direction, path))
-                for path in itertools.islice(tracer.heaviest(candidate, list(entries)), limit)
-            ]
-            rest = float(terms[good].sum()) - sum(part.weight for part in shown)
-            others = [Part(rest, "mined rules")] if rest > 1e-5 else []
-            return [*shown, *others, Part(float(terms[~good].sum()), "mined rules")]
+            order = np.argsort(-terms, kind="stable")[: np.count_nonzero(terms > 0)]
+            ranked = (
+                (float(terms[at]), float(own["mass"][at]), rules.bodies[own["rule"][at]])
+                for at in order
+            )
+            paths = itertools.islice(tracer.heaviest(candidate, ranked), limit)
+            shown = [Part(path.weight, _NAME, self._derivation(direction, path)) for path in paths]
+            rest = float(terms[order].sum()) - sum(part.weight for part in shown)
+            others = [Part(rest, _NAME)] if rest > 1e-5 else []
+            return [*shown, *others, Part(float(terms[terms < 0].sum()), _NAME)]
 
         return [*map(parts, candidates)]
 
@@ -123,6 +129,9 @@ class RuleScorer:
             for body, weight in zip(rules.bodies, rules.weights["use"].tolist(), strict=True):
                 use[direction & ~1, proofs.forwards(self._graph, direction, body)] += weight / 2
         return [WeightedRule(proofs.as_rule(self._graph, *key), use[key]) for key in use]
+
+    def _derivation(self, direction: int, path: proofs.Path) -> Derivation:
+        return proofs.as_derivation(self._graph, direction, self._rule(direction, path.body), path)
 
     def _frontiers(self, trie: Trie) -> Frontiers:
         return Frontiers.empty(len(self._graph.entities), int(trie.depth.max()), self._beam)

@@ -29,11 +29,14 @@ _TALLY = np.dtype([("body", "i8"), ("fact", "i4"), ("facts", "i4"), ("mass", "f4
 
 
 def natural_length(graph: Graph) -> int:
-    """The longest body whose halves can be listed, given how many neighbours an entity has."""
+    """The longest body whose halves can be listed, given how many neighbours an entity has.
+
+    A very small graph gets short bodies, since long ones would fit it by chance.
+    """
     ends = np.sort(graph.triples[:, ::2], axis=1).astype(np.int64)
     links = np.count_nonzero(np.diff(np.sort(ends[:, 0] * len(graph.entities) + ends[:, 1]))) + 1
     neighbours = max(2.0, 2 * links / max(1, np.count_nonzero(graph.degrees)))
-    return min(max(int(2 * math.log(400, neighbours)), 3), 6)
+    return max(3, int(min(2 * math.log(400, neighbours), math.log2(len(graph.triples)) - 3, 6)))
 
 
 def mine(

@@ -1,6 +1,7 @@
 """Recovering the heaviest paths behind a rule's mass, and writing them as proofs."""
 
 import heapq
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -28,16 +29,18 @@ class Tracer:
         self._roads, self._source, self._frontiers = roads, source, frontiers
         self._stops: dict[Body, list[np.ndarray]] = {}
 
-    def heaviest(self, target: int, terms: list[tuple[float, float, Body]]) -> Iterator[Path]:
-        """Paths to `target`, heaviest first, given each rule's (weight, mass, body) there.
+    def heaviest(self, target: int, terms: Iterator[tuple[float, float, Body]]) -> Iterator[Path]:
+        """Paths to `target`, heaviest first, given each rule's (weight, mass, body), likewise.
 
         A rule's weight is shared among its paths by mass. The search goes backwards, and bounds
         a path by the weight of all those that end as it does.
         """
-        pending = [(-weight, body, (target,), weight / mass) for weight, mass, body in terms]
-        heapq.heapify(pending)
+        rules = ((-weight, body, (target,), weight / mass) for weight, mass, body in terms)
+        pending = list(itertools.islice(rules, 1))
         while pending:
             bound, body, ending, rate = heapq.heappop(pending)
+            if len(ending) == 1 and (following := next(rules, None)):
+                heapq.heappush(pending, following)
             step = len(body) - len(ending)
             if step < 0:
                 yield Path(-bound, body, ending)
@@ -92,13 +95,13 @@ def as_rule(graph: Graph, direction: int, body: Body) -> Rule:
     return Rule(graph.atom(direction & ~1, ends[0], ends[-1]), tuple(atoms))
 
 
-def as_derivation(graph: Graph, direction: int, path: Path) -> Derivation:
+def as_derivation(graph: Graph, direction: int, rule: Rule, path: Path) -> Derivation:
     steps = forwards(graph, direction, path.body)
     entities = path.entities[::-1] if direction % 2 else path.entities
     facts = map(graph.atom, steps, entities, entities[1:])
     goal = graph.atom(direction & ~1, entities[0], entities[-1])
     premises = tuple(Derivation(fact, fact) for fact in facts)
-    return Derivation(goal, rule=as_rule(graph, direction, path.body), premises=premises)
+    return Derivation(goal, rule=rule, premises=premises)
 
 
 def forwards(graph: Graph, direction: int, body: Body) -> Body:
