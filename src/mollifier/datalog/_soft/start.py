@@ -8,17 +8,19 @@ import math
 
 import numpy as np
 import torch
-from jaxtyping import Float32
+from jaxtyping import Float32, Int32
 from scipy.sparse import csr_array
 from torch import Tensor
 
 from mollifier.datalog._graph import Graph, both_ways
 from mollifier.datalog._soft.fillings import Filling, fillings
 from mollifier.datalog._soft.plan import Shape
+from mollifier.datalog._soft.reader import MeanOfTokens, tokens
 from mollifier.datalog._soft.symbols import Symbols
 from mollifier.datalog._soft.tables import distinct
 
 Table = Float32[np.ndarray, "entities dimension"]
+Triples = Int32[np.ndarray, "facts 3"]
 
 _SURE, _UNSURE = 0.95, 0.5  # A relation's share of a learned predicate that starts at it.
 _ROUNDS = 3
@@ -28,7 +30,9 @@ _LINKS, _OWN = 0.7, 0.3  # What an entity's links and its own random vector add 
 @torch.no_grad()
 def start_from_data(symbols: Symbols, rng: np.random.Generator) -> None:
     _start_templates(symbols, rng)
-    blended = _blended(symbols.entities.numpy(), symbols.program.graph)
+    graph = symbols.program.graph
+    triples = _by_tokens(graph) if isinstance(symbols.reader, MeanOfTokens) else graph.triples
+    blended = _blended(symbols.entities.numpy(), triples)
     symbols.entities.copy_(torch.from_numpy(blended) * symbols.entities.norm(dim=1).mean())
 
 
@@ -65,12 +69,23 @@ def _fill(symbols: Symbols, vectors: Tensor, predicates: tuple[int, ...], fillin
             row.lerp_(vectors[relation], share)
 
 
-def _blended(random: Table, graph: Graph) -> Table:
+def _by_tokens(graph: Graph) -> Triples:
+    """The facts, with a mention given once for each of its tokens, so that wordings overlap."""
+    numbers: dict[str, int] = {}
+    parts = [graph.triples[~graph.is_phrase[graph.triples[:, 1]]]]
+    for phrase in np.flatnonzero(graph.is_phrase).tolist():
+        for token in dict.fromkeys(tokens(graph.relations[phrase])):
+            parts.append(graph.triples[graph.facts_of(phrase)])
+            parts[-1][:, 1] = numbers.setdefault(token, len(graph.relations) + len(numbers))
+    return np.concatenate(parts)
+
+
+def _blended(random: Table, triples: Triples) -> Table:
     """Unit vectors that are close where entities share traits, or are linked.
 
     A *trait* is a relation and an entity at its other end, and counts for more the rarer it is.
     """
-    directions, sources, targets = both_ways(graph.triples).T
+    directions, sources, targets = both_ways(triples).T
     count, ones = len(random), np.ones(len(sources), np.float32)
     examples, trait = distinct([directions, targets])
     traits = csr_array((ones, (sources, trait)), shape=(count, len(examples)))
