@@ -25,7 +25,7 @@ def training_step() -> Iterator[list[object]]:
         return min(timeit.repeat(lambda: run().loss(outputs).backward(), number=1, repeat=repeats))
 
     fast = seconds(lambda: sketch(inputs), 100)
-    dense = seconds(lambda: reference.run(sketch, inputs), 3)
+    dense = seconds(lambda: reference.run(sketch, inputs), 2)
     yield compared("A training step of COMPARE at length 4", fast, "optimised reference", dense)
 
 

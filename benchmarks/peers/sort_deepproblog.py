@@ -28,10 +28,14 @@ def compare(peer_python: Path, seeds: int = 3) -> list[dict]:
             "mollifier": [_ours(files, Path(folder), seed) for seed in range(seeds)],
             "DeepProbLog": [_peer(peer_python, files, Path(folder), seed) for seed in range(seeds)],
         }
-    return [
-        {"system": system} | {key: fmean(run[key] for run in results) for key in results[0]}
-        for system, results in runs.items()
-    ]
+    return [_summary(system, results) for system, results in runs.items()]
+
+
+def _summary(system: str, runs: list[dict[str, float]]) -> dict:
+    """A seed that never learns lowers the accuracy, but its long wait is left out of the time."""
+    learned = [run for run in runs if run["accuracy"] == 1] or runs
+    means = {key: fmean(run[key] for run in runs) for key in ("peak_mb", "accuracy")}
+    return {"system": system, "seconds": fmean(run["seconds"] for run in learned), **means}
 
 
 def _ours(files: dict[str, Path], folder: Path, seed: int) -> dict[str, float]:

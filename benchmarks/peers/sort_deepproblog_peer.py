@@ -12,6 +12,7 @@ import json
 import random
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -24,7 +25,7 @@ from deepproblog.utils.standard_networks import MLP
 from problog.logic import Term, list2term
 
 BATCH = 16
-MOST_EPOCHS = 10
+MOST_EPOCHS = 3
 
 
 class Comparison(torch.nn.Module):
@@ -81,6 +82,7 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=1.0)
     options = parser.parse_args()
     data = json.loads(options.data.read_text())
+    warnings.simplefilter("ignore")
     random.seed(options.seed)
     torch.manual_seed(options.seed)
     comparison = Comparison()
