@@ -116,20 +116,20 @@ def run_countries(name, seed, threads, ablate):
 
 def row(name, options):
     figures, run = defaultdict(list), run_countries if name in COUNTRIES else run_graph
-    for seed in range(options.seeds):
+    for seed in options.seeds:
         for column, value in run(name, seed, options.threads, seed < options.ablations).items():
             figures[column].append(value)
-    means = {column: f"{np.mean(values):.3f}" for column, values in figures.items()}
+    means = {column: f"{np.mean(values):.4f}" for column, values in figures.items()}
     others = [means.get(column, "") for column in [*KINDS, "joined", "explained"]]
-    return [name, f"{means['all']} ± {np.std(figures['all']):.3f}", *others]
+    return [name, f"{means['all']} ± {np.std(figures['all']):.4f}", *others]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=GRAPHS, metavar="NAME")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument(
-        "--ablations", type=int, default=3, help="seeds in which kinds are left out"
+        "--ablations", type=int, default=3, help="leave kinds out in seeds below this"
     )
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()

@@ -28,12 +28,22 @@ THREADS = {
 }
 
 
-def train_and_rank(name, threads):
+def train_and_rank(name, threads, seed):
     train, valid, test = (fetch(f"{name}/{part}.tsv") for part in ("train", "valid", "test"))
     with tempfile.TemporaryDirectory() as folder:
         model, shared = Path(folder) / "model", ("--threads", threads)
         trained = mollifier(
-            "datalog", "train", train, "--valid", valid, "--out", model, *shared, threads=threads
+            "datalog",
+            "train",
+            train,
+            "--valid",
+            valid,
+            "--seed",
+            seed,
+            "--out",
+            model,
+            *shared,
+            threads=threads,
         )
         ranked = mollifier(
             "datalog", "evaluate", model, "--test", test, "--known", valid, *shared, threads=threads
@@ -41,7 +51,7 @@ def train_and_rank(name, threads):
     seconds = [run.json["seconds"] for run in (trained, ranked)]
     return sum(seconds), [
         *(name, threads, *(f"{each:.0f}" for each in seconds)),
-        *(f"{max(trained.peak_mb, ranked.peak_mb):.0f}", f"{ranked.json['mrr']:.3f}"),
+        *(f"{max(trained.peak_mb, ranked.peak_mb):.0f}", f"{ranked.json['mrr']:.4f}"),
     ]
 
 
@@ -74,6 +84,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(THREADS), metavar="NAME")
     parser.add_argument("--complex", type=float, nargs="?", const=1.0, metavar="SHARE")
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--speedup", action="store_true")
     parser.add_argument("--only-complex", type=float, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -85,19 +96,17 @@ def main():
 
     def rows():
         for run in runs:
-            seconds[run], row = train_and_rank(*run)
+            seconds[run], row = train_and_rank(*run, options.seed)
             yield row
 
     print_table(["data", "threads", "train, s", "rank, s", "peak MB", "test MRR"], rows())
     if options.speedup and ("fb15k-237", 2) in seconds:
         print(
-            f"Two threads are {seconds['fb15k-237', 1] / seconds['fb15k-237', 2]:.2f} times as quick."
+            f"Two threads: {seconds['fb15k-237', 1] / seconds['fb15k-237', 2]:.2f} times as quick."
         )
     if options.complex and ("wn18rr", 1) in seconds:
         epoch = measure([sys.executable, __file__, "--only-complex", options.complex]).json
-        print(
-            f"A ComplEx epoch takes {epoch:.0f} s; we take {seconds['wn18rr', 1] / epoch:.2f} of it."
-        )
+        print(f"ComplEx epoch: {epoch:.0f} s. We take {seconds['wn18rr', 1] / epoch:.2f} of it.")
 
 
 if __name__ == "__main__":

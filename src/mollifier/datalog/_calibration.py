@@ -1,9 +1,10 @@
 """From evidence to probabilities.
 
 A candidate is a missing fact, independently of the others, with log odds that are linear in its
-sum, its score, the log of its score, and the usual sum of an answer in that direction. A missing
-fact is among the validation facts with probability `seen`. Allowing for that keeps true answers
-that validation happens to lack from counting as mistakes.
+sum, its score, the log of its score, and the usual sum of an answer in that direction. Half
+of the missing facts are taken to be among the validation facts, so that true answers which
+validation happens to lack do not count as mistakes. That share is assumed rather than fitted,
+because the likelihood is nearly flat in it.
 """
 
 from collections.abc import Sequence
@@ -20,19 +21,18 @@ from mollifier.datalog._score import Recipe, Score, log_total
 
 Row = Float[np.ndarray, " entities"]
 
-# The weights of 1, level, sum, log score and score, then the log odds of `seen`. The data say
-# little about that last one, so it is held near "as many again are missing".
-_USUAL = np.array([0.0, -1.0, 1.0, 0.2, 1.5, 0.0])
-_PULL = np.array([0.05, 3.0, 3.0, 1.0, 0.3, 30.0])
-_BOUNDS = [(None, None), (None, None), (0.01, None), (0, None), (0, None), (-6, 6)]
+_SEEN = 0.5
+# The weights of 1, level, sum, log score and score. More evidence is never less likely.
+_USUAL = np.array([0.0, -1.0, 1.0, 0.2, 1.5])
+_PULL = np.array([0.05, 3.0, 3.0, 1.0, 0.3])
+_BOUNDS = [(None, None), (None, None), (0.01, None), (0, None), (0, None)]
 _PULL_TO_USUAL_LEVEL = 3  # In answers.
 _FACTS_TO_INDEX = 10_000  # In all the graphs that `roughly` makes.
 
 
 @dataclass(frozen=True)
 class Calibration:
-    weights: Sequence[float] = tuple(_USUAL[:-1].tolist())
-    seen: float = 0.5
+    weights: Sequence[float] = tuple(_USUAL.tolist())
     levels: Sequence[float] = (0.0,)  # For each direction, then for the whole graph.
 
     def log_odds(self, direction: int, logits: Row) -> Row:
@@ -50,11 +50,11 @@ class Calibration:
         """The same, given that the query is like a validation query: something is missing."""
         log_odds = self.log_odds(direction, logits)
         rare = log_odds < -9  # For these, log(1 − p) is −p, and p is the odds.
-        none_seen = np.log1p(-self.seen * expit(log_odds[~rare].astype(float))).sum()
-        none_seen -= self.seen * np.exp(log_odds[rare]).sum(dtype=float)
+        none_seen = np.log1p(-_SEEN * expit(log_odds[~rare].astype(float))).sum()
+        none_seen -= _SEEN * np.exp(log_odds[rare]).sum(dtype=float)
         true = expit(log_odds[candidates].astype(float))
-        no_other_seen = np.minimum(np.exp(none_seen) / (1 - self.seen * true), 1)
-        true_and_some_seen = true * (1 - (1 - self.seen) * no_other_seen)
+        no_other_seen = np.minimum(np.exp(none_seen) / (1 - _SEEN * true), 1)
+        true_and_some_seen = true * (1 - (1 - _SEEN) * no_other_seen)
         return np.minimum(true_and_some_seen / max(-np.expm1(none_seen), 1e-300), 1)
 
 
@@ -76,12 +76,12 @@ def calibrate(
     log_scores, level = logits - totals[query], levels[samples.direction[query]]
     inputs = np.column_stack([np.ones(len(logits)), level, logits, log_scores, np.exp(log_scores)])
     # Whitened inputs would take fewer steps, but would turn the bounds into constraints.
-    unit = 1 / np.append(np.maximum(np.abs(inputs[is_answer]).mean(axis=0), 1), 1)
+    unit = 1 / np.maximum(np.abs(inputs[is_answer]).mean(axis=0), 1)
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         parameters = scaled * unit
-        true, seen = expit(inputs @ parameters[:-1]), expit(parameters[-1])
-        listed = np.maximum(seen * true, 1e-300)
+        true = expit(inputs @ parameters)
+        listed = np.maximum(_SEEN * true, 1e-300)
         unlisted = counts * np.log1p(-listed)
         some = -np.expm1(np.minimum(np.bincount(query, unlisted, len(answered)), -1e-300))
         likelihood = np.log(listed[is_answer]).sum() + unlisted[~is_answer].sum()
@@ -89,13 +89,12 @@ def calibrate(
         # The loss's slope along each candidate's log(listed).
         odds = counts * listed / (1 - listed)
         slope = np.where(is_answer, -1, odds) + odds * (answered * (1 - some) / some)[query]
-        gradient = np.append((slope * (1 - true)) @ inputs, slope.sum() * (1 - seen))
+        gradient = (slope * (1 - true)) @ inputs
         shift = parameters - _USUAL
         return (_PULL * shift) @ shift / 2 - likelihood, (gradient + _PULL * shift) * unit
 
     found = scipy.optimize.minimize(loss, _USUAL / unit, jac=True, bounds=_BOUNDS, tol=1e-7)
-    *weights, seen = (found.x * unit).tolist()
-    return Calibration(weights, float(expit(seen)), levels.tolist())
+    return Calibration((found.x * unit).tolist(), levels.tolist())
 
 
 def roughly(score: Score, rng: np.random.Generator) -> Calibration:

@@ -159,7 +159,9 @@ class Graph:
         """The stored answers to a query, in order."""
         edges = self.edges
         first, last = edges.start[source : source + 2].tolist()
-        low, high = edges.direction[first:last].searchsorted(np.int32([direction, direction + 1]))
+        low, high = edges.direction[first:last].searchsorted(
+            np.array([direction, direction + 1], np.int32)
+        )
         return edges.target[first + low : first + high]
 
     def atom(self, direction: int, source: Term | int, target: Term | int) -> Atom:

@@ -5,6 +5,8 @@ by rarity. Likeness is the cosine between descriptions. Only the descriptions ar
 memory follows the number of facts.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 import scipy.linalg
 import scipy.sparse
@@ -19,7 +21,7 @@ NEAREST_MEMBERS = 64  # and past that, only this many for each query.
 _ROWS_AT_ONCE = 512
 _LANES = 32
 
-Table = np.ndarray | scipy.sparse.csr_array
+Table: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 
 class Likeness:

@@ -8,12 +8,15 @@ from jaxtyping import Int32
 from mollifier._progress import progress
 from mollifier.datalog._answering import Answerer
 from mollifier.datalog._answers import Answer
+from mollifier.datalog._evidence.kind import Screener
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._ranking import batch_size
+from mollifier.datalog._score import Score
 from mollifier.datalog._team import Team
 
 _LIKELY_ENOUGH = 0.02
 _BATCHES_AT_ONCE = 16
+_MOST_QUERIES, _MOST_CELLS = 20_000, 100_000_000  # To score in full, unless `top` needs more.
 
 _FOUND = np.dtype(
     [("doubt", float), ("relation", np.int32), ("source", np.int32), ("target", np.int32)]
@@ -43,6 +46,7 @@ def predict(
 def _likeliest(answerer: Answerer, relations: Sequence[int], top: int, team: Team) -> np.ndarray:
     graph, best = answerer.score.graph, np.empty(0, _FOUND)
     size = batch_size(len(graph.entities))
+    quota = max(top, min(_MOST_QUERIES, _MOST_CELLS // len(graph.entities)) // len(relations))
 
     def scan(batch: tuple[int, np.ndarray]) -> np.ndarray:
         relation, sources = batch
@@ -59,7 +63,7 @@ def _likeliest(answerer: Answerer, relations: Sequence[int], top: int, team: Tea
 
     with progress("Looking for missing facts", len(relations)) as advance:
         for relation in relations:
-            sources = plausible_sources(graph, 2 * relation)
+            sources = _worth_asking(answerer.score, 2 * relation, quota)
             work = [(relation, sources[at : at + size]) for at in range(0, len(sources), size)]
             for first in range(0, len(work), _BATCHES_AT_ONCE):
                 found = team.map(scan, work[first : first + _BATCHES_AT_ONCE])
@@ -67,6 +71,16 @@ def _likeliest(answerer: Answerer, relations: Sequence[int], top: int, team: Tea
                 advance(0)
             advance()
     return best
+
+
+def _worth_asking(score: Score, direction: int, quota: int) -> Int32[np.ndarray, " sources"]:
+    """The plausible sources, cut to the most promising where the evidence can tell which."""
+    sources = plausible_sources(score.graph, direction)
+    screeners = [scorer for scorer in score.scorers if isinstance(scorer, Screener)]
+    if len(sources) <= quota or not screeners:
+        return sources
+    promise = np.sum([screener.promise(direction, sources) for screener in screeners], axis=0)
+    return np.sort(sources[np.argsort(-promise, kind="stable")[:quota]])
 
 
 def _least(found: np.ndarray, count: int) -> np.ndarray:

@@ -123,13 +123,13 @@ def _draw_rivals(tempered: np.ndarray, rivals: np.ndarray, counts: np.ndarray) -
     size = rivals.shape[1]
     for query in range(len(tempered)):
         row = tempered[query]
-        warm, mild, cold = np.float32(1e-30), np.float32(1e-30), np.float32(1e-30)
+        warm, mild, cold = np.float32(1e-3), np.float32(1e-3), np.float32(1e-3)
         for entity in range(len(row)):
             warm += row[entity]
             mild += row[entity] * row[entity]
             cold += (row[entity] * row[entity]) * (row[entity] * row[entity])
         room = np.float32(1e30 if len(row) <= size else size / 3)
-        warm, mild, cold = room / max(warm, 1), room / max(mild, 1), room / max(cold, 1)
+        warm, mild, cold = room / warm, room / mild, room / cold
         drawn, position = 0, np.float32(0.5)
         for entity in range(len(row)):
             value = row[entity]

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from mollifier.datalog._names import suggestion
+from mollifier.datalog._ranges import check
 from mollifier.datalog._soft.settings import PRESETS, SoftSettings
 from mollifier.errors import MollifierError
 
@@ -37,16 +38,11 @@ class Settings:
     soft: SoftSettings = field(default_factory=SoftSettings)
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value, kind = getattr(self, name), type(getattr(Settings, name))
-            if type(value) not in (int, kind) or not low <= value <= high:
-                noun = "a whole number" if kind is int else "a number"
-                span = f"from {low} " + ("up" if high == math.inf else f"to {high}")
-                raise MollifierError(f"the setting {name} must be {noun} {span}, not {value!r}.")
-        for kind in (*kinds_in(self.evidence), *kinds_in(self.without)):
-            if kind not in KINDS:
+        check(self, _RANGES, {})
+        for name in (*kinds_in(self.evidence), *kinds_in(self.without)):
+            if name not in KINDS:
                 raise MollifierError(
-                    f"unknown kind of evidence {kind!r}. The kinds are {', '.join(KINDS)}."
+                    f"unknown kind of evidence {name!r}. The kinds are {', '.join(KINDS)}."
                 )
 
     @classmethod

@@ -1,10 +1,13 @@
 """From what the user gave to a task: one graph, validation facts, and a word on what was read."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Int32
 
+from mollifier._files import PathLike, read_text
 from mollifier._progress import log
 from mollifier.datalog._facts import Facts
 from mollifier.datalog._graph import Graph
@@ -13,10 +16,22 @@ from mollifier.datalog._parser import span_of
 from mollifier.datalog._syntax import Rule, Template
 from mollifier.errors import MollifierError, SourceError
 
+Clause = TypeVar("Clause")
 Triples = Int32[np.ndarray, "facts 3"]
 
 _FEWEST_TO_SPLIT = 200
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000
+
+
+def clauses(
+    given: PathLike | None, parse: Callable[[str, str], list[Clause]], name: str
+) -> Sequence[Clause]:
+    """Rules or templates, from a path or from text that holds `:-`."""
+    if given is None:
+        return ()
+    if isinstance(given, str) and ":-" in given:
+        return parse(given, name)
+    return parse(read_text(given), os.fspath(given))
 
 
 def graph_of(facts: Facts, rules: Sequence[Rule], templates: Sequence[Template]) -> Graph:
@@ -24,13 +39,13 @@ def graph_of(facts: Facts, rules: Sequence[Rule], templates: Sequence[Template])
     if not len(facts):
         raise MollifierError("there are no facts to learn from. Give a file with at least one.")
     _check_predicates(facts, rules)
-    clauses = [*rules, *(template.rule for template in templates)]
-    atoms = [atom for clause in clauses for atom in (clause.head, *clause.body)]
+    given = [*rules, *(template.rule for template in templates)]
+    atoms = [atom for clause in given for atom in (clause.head, *clause.body)]
     constants = {term for atom in atoms for term in atom.arguments if isinstance(term, str)}
     heads = {rule.head.predicate: len(rule.head.arguments) for rule in rules}
     relations = sorted(name for name, arity in heads.items() if arity in (1, 2))
     unary = [name for name in relations if heads[name] == 1]
-    graph = Graph(facts).naming(sorted(constants), relations, unary) if clauses else Graph(facts)
+    graph = Graph(facts).naming(sorted(constants), relations, unary) if given else Graph(facts)
     if not graph.is_goal.any():
         raise MollifierError("no fact relates two entities, so there is nothing to learn.")
     return graph

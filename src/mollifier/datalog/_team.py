@@ -64,14 +64,15 @@ class Team:
 def assembled(threads: int | None) -> Iterator[Team]:
     """This process's threads, joined with the other processes if `torchrun` started it."""
     size = int(os.environ.get("WORLD_SIZE", "1"))
-    if size == 1:
-        yield Team(threads or usable_cores())
-        return
-    with _talking() as distributed:
-        if not distributed.is_initialized():
-            distributed.init_process_group("gloo")
-    neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    yield Team(threads or max(1, usable_cores() // neighbours), distributed.get_rank(), size)
+    team = Team(threads or usable_cores())
+    if size > 1:
+        with _talking() as distributed:
+            if not distributed.is_initialized():
+                distributed.init_process_group("gloo")
+        neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        team = Team(threads or max(1, usable_cores() // neighbours), distributed.get_rank(), size)
+    with threadpool_limits(1, user_api="blas"):  # The team's own threads do the sharing.
+        yield team
 
 
 def usable_cores() -> int:

@@ -1,10 +1,9 @@
 """`train`: read, split, learn each kind of evidence, weigh them."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
-from mollifier._files import PathLike, read_text
+from mollifier._files import PathLike
 from mollifier._progress import log, progress
 from mollifier.datalog import _task
 from mollifier.datalog._checkpoint import Checkpoint
@@ -22,8 +21,6 @@ from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from torch import nn
-
-Clause = TypeVar("Clause")
 
 _LEARNING_SHARE, _WEIGHING_SHARE = 0.65, 0.85  # By when, of a time limit, each stage ends.
 
@@ -59,8 +56,8 @@ def train(
     _check_options(seed, threads, device, time)
     with assembled(threads) as team:
         clock = Clock(time, team)
-        known = _clauses(rules, parse_rules, "rules")
-        shapes = _clauses(templates, parse_templates, "templates")
+        known = _task.clauses(rules, parse_rules, "rules")
+        shapes = _task.clauses(templates, parse_templates, "templates")
         names = read_labels({} if labels is None else labels)
         given = read(facts) if mentions is None else read(facts, read_mentions(mentions))
         whole = _task.graph_of(given, known, shapes)
@@ -127,16 +124,6 @@ def _run(name: str, learners: Mapping[str, Learner], clock: Clock, keeper: Check
             stopping = more and clock.is_up(_LEARNING_SHARE)
             keeper.save(learners, now=stopping or not more)
             more = more and not stopping
-
-
-def _clauses(
-    given: PathLike | None, parse: Callable[[str, str], list[Clause]], name: str
-) -> Sequence[Clause]:
-    if given is None:
-        return ()
-    if isinstance(given, str) and ":-" in given:
-        return parse(given, name)
-    return parse(read_text(given), os.fspath(given))
 
 
 def _check_options(seed: int, threads: int | None, device: str, time: float | None) -> None:

@@ -69,8 +69,8 @@ def weigh(
     return Weighed(recipe, calibration, notes, curve, _quality(graph, recipe, samples))
 
 
-def only(kinds: Sequence[Evidence], recipe: Recipe, samples: Samples) -> tuple[Recipe, Samples]:
-    """Some of a recipe's kinds, weighed again for the whole graph, and their part of the samples."""
+def _only(kinds: Sequence[Evidence], recipe: Recipe, samples: Samples) -> tuple[Recipe, Samples]:
+    """Some of a recipe's kinds, weighed again, and their part of the samples."""
     kept = np.zeros(samples.answers.shape[1], bool)
     for kind, columns in zip(recipe.evidence, recipe.columns, strict=True):
         kept[columns] = any(kind is each for each in kinds)
@@ -90,7 +90,7 @@ def _if_no_worse_without(
     others = [each for each in recipe.evidence if each is not kind]
     if not others:
         return None
-    fewer, theirs = only(others, recipe, samples)
+    fewer, theirs = _only(others, recipe, samples)
     loss = _weights.mean_loss(theirs, fewer.weights[0]) - _weights.mean_loss(
         samples, recipe.weights[0]
     )
@@ -104,7 +104,7 @@ def _curve(recipe: Recipe, samples: Samples) -> list[tuple[str, float]]:
     )
     points = []
     for count, kind in enumerate(recipe.evidence, start=1):
-        first, theirs = only(recipe.evidence[:count], recipe, some)
+        first, theirs = _only(recipe.evidence[:count], recipe, some)
         kept = samples.of_features(np.arange(theirs.answers.shape[1]))
         points.append((kind.name, kept.mean_reciprocal_rank(first.weights)))
     return points
@@ -116,7 +116,7 @@ def _quality(graph: Graph, recipe: Recipe, samples: Samples) -> dict[str, tuple[
     totals = np.bincount(relations, samples.reciprocal_ranks(recipe.weights))
     return {
         graph.relations[r]: ((int(counts[r]) + 1) // 2, float(totals[r] / counts[r]))
-        for r in np.flatnonzero(counts)
+        for r in np.flatnonzero(counts).tolist()
     }
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mollifier import MollifierError, datalog
+from mollifier.datalog import _prediction
 from mollifier.datalog._ranking import mean_rank
 
 QUERIES = ["citizenOf(p0, X)", "citizenOf(X, land2)", "livesIn(p20, X)", "knows(X, p3)"]
@@ -109,6 +110,11 @@ def test_predict_lists_the_missing_facts_first(model, world):
     assert not any(answer.stored for answer in found)
     assert np.all(np.diff([answer.probability for answer in found]) <= 1e-5)
     assert {answer.fact[1] for answer in model.predict(top=3, relation="knows")} == {"knows"}
+
+
+def test_predict_finds_the_same_facts_when_it_must_screen_its_queries(model, world, monkeypatch):
+    monkeypatch.setattr(_prediction, "_MOST_QUERIES", 1)
+    assert {answer.fact for answer in model.predict(top=12)} == set(world(0)[1])
 
 
 def test_added_facts_serve_a_new_entity(model):

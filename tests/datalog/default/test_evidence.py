@@ -164,7 +164,7 @@ def test_sampled_rivals_stand_for_all_the_candidates():
     )
     assert set(found.entity[found.first_row[:-1]]) == {1}
     assert 2 not in found.entity
-    assert found.count.sum() / 200 == pytest.approx(size - 1, rel=0.05)
+    assert found.stands_for.sum() / 200 == pytest.approx(size - 1, rel=0.05)
 
 
 def test_the_rules_loss_has_the_right_gradient():

@@ -7,7 +7,7 @@ import pytest
 
 from mollifier import MollifierError, datalog
 from mollifier.datalog import _exact, _task
-from mollifier.datalog._evidence import catalogue, rules
+from mollifier.datalog._evidence import catalogue, rule_learner
 from mollifier.datalog._graph import Graph
 
 
@@ -146,8 +146,8 @@ def test_ctrl_c_keeps_a_model_and_resume_ends_as_an_unbroken_run(
     model, world, tmp_path, monkeypatch
 ):
     facts, checkpoint, path = world(0)[0], tmp_path / "checkpoint", tmp_path / "model"
-    monkeypatch.setattr(rules, "_EXAMPLES_IN_A_STEP", 1)
-    step, steps = rules.RuleLearner.step, []
+    monkeypatch.setattr(rule_learner, "_EXAMPLES_IN_A_STEP", 1)
+    step, steps = rule_learner.RuleLearner.step, []
 
     def step_and_interrupt(learner):
         steps.append(learner)
@@ -155,21 +155,25 @@ def test_ctrl_c_keeps_a_model_and_resume_ends_as_an_unbroken_run(
             os.kill(os.getpid(), signal.SIGINT)
         return step(learner)
 
-    monkeypatch.setattr(rules.RuleLearner, "step", step_and_interrupt)
+    monkeypatch.setattr(rule_learner.RuleLearner, "step", step_and_interrupt)
     partial = datalog.train(facts, threads=1, checkpoint=checkpoint)
     assert partial.summary.stopped == "interrupt"
     assert 0 < len(partial.rules(top=None)) < len(model.rules(top=None))
     with pytest.raises(MollifierError, match="other facts, settings or seed"):
         datalog.train(facts[1:], checkpoint=checkpoint, resume=True)
     resumed = datalog.train(facts, threads=1, checkpoint=checkpoint, resume=True)
-    assert len(steps) == steps[0].steps
+    assert len(steps) == 8  # One for each direction: none is done twice.
     assert saved(resumed, path) == saved(model, path)
 
 
-def test_a_time_limit_returns_the_best_so_far(world):
-    model = datalog.train(world(0)[0], time=1e-6)
-    assert model.summary.stopped == "time"
-    assert model.evaluate(world(0)[1]).mrr > 0.5
+def test_a_time_limit_returns_the_best_so_far_and_can_be_lifted(model, world, tmp_path):
+    (facts, missing), checkpoint, path = world(0), tmp_path / "checkpoint", tmp_path / "model"
+    hurried = datalog.train(facts, time=1e-6, checkpoint=checkpoint)
+    assert hurried.summary.stopped == "time"
+    assert hurried.evaluate(missing).mrr > 0.5
+    assert saved(datalog.train(facts, checkpoint=checkpoint, resume=True), path) == saved(
+        model, path
+    )
 
 
 def test_probabilities_are_calibrated_although_validation_lacks_true_answers():
@@ -213,5 +217,5 @@ def test_umls_reaches_its_floor(shared):
     train, valid, test = (
         shared / "data" / "umls" / f"{name}.tsv" for name in ("train", "valid", "test")
     )
-    model = datalog.train(train, valid=valid, settings={"without": "soft"}, threads=1)
-    assert model.evaluate(test, known=[valid]).mrr > 0.96
+    model = datalog.train(train, valid=valid, threads=1)
+    assert model.evaluate(test, known=[valid]).mrr > 0.97

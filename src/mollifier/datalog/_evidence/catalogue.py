@@ -9,7 +9,8 @@ import numpy as np
 from mollifier.datalog._evidence.kind import Evidence, Learner, State, Task
 from mollifier.datalog._evidence.known import KnownEvidence
 from mollifier.datalog._evidence.priors import Priors
-from mollifier.datalog._evidence.rules import MinedRules, RuleLearner
+from mollifier.datalog._evidence.rule_learner import RuleLearner
+from mollifier.datalog._evidence.rules import MinedRules
 from mollifier.datalog._evidence.similar import SimilarEntities
 from mollifier.datalog._settings import KINDS, kinds_in
 from mollifier.errors import MollifierError

@@ -7,7 +7,7 @@ gives each candidate a few *features*. The model's score is their weighted sum.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int32
@@ -86,6 +86,16 @@ class Scorer(Protocol):
 
     def rules(self) -> list[WeightedRule]:
         """The rules that this evidence uses on this graph, in the graph's own relations."""
+
+
+@runtime_checkable
+class Screener(Protocol):
+    """A scorer that can also tell, cheaply, which queries are likely to have a missing answer."""
+
+    def promise(
+        self, direction: int, sources: Int32[np.ndarray, " queries"]
+    ) -> Float[np.ndarray, " queries"]:
+        """Higher for the more promising, and 0 where nothing suggests an answer."""
 
 
 class Evidence(Protocol):

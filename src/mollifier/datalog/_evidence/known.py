@@ -110,6 +110,11 @@ class KnownScorer:
 
         return [[part(candidate)] if terms[candidate] else [] for candidate in candidates]
 
+    def promise(
+        self, direction: int, sources: Int32[np.ndarray, " queries"]
+    ) -> Float[np.ndarray, " queries"]:
+        return np.where(np.isin(sources, self._derived.pairs(direction)[0]), np.inf, 0)
+
     def rules(self) -> list[WeightedRule]:
         return [WeightedRule(rule, 1.0) for rule in self._rules if rule.body]
 

@@ -29,7 +29,7 @@ def paths(triples: Triples, body: Body, source: int) -> dict[tuple[int, ...], fl
     found: dict[tuple[int, ...], float] = {(source,): 1.0}
     for step in body:
         going_on = {path: m for path, m in found.items() if len(path) <= 2 or path[-1] != source}
-        origins = defaultdict(set)
+        origins = defaultdict[int, set[int]](set)
         for path in going_on:
             origins[path[-1]].update(path[-2:-1])
         found = {

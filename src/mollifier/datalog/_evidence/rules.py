@@ -10,20 +10,17 @@ from typing import ClassVar, Self
 import numpy as np
 from jaxtyping import Float, Int32
 
-from mollifier.datalog._evidence.kind import Part, State, Task, WeightedRule
-from mollifier.datalog._evidence.priors import FITTED
+from mollifier.datalog._evidence.kind import Part, State, WeightedRule
 from mollifier.datalog._graph import Graph, group
-from mollifier.datalog._jit import kernel
-from mollifier.datalog._paths import mining, proofs
+from mollifier.datalog._paths import proofs
 from mollifier.datalog._paths.fitting import WEIGHTS
-from mollifier.datalog._paths.learning import Effort, RuleSet, learn
+from mollifier.datalog._paths.learning import RuleSet
+from mollifier.datalog._paths.scoring import accumulate, strongest, terms_of
 from mollifier.datalog._paths.walk import ARRIVAL, Body, Frontiers, Roads, Trie, walk
 from mollifier.datalog._proofs import Derivation
 
 _NAME = "mined rules"
-_MOST_EXAMPLES = 6000  # For one direction.
-_EXAMPLES_IN_A_STEP = 3000  # For each thread.
-_FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=0)
+_RULES_TO_SCREEN = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +47,7 @@ class MinedRules:
             ),
             "lengths": np.array([*map(len, bodies)], np.int32),
             "steps": np.array([*itertools.chain(*bodies)], np.int32),
-            "weights": weights.view(np.float32).reshape(-1, len(WEIGHTS)),
+            "weights": weights.view(np.float32).reshape(-1, WEIGHTS.itemsize // 4),
         }
         gains = {str(direction): each.gain for direction, each in sets.items()}
         return State({"beam": self.beam, "gains": gains}, tensors)
@@ -83,7 +80,9 @@ class RuleScorer:
         pooled, votes = np.zeros((2, len(sources), len(self._graph.entities)), np.float32)
         if rules := self._sets.get(direction):
             trie, sources = self._trie(direction), np.ascontiguousarray(sources, np.int32)
-            _score(self._roads, trie, rules.weights, sources, self._frontiers(trie), pooled, votes)
+            accumulate(
+                self._roads, trie, rules.weights, sources, self._frontiers(trie), pooled, votes
+            )
             np.log(1 + pooled, out=pooled)  # Several times as quick as `log1p`.
             pooled *= np.float32(rules.gain)
         return [pooled, votes]
@@ -108,7 +107,7 @@ class RuleScorer:
 
         def parts(candidate: int) -> list[Part]:
             own = arrivals[arrivals["entity"] == candidate]
-            terms = _terms(rules, own, weights)
+            terms = terms_of(rules, own, weights)
             order = np.argsort(-terms, kind="stable")[: np.count_nonzero(terms > 0)]
             ranked = (
                 (float(terms[at]), float(own["mass"][at]), rules.bodies[own["rule"][at]])
@@ -121,6 +120,22 @@ class RuleScorer:
             return [*shown, *others, Part(float(terms[terms < 0].sum()), _NAME)]
 
         return [*map(parts, candidates)]
+
+    def promise(
+        self, direction: int, sources: Int32[np.ndarray, " queries"]
+    ) -> Float[np.ndarray, " queries"]:
+        """The strongest new conclusion of the few most useful rules."""
+        found = np.zeros(len(sources))
+        if rules := self._sets.get(direction):
+            best = np.argsort(-rules.weights["use"], kind="stable")[:_RULES_TO_SCREEN]
+            trie, strengths = (
+                Trie.of([rules.bodies[n] for n in best]),
+                rules.weights["strength"][best],
+            )
+            strongest(
+                self._roads, trie, strengths, direction, sources, self._frontiers(trie), found
+            )
+        return found
 
     def rules(self) -> list[WeightedRule]:
         """A rule's weight is its part in proving the facts of its relation, from both ends."""
@@ -135,111 +150,3 @@ class RuleScorer:
 
     def _frontiers(self, trie: Trie) -> Frontiers:
         return Frontiers.empty(len(self._graph.entities), int(trie.depth.max()), self._beam)
-
-
-def _terms(rules: RuleSet, arrivals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each rule's term of one candidate's sum: its part of the pool, and its vote."""
-    own, mass = rules.weights[arrivals["rule"]], arrivals["mass"].astype(float)
-    pool = own["strength"] * mass
-    pooled = rules.gain * np.log1p(pool.sum()) * pool / max(pool.sum(), 1e-300)
-    return weights[0] * pooled + weights[1] * own["vote"] * mass / (mass + own["scale"])
-
-
-@kernel
-def _score(
-    roads: Roads,
-    trie: Trie,
-    weights: np.ndarray,
-    sources: np.ndarray,
-    frontiers: Frontiers,
-    pools: np.ndarray,
-    votes: np.ndarray,
-) -> None:
-    arrivals, nothing = np.empty(0, ARRIVAL), np.int64(-2)
-    for query in range(len(sources)):
-        arrivals, count = walk(
-            roads, trie, np.int64(sources[query]), nothing, nothing, frontiers, arrivals
-        )
-        for arrival in arrivals[:count]:
-            rule, entity, mass = (
-                weights[np.uint32(arrival.rule)],
-                np.uint32(arrival.entity),
-                arrival.mass,
-            )
-            pools[query, entity] += rule.strength * mass
-            votes[query, entity] += rule.vote * mass / (mass + rule.scale)
-
-
-class RuleLearner:
-    """Learns each direction's rules in turn, the largest first.
-
-    When time is limited, a first look at every direction comes before any thorough work.
-    """
-
-    def __init__(self, task: Task) -> None:
-        graph, settings = task.graph, task.settings
-        self._task, self._roads, self.curve = task, Roads.of(graph), list[float]()
-        self.length = settings.rule_length or mining.natural_length(graph)
-        sizes = np.bincount(graph.triples[:, 1], minlength=len(graph.relations)) * graph.is_goal
-        fair = settings.examples * np.sqrt(sizes) / max(1, 2 * np.sqrt(sizes).sum())
-        examples = np.minimum(np.ceil(fair), np.minimum(sizes, _MOST_EXAMPLES)).astype(int).tolist()
-        jobs = [
-            (
-                2 * r + way,
-                Effort(self.length, settings.rules_per_relation, examples[r], settings.beam),
-            )
-            for r in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-            for way in (0, 1)
-        ]
-        looks = [(direction, _first_look(effort)) for direction, effort in jobs if task.hurried]
-        self._steps = _in_steps(looks + jobs, task.team.threads * task.team.size)
-        self._done, self._sets = 0, dict[int, RuleSet]()
-        self.priors = np.zeros((2 * len(graph.relations), FITTED), np.float32)
-
-    @property
-    def steps(self) -> int:
-        return len(self._steps)
-
-    def step(self) -> bool:
-        if self._done < len(self._steps):
-            jobs = self._steps[self._done]
-            for (direction, _), learned in zip(
-                jobs, self._task.team.map(self._learn, jobs), strict=True
-            ):
-                if learned is not None:
-                    self._sets[direction], self.priors[direction] = learned
-            self._done += 1
-        return self._done < len(self._steps)
-
-    def result(self) -> MinedRules:
-        return MinedRules(dict(sorted(self._sets.items())), self._task.settings.beam)
-
-    def state(self) -> State:
-        details, tensors = self.result().state()
-        return State(details | {"done": self._done}, tensors | {"priors": self.priors})
-
-    def resume(self, state: State) -> None:
-        self._done, self._sets = state.details["done"], dict(MinedRules.restore(state).sets)
-        self.priors = state.tensors["priors"].copy()
-
-    def _learn(self, job: tuple[int, Effort]) -> tuple[RuleSet, np.ndarray] | None:
-        direction, effort = job
-        rng = np.random.default_rng([self._task.seed, direction])
-        return learn(self._task.graph, self._roads, direction, effort, rng)
-
-
-def _first_look(effort: Effort) -> Effort:
-    return Effort(*map(min, effort[:-1], _FIRST_LOOK[:-1]), beam=effort.beam)  # type: ignore[misc]
-
-
-def _in_steps(jobs: list[tuple[int, Effort]], workers: int) -> list[list[tuple[int, Effort]]]:
-    """Runs of jobs that give every worker a few seconds of work."""
-    steps: list[list[tuple[int, Effort]]] = []
-    load = np.inf
-    for job in jobs:
-        if load >= _EXAMPLES_IN_A_STEP * workers and (not steps or len(steps[-1]) % workers == 0):
-            steps.append([])
-            load = 0
-        steps[-1].append(job)
-        load += job[1].examples + _FIRST_LOOK.examples
-    return steps

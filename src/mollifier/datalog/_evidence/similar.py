@@ -84,7 +84,7 @@ class SimilarScorer:
         answers = self._answers(far, direction, np.array([source]))
         by_source = dense(near.solve(to_sources, to_sources))[0]
         by_answer = dense(far.solve(to_answers, answers))
-        found = []
+        found: list[list[Part]] = []
         for row, candidate in enumerate(candidates):
             ends = [(source, candidate, direction), (candidate, source, direction ^ 1)]
             sides = [(near, by_source, alike[0]), (far, by_answer[row], alike[1 + row])]

@@ -18,7 +18,7 @@ class Examples(NamedTuple):
 
     first_row: Int64[np.ndarray, " examples_and_one"]
     entity: Int32[np.ndarray, " rows"]
-    count: Float32[np.ndarray, " rows"]  # How many candidates a row stands for.
+    stands_for: Float32[np.ndarray, " rows"]  # So many candidates.
     arrivals: np.ndarray  # With rows in the place of entities.
 
 
@@ -44,7 +44,7 @@ def collect(
     marks = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
     arrivals = _fill(empty, roads, trie, direction, pairs, others, chance, frontiers, *marks)
     return Examples(
-        first_row, empty.entity[: first_row[-1]], empty.count[: first_row[-1]], arrivals
+        first_row, empty.entity[: first_row[-1]], empty.stands_for[: first_row[-1]], arrivals
     )
 
 

@@ -46,11 +46,11 @@ def fit(
     rules["scale"] = _SCALE * np.exp(log_masses / np.maximum(support, 1))
     saturated = masses.data / (masses.data + rules["scale"][masses.indices])
     entries = (masses.indptr.astype(np.uint32), masses.indices.astype(np.uint32), masses.data)
-    table = (examples.first_row, np.log(examples.count), priors, *entries, saturated)
+    table = (examples.first_row, np.log(examples.stands_for), priors, *entries, saturated)
 
     sizes = [count, count, 1, priors.shape[1]]
     usual = np.repeat([0.0, 0.0, 1.0, 0.0], sizes)
-    reach = np.bincount(arrivals["rule"], examples.count[arrivals["entity"]], count)
+    reach = np.bincount(arrivals["rule"], examples.stands_for[arrivals["entity"]], count)
     usual[:count] = np.log(_usual_strengths(proving, lengths, support / np.maximum(reach, 1)))
     pull = np.repeat([_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR], sizes)
     curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])

@@ -35,7 +35,7 @@ def natural_length(graph: Graph) -> int:
     """
     ends = np.sort(graph.triples[:, ::2], axis=1).astype(np.int64)
     links = np.count_nonzero(np.diff(np.sort(ends[:, 0] * len(graph.entities) + ends[:, 1]))) + 1
-    neighbours = max(2.0, 2 * links / max(1, np.count_nonzero(graph.degrees)))
+    neighbours = max(2.0, float(2 * links / np.count_nonzero(graph.degrees)))
     return max(3, int(min(2 * math.log(400, neighbours), math.log2(len(graph.triples)) - 3, 6)))
 
 

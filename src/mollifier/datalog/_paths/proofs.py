@@ -36,7 +36,7 @@ class Tracer:
         a path by the weight of all those that end as it does.
         """
         rules = ((-weight, body, (target,), weight / mass) for weight, mass, body in terms)
-        pending = list(itertools.islice(rules, 1))
+        pending: list[tuple[float, Body, tuple[int, ...], float]] = list(itertools.islice(rules, 1))
         while pending:
             bound, body, ending, rate = heapq.heappop(pending)
             if len(ending) == 1 and (following := next(rules, None)):

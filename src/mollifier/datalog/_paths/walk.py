@@ -191,7 +191,8 @@ def _keep_heaviest(
 @helper
 def _grade(mass: float) -> int:
     """A float's exponent and first three bits, as a byte that covers 2⁻²¹ to 2¹¹."""
-    return min(max((np.float32(mass).view(np.int32) >> 20) - 848, 0), 255)
+    bits = np.int64(np.float32(mass).view(np.int32))
+    return min(max(int(bits >> 20) - 848, 0), 255)
 
 
 @kernel

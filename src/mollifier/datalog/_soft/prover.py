@@ -21,8 +21,7 @@ from mollifier.datalog._soft.neighbours import Neighbours
 from mollifier.datalog._soft.program import Program
 from mollifier.datalog._soft.scorer import SoftScorer
 from mollifier.datalog._soft.symbols import Symbols
-from mollifier.datalog._task import graph_of
-from mollifier.datalog._training import _clauses
+from mollifier.datalog._task import clauses, graph_of
 from mollifier.errors import MollifierError
 
 Triple = tuple[str, str, str]
@@ -48,8 +47,8 @@ class Prover(nn.Module):
         reader: nn.Module | None = None,
         seed: int = 0,
     ) -> None:
-        known = _clauses(rules, parse_rules, "rules")
-        learned = _clauses(templates, parse_templates, "templates")
+        known = clauses(rules, parse_rules, "rules")
+        learned = clauses(templates, parse_templates, "templates")
         given = read(facts) if mentions is None else read(facts, read_mentions(mentions))
         graph = graph_of(given, known, learned)
         soft = Settings.of(preset, settings or {}).soft

@@ -1,8 +1,9 @@
 """The soft prover's settings. This module does not import PyTorch."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
+from mollifier.datalog._ranges import check
 from mollifier.errors import MollifierError
 
 MAX_DEPTH = 8
@@ -62,12 +63,7 @@ class SoftSettings:
     rules_first: float = 0.0  # The share of training in which entities stay still.
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            wanted = _fault(field.name, getattr(self, field.name), type(field.default))
-            if wanted:
-                raise MollifierError(
-                    f"the setting {field.name} must be {wanted}, not {getattr(self, field.name)!r}."
-                )
+        check(self, _RANGES, _CHOICES)
         if self.sums and self.conjunction == "min":
             raise MollifierError(
                 "a minimum does not distribute over a sum, so these proofs could not be merged. "
@@ -91,19 +87,6 @@ class SoftSettings:
     def unpruned(self) -> "SoftSettings":
         """The same prover, trying every fact and every rule."""
         return replace(self, nearest_facts=0, nearest_rules=0, neighbours=0, bindings=0, frontier=0)
-
-
-def _fault(name: str, value: object, kind: type) -> str | None:
-    """What `value` should be, if it is not."""
-    if kind is str:
-        return None if value in _CHOICES[name] else " or ".join(_CHOICES[name])
-    if kind is bool:
-        return None if isinstance(value, bool) else "true or false"
-    low, high = _RANGES.get(name, (0, math.inf))
-    if isinstance(value, int | float) and type(value) in (int, kind) and low <= value <= high:
-        return None
-    noun = "a whole number" if kind is int else "a number"
-    return f"{noun} from {low} " + ("up" if high == math.inf else f"to {high}")
 
 
 _GNTP = SoftSettings(

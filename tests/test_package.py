@@ -1,0 +1,45 @@
+"""The package as a whole: its public names, what it imports, and the demo."""
+
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mollifier
+
+SOURCE = Path(mollifier.__file__).parent
+API = Path(__file__).parents[1] / "docs" / "api.md"
+
+
+@pytest.mark.parametrize("package", ["forth", "datalog", "reproduce"])
+def test_each_public_name_exists_and_is_documented(package):
+    module, manual = importlib.import_module(f"mollifier.{package}"), API.read_text("utf-8")
+    for name in module.__all__:
+        assert getattr(module, name) is not None
+        assert re.search(rf"`{name}\b", manual), name
+
+
+@pytest.mark.parametrize(("half", "other"), [("forth", "datalog"), ("datalog", "forth")])
+def test_the_interpreters_import_neither_each_other_nor_the_command(half, other):
+    forbidden = re.compile(rf"mollifier\.({other}|cli)\b|from mollifier import .*\b({other}|cli)\b")
+    files = list((SOURCE / half).rglob("*.py"))
+    assert files
+    assert [file.name for file in files if forbidden.search(file.read_text("utf-8"))] == []
+
+
+def test_help_imports_no_numeric_library():
+    command = [sys.executable, "-X", "importtime", "-m", "mollifier", "--help"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "datalog" in run.stdout
+    assert not re.search(r"\b(torch|numpy|numba|polars)\b", run.stderr)
+
+
+def test_the_demo_sorts_and_completes_its_table(cli):
+    results = cli("demo", "--json").json
+    assert results["forth"]["output"] == sorted(results["forth"]["input"], reverse=True)
+    answers = [query["answers"][0] for query in results["datalog"]["queries"]]
+    assert [answer["entity"] for answer in answers] == ["africa", "portuguese", "vienna"]
+    assert all(answer["proofs"] and not answer["stored"] for answer in answers)
