@@ -171,7 +171,8 @@ def test_dropped_values_are_reported():
 def test_a_value_beyond_the_width_is_lost_and_named_when_it_is_observed():
     sketch = random_sketch("{ static -> choose 1 9 } { observe D0 -> choose NOP 1+ }")
     outcome = sketch([])
-    assert outcome.lost.item() == pytest.approx(enumerate_outcomes(sketch, [])["lost"].item())
+    _, nine = sketch.networks["slot #1"].bias.softmax(0).tolist()
+    assert outcome.lost.item() == pytest.approx(nine)
     assert "observes 9" in str(outcome.fault)
 
 
