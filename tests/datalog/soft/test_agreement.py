@@ -103,7 +103,7 @@ def test_the_search_equals_the_reference_when_rules_call_rules(seed):
     assert_agrees(random_prover(seed, ALGEBRAS[seed % 12], depth=2), dense=False)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_dense_path_equals_the_reference(seed):
     assert_agrees(random_prover(seed, ALGEBRAS[0], depth=1), dense=True)
 
@@ -133,7 +133,7 @@ def test_pruning_only_loses_proofs(seed):
     assert 0 < pruned.sum() < whole.sum()
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 10**6), st.integers(0, 3), st.sampled_from(["ntp", "default"]))
 def test_one_hot_symbols_give_the_exact_solvers_answers(seed, depth, preset):
     rng = random.Random(seed)

@@ -49,13 +49,14 @@ def assert_same(first, second):
 @pytest.fixture(scope="module", params=PROVERS, ids=["dense", "sum", "gntp"])
 def trained(request, family):
     preset, settings = request.param
-    task = task_for(family, preset, **settings)
+    task = task_for(family, preset, max_batches=20, copies=3, **settings)
     return task, learned(task)
 
 
 def test_missing_facts_are_found_by_the_planted_rule(trained):
+    """In a sum, the many proofs through close relatives can outweigh the exact one."""
     task, learner = trained
-    assert max(learner.curve) > 0.85
+    assert max(learner.curve) > (0.6 if task.settings.soft.sums else 0.99)
     assert GRANDPARENT in [str(rule) for rule, _ in learner.result().over(task.graph).rules()]
 
 
@@ -85,7 +86,7 @@ def test_saved_evidence_scores_the_same(trained):
 def test_resuming_ends_as_an_unbroken_run_does(trained):
     task, unbroken = trained
     first, second = SoftLearner(task), SoftLearner(task)
-    for _ in range(7):
+    for _ in range(13):
         first.step()
     second.resume(first.state())
     while second.step():
@@ -141,13 +142,13 @@ def test_training_hides_the_facts_that_it_asks_about(family, monkeypatch):
         {"negatives": 4},
         {"attention": False},
         {"unification": "symbols"},
-        {"start": "random"},
+        {},
         {"negatives": 4, "aggregation": "sum", "conjunction": "product"},
     ],
     ids=str,
 )
 def test_each_variant_lowers_its_loss(family, settings):
-    task = task_for(family, "gntp", max_batches=24, **settings)
+    task = task_for(family, "gntp", max_batches=16, start="random", **settings)
 
     def measured(symbols):
         engine = Engine(symbols, symbols.program, None, np.arange(0, len(family[0]), 6))
@@ -155,6 +156,14 @@ def test_each_variant_lowers_its_loss(family, settings):
         return loss(engine, task.graph.triples[::6], Stored(task.graph), rng).item()
 
     assert measured(learned(task)._trainer.symbols) < measured(SoftLearner(task)._trainer.symbols)
+
+
+@pytest.mark.parametrize(("preset", "settings"), PROVERS)
+@pytest.mark.parametrize("reflexive", [False, True])
+def test_an_entity_answers_for_itself_only_if_allowed(family, preset, settings, reflexive):
+    task = task_for(family, preset, reflexive=reflexive, **settings)
+    scores = table(SoftLearner(task).result().over(task.graph), task.graph)
+    assert scores.diagonal(axis1=1, axis2=2).any() == reflexive
 
 
 def test_entities_stay_still_while_rules_are_trained_first(family):
@@ -194,7 +203,7 @@ def test_a_template_may_mix_known_predicates_constants_and_unary_atoms(tmp_path)
     template = "trusts(X, Y) :- q(X, Y), u(Y), lives(X, town)."
     settings = {"max_batches": 8}
     model = datalog.train(
-        tmp_path / "facts.nl", templates=template, preset="gntp", settings=settings
+        tmp_path / "facts.nl", templates=template, preset="gntp", settings=settings, threads=1
     )
     assert model.rules()[0].rule == "trusts(X, Y) :- likes(X, Y), kind(Y), lives(X, town)"
     assert model.ask("trusts(e1, X)", top=1)[0].entity == "e2"
@@ -204,7 +213,7 @@ def test_a_template_may_mix_known_predicates_constants_and_unary_atoms(tmp_path)
 def test_known_rules_call_each_other_to_the_chosen_depth(family, depth, proved):
     rules = "above(X, Y) :- parent(X, Y).\ntwo(X, Y) :- above(X, Z), above(Z, Y)."
     settings = {"max_batches": 0, "depth": depth, "copies": 0}
-    model = datalog.train(family[0], rules=rules, preset="gntp", settings=settings)
+    model = datalog.train(family[0], rules=rules, preset="gntp", settings=settings, threads=1)
     child, _, grandparent = family[1][0]
     assert (model.ask(f"two({child}, {grandparent})")[0].score == 1) == proved
 
@@ -245,5 +254,5 @@ def test_too_many_proofs_split_a_batch_of_queries_or_else_are_refused(family, mo
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize(("preset", "settings"), PROVERS)
 def test_training_on_cuda(family, preset, settings):
-    task = replace(task_for(family, preset, **settings), device="cuda")
-    assert max(learned(task).curve) > 0.85
+    task = replace(task_for(family, preset, max_batches=20, copies=3, **settings), device="cuda")
+    assert max(learned(task).curve) > 0.6

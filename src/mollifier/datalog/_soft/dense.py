@@ -99,10 +99,8 @@ class Dense:
             operands = [table, [..., *step.terms], *([joined, [..., *held]] if held else [])]
             for term, entities in zip(family.shape.constant_terms, family.constants.T, strict=True):
                 if term in step.terms:
-                    operands += [
-                        take(torch.eye(len(self._alike)).to(joined), entities),
-                        [..., term],
-                    ]
+                    one_hot = take(torch.eye(len(self._alike)).to(joined), entities)
+                    operands += [one_hot, [..., term]]
             joined = torch.einsum(*operands, [..., *kept])
         return joined
 

@@ -30,7 +30,7 @@ def derivation(search: Search, trace: Trace) -> Derivation:
 def used_rules(search: Search, parts: Iterable[Int[np.ndarray, " facts"]]) -> list[WeightedRule]:
     """The rules that prove these facts, each part hidden in turn, with their proofs' mean score.
 
-    Known rules are listed whether or not they prove a stored fact.
+    Known rules are always listed, with their own weights.
     """
     program = search.program
     scores: dict[Rule, dict[int, float]] = defaultdict(dict)
@@ -41,14 +41,13 @@ def used_rules(search: Search, parts: Iterable[Int[np.ndarray, " facts"]]) -> li
             for node in derivation(search, trace).walk():
                 if node.rule is not None:
                     scores[node.rule].setdefault(fact, trace.score)
-    used = [
-        WeightedRule(rule, fmean(proved.values()))
+    weights = {
+        rule: fmean(proved.values())
         for rule, proved in scores.items()
         if len(proved) >= _LEAST_SHARE * asked[rule.head.predicate]
-    ]
-    listed = {found.rule for found in used}
-    known = zip(program.rules, search.rule_weights.tolist(), strict=False)
-    used += [WeightedRule(*each) for each in known if each[0] not in listed]
+    }
+    weights.update(zip(program.rules, search.rule_weights.tolist(), strict=False))
+    used = (WeightedRule(rule, weight) for rule, weight in weights.items())
     return sorted(used, key=lambda found: (-found.weight, str(found.rule)))
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int, Int32
 from mollifier.datalog._soft import kernels
 from mollifier.datalog._soft.tables import check_size, heaps
 
-FAISS_FROM = 20_000  # Entities. See benchmarks/soft_neighbours.py.
+FAISS_FROM = 10_000  # Entities. From here FAISS is twice as quick: benchmarks/soft_neighbours.py.
 _CELLS = 1 << 21  # Distances in a block.
 
 

@@ -6,7 +6,7 @@ that only known rules name, and the learned predicates of the templates' copies.
 """
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -50,7 +50,10 @@ class Clause(NamedTuple):
 
 
 class Program:
-    """Everything about a prover that training does not change."""
+    """Everything about a prover that training does not change.
+
+    Templates learn each predicate that is not `known`: by default, to the graph or to a rule.
+    """
 
     def __init__(
         self,
@@ -58,7 +61,7 @@ class Program:
         rules: Sequence[Rule],
         templates: Sequence[Template],
         depth: int,
-        known: Mapping[str, int] | None = None,
+        known: Collection[str] = (),
     ) -> None:
         self.graph, self.rules, self.templates, self.depth = graph, rules, templates, depth
         self.identity = len(graph.relations)
@@ -67,7 +70,7 @@ class Program:
         self._arities = [*(2 - graph.is_unary).tolist(), 0]
         _check_size(rules, templates)
         self.clauses = [self._clause(rule, self.numbers) for rule in rules]
-        self.known: dict[str, int] = {name: self.numbers[name] for name in known or self.numbers}
+        self.known = {name: self.numbers[name] for name in known or self.numbers}
         self.first_learned = len(self.names)
         for template in templates:
             for _ in range(template.copies):
@@ -136,7 +139,7 @@ class Program:
 
     def _families(self) -> list[Family]:
         members = defaultdict(list)
-        shapes = {rule: self.shape(rule) for rule in {clause.rule: 0 for clause in self.clauses}}
+        shapes = {rule: self.shape(rule) for rule in dict.fromkeys(c.rule for c in self.clauses)}
         for number, (rule, (head, *body)) in enumerate(self.clauses):
             shape, constants = shapes[rule]
             members[shape].append((number, head, body, constants))

@@ -48,7 +48,7 @@ class ReferenceProver:
         self._renamings = itertools.count()
 
     def prove(self, goal: Literal) -> Tensor:
-        """Equation 4.6, or the sum in place of its maximum."""
+        """Equation 4.6, or the sum in place of its maximum. It takes `reflexive` as true."""
         one = self.vectors.entities.vectors.new_ones(())
         states = self.or_(goal, self.program.depth, State({}, one))
         scores = torch.stack([0 * one, *(state.score for state in states)])

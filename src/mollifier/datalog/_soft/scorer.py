@@ -119,7 +119,7 @@ class SoftScorer:
             for share, trace in zip(shares.tolist(), traces, strict=True)
         ]
         rest = 1 - float(shares.sum())
-        return [*parts, Part(whole * rest, "other soft proofs")] if rest > 1e-9 else parts
+        return [*parts, Part(whole * rest, "soft unification")] if rest > 1e-9 else parts
 
 
 def _whole_table(engine: Engine) -> Float[np.ndarray, "directions sources targets"]:

@@ -37,6 +37,8 @@ class Trainer:
         degree = 2 * len(self.goals) / len(self.graph.entities)
         caution = min(1, degree / _AMPLE_DEGREE) if self.settings.start == "data" else 1
         paces = {"entities": _ENTITY_PACE * caution, "named": _NAME_PACE}
+        if not self.settings.attention:  # A step moves a vector much further than a mixture.
+            paces["learned"] = _ENTITY_PACE
         self.adam = Adam(symbols, paces)
         self.done = 0
         self.index: Neighbours | None = None
