@@ -137,7 +137,8 @@ class Committee(NamedTuple):
         support = []
         for answers in proposals:
             stacks = [[] if answer is None else [answer] for answer in answers]
-            support.append(sum(outcome.log_likelihood(stacks).exp() for outcome in outcomes))
+            votes = torch.stack([outcome.log_likelihood(stacks) for outcome in outcomes])
+            support.append(votes.logsumexp(0))
         winners = torch.stack(support).argmax(0).tolist()
         return [proposals[member][index] for index, member in enumerate(winners)]
 
