@@ -3,7 +3,7 @@
     MOLLIFIER_DATA=... python benchmarks/budgets.py [NAME ...] [--complex] [--speedup]
 
 `--complex` also times one epoch of a plain ComplEx on WN18RR, and `--speedup` runs FB15k-237 on
-one thread as well as two.
+one thread as well as two, with the next seed.
 """
 
 import argparse
@@ -92,11 +92,12 @@ def main():
         print(complex_epoch(options.only_complex))
         return
     runs = [(name, THREADS[name]) for name in options.names] + [("fb15k-237", 1)] * options.speedup
+    seeds = [options.seed] * len(options.names) + [options.seed + 1] * options.speedup
     seconds = {}
 
     def rows():
-        for run in runs:
-            seconds[run], row = train_and_rank(*run, options.seed)
+        for run, seed in zip(runs, seeds, strict=True):
+            seconds[run], row = train_and_rank(*run, seed)
             yield row
 
     print_table(["data", "threads", "train, s", "rank, s", "peak MB", "test MRR"], rows())

@@ -1,14 +1,11 @@
 """The speed of the Forth machines, each figure beside a baseline from the same run."""
 
 import random
-import sys
-import tempfile
 import timeit
 from collections.abc import Iterator
-from pathlib import Path
 
 import torch
-from _measure import measure, mollifier, print_table
+from _measure import print_table
 
 from mollifier import forth
 from mollifier.reproduce._forth import bundled, sorting
@@ -27,15 +24,6 @@ def training_step() -> Iterator[list[object]]:
     fast = seconds(lambda: sketch(inputs), 100)
     dense = seconds(lambda: reference.run(sketch, inputs), 2)
     yield compared("A training step of COMPARE at length 4", fast, "optimised reference", dense)
-
-
-def start_up() -> Iterator[list[object]]:
-    with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder) / "square.fs"
-        program.write_text(": SQUARE DUP * ; SQUARE")
-        ours = min(mollifier("forth", "run", program, "--stack", "7").seconds for _ in range(5))
-    importing = min(measure([sys.executable, "-c", "import torch"]).seconds for _ in range(3))
-    yield compared("`mollifier forth run` on a small program", ours, "`import torch`", importing)
 
 
 def long_sort() -> Iterator[list[object]]:
@@ -62,4 +50,4 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     header = ["work", "seconds", "baseline", "its seconds", "times as quick"]
-    print_table(header, (row for part in (training_step, start_up, long_sort) for row in part()))
+    print_table(header, (row for part in (training_step, long_sort) for row in part()))

@@ -126,9 +126,7 @@ class Answerer:
         in_favour = sum(part.weight for _, part in terms if part.weight > 0)
         proofs: list[Proof] = []
         others, priors, against = (defaultdict[str, float](float) for _ in range(3))
-        for kind, (weight, name, derivation, is_proof) in sorted(
-            terms, key=lambda term: -term[1].weight
-        ):
+        for kind, (weight, name, derivation, is_proof) in _merged(terms):
             if weight < 0:
                 against[name] += weight
             elif derivation is not None and len(proofs) < limit:
@@ -147,3 +145,16 @@ class Answerer:
             priors=factors(priors),
             against=factors(against),
         )
+
+
+def _merged(terms: list[tuple[Evidence, Part]]) -> list[tuple[Evidence, Part]]:
+    """The weightiest first. A proof that several kinds found is one term."""
+    merged: dict[object, tuple[Evidence, Part]] = {}
+    for place, (kind, part) in enumerate(sorted(terms, key=lambda term: -term[1].weight)):
+        nodes = part.derivation.walk() if part.derivation and part.weight > 0 else ()
+        key = tuple((node.goal, node.fact, node.matches) for node in nodes) or place
+        if key in merged:
+            kind, earlier = merged[key]
+            part = earlier._replace(weight=earlier.weight + part.weight)
+        merged[key] = (kind, part)
+    return sorted(merged.values(), key=lambda term: -term[1].weight)

@@ -140,7 +140,7 @@ class Answer:
             first, *rest = str(proof).split("\n")
             yield f"  {proof.share:4.0%}  {first}"
             yield from (" " * 8 + line for line in rest)
-        for prefix, factors in (("", self.other_proofs), ("prior: ", self.priors)):
+        for prefix, factors in (("more proofs from ", self.other_proofs), ("prior: ", self.priors)):
             shown = (factor for factor in factors if factor.share >= _WORTH_PRINTING)
             yield from (f"  {factor.share:4.0%}  {prefix}{factor.name}" for factor in shown)
         if against := [f"{f.name} ({f.weight:.2f})" for f in self.against if f.weight < -0.05]:

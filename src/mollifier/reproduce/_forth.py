@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from mollifier import forth
 from mollifier._datasets import fetch
-from mollifier._files import replacing
-from mollifier._lazy import require
 from mollifier._progress import log
+from mollifier.reproduce._plots import plot
 from mollifier.reproduce._rows import Plan, Row
 from mollifier.reproduce._seq2seq import seq2seq_accuracies
 
@@ -120,20 +119,3 @@ class Study(NamedTuple):
         options: dict[str, Any] = {"threads": self.plan.threads, "device": self.plan.device}
         forth.train(sketch, examples, valid=valid, settings=forth.Settings(seed=seed), **options)
         return sketch
-
-
-def plot(
-    plan: Plan, name: str, lines: Mapping[str, Mapping[int, float]], *, x: str, y: str, log_x: bool
-) -> None:
-    if plan.plots is None or not lines:
-        return
-    figure = require("matplotlib.figure", "plot").Figure(figsize=(6, 4), layout="constrained")
-    axes = figure.subplots()
-    for label, points in lines.items():
-        axes.plot(list(points), list(points.values()), marker="o", label=label)
-    if log_x:
-        axes.set_xscale("log", base=2)
-    axes.set(xlabel=x, ylabel=y)
-    axes.legend()
-    with replacing(plan.plots / f"{name}.png") as temporary:
-        figure.savefig(temporary, dpi=120)

@@ -19,7 +19,7 @@ from mollifier.errors import MollifierError, SourceError
 from mollifier.reproduce._forth import bundled
 from mollifier.reproduce._rows import Plan, Row
 
-# Chosen on the development set.
+# Sizes and rates were chosen on the development set.
 _SIZE = 64
 _EMBEDDING_SCALE = 0.1  # A rare word then stays close to an unknown one.
 _DROPOUT = 0.5

@@ -8,8 +8,8 @@ from mollifier import datalog
 from mollifier._datasets import fetch
 from mollifier.datalog._reading import Source
 from mollifier.reproduce._countries import METRIC, average_precision
-from mollifier.reproduce._forth import plot
 from mollifier.reproduce._graphs import means, train
+from mollifier.reproduce._plots import plot
 from mollifier.reproduce._rows import Plan, Row
 
 Triple = tuple[str, str, str]

@@ -8,7 +8,8 @@ from statistics import fmean
 import torch
 
 from mollifier import forth
-from mollifier.reproduce._forth import bundled, plot, sorting
+from mollifier.reproduce._forth import bundled, sorting
+from mollifier.reproduce._plots import plot
 from mollifier.reproduce._rows import Plan, Row
 
 # Symbolic execution, branch interpolation, and the thesis's count of transitions.

@@ -18,8 +18,8 @@ from mollifier.datalog._evidence import rule_learner
 
 rule_learner._EXAMPLES_IN_A_STEP = 1
 step = rule_learner.RuleLearner.step
-dies = os.environ.get("RANK") == "1"
-rule_learner.RuleLearner.step = lambda it: os._exit(9) if dies and len(it._finished) == 4 else step(it)
+if os.environ.get("RANK") == "1":
+    rule_learner.RuleLearner.step = lambda it: os._exit(9) if len(it._finished) == 4 else step(it)
 sys.exit(main())
 """
 

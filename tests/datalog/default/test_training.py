@@ -110,6 +110,14 @@ def test_known_rules_define_new_relations_to_any_depth():
     assert proof.facts == [("n1", "parent", "n3"), ("n3", "parent", "n6"), ("n6", "parent", "n13")]
 
 
+def test_a_proof_that_is_both_known_and_mined_is_shown_once():
+    known = "grandparent(A, C) :- parent(A, B), parent(B, C)."
+    [answer] = datalog.train(family()[:-1], rules=known).ask("grandparent(n3, n13)", proofs=99)
+    facts = [proof.facts for proof in answer.proofs]
+    assert facts.count([("n3", "parent", "n6"), ("n6", "parent", "n13")]) == 1
+    assert answer.proofs[0].share > 0.7
+
+
 def test_a_known_rule_does_not_prove_a_fact_from_itself():
     model = datalog.train(
         family(), rules="parent(X, Y) :- child(Y, X). child(X, Y) :- parent(Y, X)."

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 import scipy.sparse
-from jaxtyping import Float, Float32
+from jaxtyping import Float, Float32, Int
 
 from mollifier.datalog._jit import arithmetic_kernel
 from mollifier.datalog._paths.examples import Examples
 
 _USUAL_STRENGTH = 5000.0
 _BREVITY = 0.5  # What each further step does to a rule's usual strength.
-_SURE = 0.8  # The precision of a rule that makes longer ones for the same facts superfluous,
-_SUPERFLUOUS = 0.02  # and what that does to their usual strength.
+_SURE = 0.7  # The precision of a rule that makes longer ones for the same facts superfluous.
+_LEAST_NOVELTY = 0.02
 _SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
 _PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR = 0.7, 10.0, 3.0, 0.3
 _ITERATIONS = 25
@@ -33,9 +33,15 @@ class Fitted(NamedTuple):
 
 
 def fit(
-    examples: Examples, lengths: np.ndarray, priors: Float32[np.ndarray, "rows priors"]
+    examples: Examples,
+    lengths: Int[np.ndarray, " rules"],
+    answers: Int[np.ndarray, " examples"],
+    priors: Float32[np.ndarray, "rows priors"],
 ) -> Fitted:
-    """`priors` are fitted too, so that no rule is paid for doing their work."""
+    """`answers` counts each example's stored answers.
+
+    `priors` are fitted too, so that no rule is paid for doing their work.
+    """
     arrivals, count, facts = examples.arrivals, len(lengths), len(examples.first_row) - 1
     places = (arrivals["entity"], arrivals["rule"])
     masses = scipy.sparse.csr_array((arrivals["mass"], places), (len(examples.entity), count))
@@ -50,8 +56,8 @@ def fit(
 
     sizes = [count, count, 1, priors.shape[1]]
     usual = np.repeat([0.0, 0.0, 1.0, 0.0], sizes)
-    reach = np.bincount(arrivals["rule"], examples.stands_for[arrivals["entity"]], count)
-    usual[:count] = np.log(_usual_strengths(proving, lengths, support / np.maximum(reach, 1)))
+    precision = _precision(examples, answers, support)
+    usual[:count] = np.log(_usual_strengths(proving, lengths, precision))
     pull = np.repeat([_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR], sizes)
     curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])
     log_strengths, rules["vote"], gain, weights = np.split(
@@ -62,10 +68,25 @@ def fit(
     return Fitted(rules, max(0.0, gain.item()), weights.astype(np.float32))
 
 
+def _precision(examples: Examples, answers: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The share of each rule's conclusions that are stored.
+
+    A query comes up once for each of its answers, but its rivals must count once in all.
+    """
+    rivals = examples.stands_for / np.repeat(answers, np.diff(examples.first_row))
+    rivals[examples.first_row[:-1]] = 0
+    arrivals = examples.arrivals
+    wrong = np.bincount(arrivals["rule"], rivals[arrivals["entity"]], len(support))
+    return support / np.maximum(support + wrong, 1)
+
+
 def _usual_strengths(
     proving: scipy.sparse.csr_array, lengths: np.ndarray, precision: np.ndarray
 ) -> np.ndarray:
-    """Where the data cannot tell rules apart, the shorter should give the proof."""
+    """Where the data cannot tell rules apart, the shorter should give the proof.
+
+    So a rule is weakened by the share of its facts that a shorter, sure rule proves too.
+    """
     facts, rules = proving.nonzero()
     shortest_sure = np.full(proving.shape[0], np.inf)
     np.minimum.at(shortest_sure, facts, np.where(precision >= _SURE, lengths, np.inf)[rules])
@@ -73,7 +94,8 @@ def _usual_strengths(
         np.bincount(chosen, minlength=len(lengths))
         for chosen in (rules, rules[lengths[rules] <= shortest_sure[facts]])
     )
-    return _USUAL_STRENGTH * _BREVITY**lengths * np.where(needed < proved / 20, _SUPERFLUOUS, 1)
+    novelty = np.maximum((needed + 0.1) / (proved + 0.1), _LEAST_NOVELTY)
+    return _USUAL_STRENGTH * _BREVITY**lengths * novelty
 
 
 def _minimise(

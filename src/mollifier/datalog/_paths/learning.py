@@ -48,7 +48,8 @@ def learn(
     trie = Trie.of(bodies)
     examples = collect(roads, trie, direction, chosen, others, chance.astype(np.float32), frontiers)
     priors = _priors(examples, chosen[0], popularity, graph.degrees)
-    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), priors)
+    answers = np.bincount(pairs[0])[chosen[0]]
+    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), answers, priors)
     return RuleSet(bodies, fitted.rules, fitted.gain), fitted.priors
 
 
