@@ -160,7 +160,14 @@ def test_sampled_rivals_stand_for_all_the_candidates():
     )
     others = rng.integers(size, size=(200, 12)).astype(np.int32)
     found = collect(
-        Roads.of(graph), Trie.of([(2,)]), 0, pairs, others, chance, Frontiers.empty(size, 1, 9)
+        Roads.of(graph),
+        Trie.of([(2,)]),
+        0,
+        pairs,
+        True,
+        others,
+        chance,
+        Frontiers.empty(size, 1, 9),
     )
     assert set(found.entity[found.first_row[:-1]]) == {1}
     assert 2 not in found.entity

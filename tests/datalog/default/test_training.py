@@ -101,6 +101,18 @@ def test_a_rule_that_always_holds_beats_a_popular_answer():
     ]
 
 
+def test_an_entity_that_lacks_all_its_answers_gets_them_from_its_neighbours():
+    def place(n):
+        return [(f"c{n}", "in", f"area{n // 6}"), (f"c{n}", "in", f"region{n // 18}")]
+
+    areas = [(f"area{n}", "in", f"region{n // 3}") for n in range(12)]
+    borders = [(f"c{n}", "borders", f"c{n // 6 * 6 + (n + 1) % 6}") for n in range(72)]
+    model = datalog.train([*areas, *borders, *(fact for n in range(1, 72) for fact in place(n))])
+    first, second = model.ask("in(c0, X)", top=2)
+    assert {first.fact, second.fact} == set(place(0))
+    assert second.score > 0.1
+
+
 def test_known_rules_define_new_relations_to_any_depth():
     known = "ancestor(X, Y) :- parent(X, Y).\nancestor(X, Y) :- parent(X, Z), ancestor(Z, Y)."
     model = datalog.train(family(), rules=known)

@@ -15,7 +15,7 @@ from mollifier.datalog._paths.walk import Roads
 _MOST_EXAMPLES = 6000  # For one direction.
 _EXAMPLES_IN_A_STEP, _EXAMPLES_IN_A_HURRIED_STEP = 4000, 800  # For each worker.
 _EXAMPLES_TO_START = 100  # What a job costs before its first example, in examples.
-_FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=32)
+_FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=32, blanks=False)
 
 
 class _Job(NamedTuple):
@@ -76,11 +76,10 @@ class RuleLearner:
         sizes = np.bincount(graph.triples[:, 1], minlength=len(graph.relations)) * graph.is_goal
         fair = settings.examples * np.sqrt(sizes) / max(1, 2 * np.sqrt(sizes).sum())
         examples = np.minimum(np.ceil(fair), np.minimum(sizes, _MOST_EXAMPLES)).astype(int).tolist()
+        spare = 4 * len(graph.triples) <= settings.examples  # Each fact can serve twice each way.
+        usual = Effort(self.length, settings.rules_per_relation, 0, settings.beam, spare)
         jobs = [
-            _Job(
-                direction,
-                Effort(self.length, settings.rules_per_relation, examples[r], settings.beam),
-            )
+            _Job(direction, usual._replace(examples=examples[r]))
             for r in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
             for direction in (2 * r, 2 * r + 1)
             if direction not in self._finished

@@ -1,9 +1,10 @@
 """Training examples for mined rules: a hidden fact's answer, set against a sample of rivals."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float32, Int32, Int64
+from jaxtyping import Float, Float32, Int32, Int64
 
 from mollifier.datalog._graph import edge_range
 from mollifier.datalog._jit import helper, kernel
@@ -21,17 +22,28 @@ class Examples(NamedTuple):
     stands_for: Float32[np.ndarray, " rows"]  # So many candidates.
     arrivals: np.ndarray  # With rows in the place of entities.
 
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        whole, *others = parts
+        for part in others:
+            arrivals, rows = part.arrivals.copy(), whole.first_row[-1]
+            arrivals["entity"] += rows
+            moved = part._replace(first_row=part.first_row[1:] + rows, arrivals=arrivals)
+            whole = cls(*map(np.concatenate, zip(whole, moved, strict=True)))
+        return whole
+
 
 def collect(
     roads: Roads,
     trie: Trie,
     direction: int,
     pairs: Int32[np.ndarray, "2 examples"],
+    stored: bool,
     others: Int32[np.ndarray, "examples rivals"],
-    chance: Float32[np.ndarray, " entities"],
+    chance: Float[np.ndarray, " entities"],
     frontiers: Frontiers,
 ) -> Examples:
-    """Hide each pair's fact in turn and follow the rules.
+    """Follow the rules from each pair's source, hiding its fact if it is `stored`.
 
     Rivals that a rule reaches are drawn by their mass. `others` were drawn with each entity's
     `chance`, and stand for those that no rule reaches.
@@ -42,7 +54,10 @@ def collect(
         first_row, np.empty(most, np.int32), np.ones(most, np.float32), np.empty(0, ARRIVAL)
     )
     marks = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
-    arrivals = _fill(empty, roads, trie, direction, pairs, others, chance, frontiers, *marks)
+    hidden, chance = direction if stored else -2, chance.astype(np.float32)
+    arrivals = _fill(
+        empty, roads, trie, direction, hidden, pairs, others, chance, frontiers, *marks
+    )
     return Examples(
         first_row, empty.entity[: first_row[-1]], empty.stands_for[: first_row[-1]], arrivals
     )
@@ -54,6 +69,7 @@ def _fill(
     roads: Roads,
     trie: Trie,
     direction: int,
+    hidden: int,
     pairs: np.ndarray,
     others: np.ndarray,
     chance: np.ndarray,
@@ -65,10 +81,11 @@ def _fill(
     arrivals, rows, size = kept, np.int64(0), 0
     for example in range(pairs.shape[1]):
         source, answer = np.int64(pairs[0, example]), np.int64(pairs[1, example])
-        arrivals, count = walk(roads, trie, source, direction, answer, frontiers, arrivals)
+        arrivals, count = walk(roads, trie, source, hidden, answer, frontiers, arrivals)
         first, last = edge_range(roads.edges, source, direction)
         for stored in roads.edges.target[first:last]:
             total[stored] = -np.inf
+        total[answer] = -np.inf
         reached = frontiers.reached[: _add_up(arrivals[:count], total, frontiers.reached)]
         entities[rows] = answer
         end = _draw(reached, total, chance, entities, counts, rows + 1)
@@ -88,6 +105,7 @@ def _fill(
             total[entity], row_of[entity] = 0, -1
         for stored in roads.edges.target[first:last]:
             total[stored], row_of[stored] = 0, -1
+        total[answer], row_of[answer] = 0, -1
         first_row[example + 1] = rows = end
     return kept[:size]
 

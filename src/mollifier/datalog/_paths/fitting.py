@@ -68,6 +68,14 @@ def fit(
     return Fitted(rules, max(0.0, gain.item()), weights.astype(np.float32))
 
 
+def near_certain(examples: Examples, answers: np.ndarray, rules: int) -> np.ndarray:
+    """The rules that prove many hidden facts and next to nothing else."""
+    arrivals = examples.arrivals
+    proving = arrivals["rule"][np.isin(arrivals["entity"], examples.first_row, kind="table")]
+    support = np.bincount(proving, minlength=rules)
+    return np.flatnonzero((_precision(examples, answers, support) >= 0.95) & (support >= 20))
+
+
 def _precision(examples: Examples, answers: np.ndarray, support: np.ndarray) -> np.ndarray:
     """The share of each rule's conclusions that are stored.
 

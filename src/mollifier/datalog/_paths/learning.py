@@ -1,5 +1,6 @@
 """One direction's rules, from mining to weights."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,13 @@ from jaxtyping import Float32, Int32
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._paths import fitting, mining
 from mollifier.datalog._paths.examples import OTHER_RIVALS, Examples, collect
-from mollifier.datalog._paths.walk import Body, Frontiers, Roads, Trie
+from mollifier.datalog._paths.walk import ARRIVAL, Body, Frontiers, Roads, Trie, walk
+
+Pairs = Int32[np.ndarray, "2 facts"]
+
+_FEW_ANSWERS = (2, 3)
+_BLANK_GRAPHS = 4
+_NEXT_TO_NOBODY = 1e-9
 
 
 class Effort(NamedTuple):
@@ -16,6 +23,7 @@ class Effort(NamedTuple):
     rules: int
     examples: int
     beam: int
+    blanks: bool  # Whether to allow for sources that lack several answers at once.
 
 
 class RuleSet(NamedTuple):
@@ -44,26 +52,68 @@ def learn(
         return None
     popularity = np.bincount(pairs[1], minlength=len(graph.entities))
     chance = (popularity / pairs.shape[1] + 1 / len(popularity)) / 2
-    others = rng.choice(len(chance), (chosen.shape[1], OTHER_RIVALS), p=chance).astype(np.int32)
-    trie = Trie.of(bodies)
-    examples = collect(roads, trie, direction, chosen, others, chance.astype(np.float32), frontiers)
-    priors = _priors(examples, chosen[0], popularity, graph.degrees)
-    answers = np.bincount(pairs[0])[chosen[0]]
-    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), answers, priors)
+    trie, parts, priors = Trie.of(bodies), [], []
+    lessons = [(graph, chosen), *(_blanked(graph, direction, rng) if effort.blanks else ())]
+    for own, asked in lessons:
+        others = rng.choice(len(chance), (asked.shape[1], OTHER_RIVALS), p=chance).astype(np.int32)
+        stored, ways = own is graph, roads if own is graph else Roads.of(own)
+        parts.append(collect(ways, trie, direction, asked, stored, others, chance, frontiers))
+        priors.append(_priors(own, direction, parts[-1], asked[0], stored))
+    examples, sources = Examples.joined(parts), np.concatenate([asked[0] for _, asked in lessons])
+    answers = np.bincount(pairs[0])[sources]
+    if effort.blanks:
+        sure = fitting.near_certain(parts[0], answers[: chosen.shape[1]], len(bodies))
+        _excuse(examples, sources, Trie.of([bodies[rule] for rule in sure]), roads, frontiers)
+    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), answers, np.concatenate(priors))
     return RuleSet(bodies, fitted.rules, fitted.gain), fitted.priors
 
 
+def _blanked(
+    graph: Graph, direction: int, rng: np.random.Generator
+) -> Iterator[tuple[Graph, Pairs]]:
+    """Graphs in which some sources have lost all of their few answers, with the facts they lost.
+
+    A country's region follows from its subregion. Unless both are sometimes hidden, nothing
+    teaches the rules that serve a country with neither.
+    """
+    pairs, facts = np.stack(graph.pairs(direction)), graph.facts_of(direction // 2)
+    few = np.isin(np.bincount(pairs[0])[pairs[0]], _FEW_ANSWERS)
+    turn = rng.integers(_BLANK_GRAPHS, size=len(graph.entities))[pairs[0]]
+    for number in np.unique(turn[few]):
+        lost = few & (turn == number)
+        rest = graph.holding(np.delete(graph.triples, facts[lost], axis=0))
+        lost &= (rest.degrees[pairs] > 0).all(axis=0)
+        if lost.any():
+            yield rest, np.ascontiguousarray(pairs[:, lost])
+
+
+def _excuse(
+    examples: Examples, sources: np.ndarray, sure: Trie, roads: Roads, frontiers: Frontiers
+) -> None:
+    """Stop counting as rivals what near-certain rules conclude once nothing is hidden.
+
+    Those are missing facts, and a rule that finds them another way must not be blamed for it.
+    """
+    arrivals = np.empty(0, ARRIVAL)
+    for example, source in enumerate(sources.tolist() if len(sure.rule) else ()):
+        arrivals, count = walk(roads, sure, source, -2, -1, frontiers, arrivals)
+        rivals = slice(examples.first_row[example] + 1, examples.first_row[example + 1])
+        concluded = np.isin(examples.entity[rivals], arrivals["entity"][:count], kind="table")
+        examples.stands_for[rivals][concluded] = _NEXT_TO_NOBODY
+
+
 def _priors(
+    graph: Graph,
+    direction: int,
     examples: Examples,
     sources: Int32[np.ndarray, " examples"],
-    popularity: np.ndarray,
-    degrees: np.ndarray,
+    stored: bool,
 ) -> Float32[np.ndarray, "rows priors"]:
-    """What is known of each candidate without a rule, less the hidden fact."""
+    """What is known of each candidate without a rule, less the hidden fact if it is `stored`."""
     entity, hidden = examples.entity, np.zeros(len(examples.entity), int)
-    hidden[examples.first_row[:-1]] = 1
-    answered, degree = popularity[entity] - hidden, degrees[entity] - hidden
+    hidden[examples.first_row[:-1]] = stored
+    popularity = np.bincount(graph.pairs(direction)[1], minlength=len(graph.entities))
+    answered, degree = popularity[entity] - hidden, graph.degrees[entity] - hidden
     itself = entity == np.repeat(sources, np.diff(examples.first_row))
-    return np.stack(
-        [np.log1p(answered), answered > 0, np.log1p(degree), itself], axis=1, dtype=np.float32
-    )
+    priors = [np.log1p(answered), answered > 0, np.log1p(degree), itself]
+    return np.stack(priors, axis=1, dtype=np.float32)
