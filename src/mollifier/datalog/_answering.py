@@ -1,15 +1,17 @@
 """Turning a score's terms into answers."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import expit
 
 from mollifier.datalog._answers import Answer, Answers, Factor, Proof
-from mollifier.datalog._calibration import Calibration
+from mollifier.datalog._calibration import Calibration, crowding
 from mollifier.datalog._evidence.kind import Evidence, Part
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._queries import Query
@@ -54,6 +56,19 @@ class Answerer:
             )
         return found
 
+    def log_odds(self, contest: Contest) -> Float[np.ndarray, " entities"]:
+        """That each candidate is a missing fact, where nothing says that any is."""
+        near, far = (self._crowding(contest.direction ^ way) for way in (0, 1))
+        return (
+            self.calibration.log_odds(contest.direction, contest.logits)
+            + near[contest.source]
+            + far
+        )
+
+    @cached_property
+    def _crowding(self) -> Callable[[int], np.ndarray]:
+        return lru_cache(maxsize=16)(partial(crowding, self.score.graph))
+
     def ask(self, query: Query, top: int, proofs: int, new: bool) -> Answers:
         direction, source, _ = query
         stored = [] if new else self.score.graph.targets(direction, source)[:top].tolist()
@@ -70,7 +85,7 @@ class Answerer:
         graph = self.score.graph
         if target not in graph.targets(direction, source):
             [contest] = self.contests(direction, [source])
-            chances = self.calibration.of_facts(direction, contest.logits, np.array([target]))
+            chances = expit(self.log_odds(contest)[[target]].astype(float))
             return self._answers(contest, np.array([target]), chances, proofs)[0]
         if not new:
             return self._stored(direction, source, target, proofs)

@@ -53,7 +53,7 @@ def _likeliest(answerer: Answerer, relations: Sequence[int], top: int, team: Tea
         bar = best["doubt"][-1] if len(best) == top else np.inf
         found = [np.empty(0, _FOUND)]
         for contest in answerer.contests(2 * relation, sources):
-            doubts = -answerer.calibration.log_odds(contest.direction, contest.logits)
+            doubts = -answerer.log_odds(contest)
             targets = np.flatnonzero(doubts < bar)
             rows = np.empty(len(targets), _FOUND)
             rows["doubt"], rows["target"] = doubts[targets], targets

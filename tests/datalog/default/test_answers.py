@@ -66,6 +66,14 @@ def test_a_false_fact_is_improbable(model, world):
     assert max(model.ask(f"citizenOf({person}, {land})")[0].probability for land in wrong) < 0.1
 
 
+def test_a_second_answer_is_doubted_where_a_relation_has_one(model, world):
+    person, _, _ = next(fact for fact in world(0)[0] if fact[1] == "citizenOf")
+    moved = model.using(add=[(person, "livesIn", "port"), ("port", "in", "atlantis")])
+    moved = moved.using(add=[("newcomer", "livesIn", "port")])
+    [second], [first] = (moved.ask(f"citizenOf({who}, atlantis)") for who in (person, "newcomer"))
+    assert second.probability < first.probability / 5
+
+
 def test_evaluate_ranks_by_the_scores_that_ask_gives(model, world):
     stored, missing = world(0)
     test = [*missing[:4], ("p1", "knows", "p77"), ("p2", "livesIn", "town9")]

@@ -19,7 +19,7 @@ from mollifier.datalog._parser import parse_rules
 from mollifier.datalog._syntax import Rule
 
 # Rules that derive this many times the stored facts, and then some, are taken to be running away.
-_RUNAWAY_FACTOR, _RUNAWAY_FACTS = 10, 50_000
+_RUNAWAY_FACTOR, _RUNAWAY_FACTS = 10, 2000
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,9 @@ class KnownEvidence:
         Rules with exceptions, like those that `datalog rules` prints, tend to.
         """
         rules, graph, most = tuple(task.rules), task.graph, task.settings.max_facts
+        heads = {graph.relation_numbers.get(rule.head.predicate) for rule in rules}
+        if heads.isdisjoint(np.unique(graph.triples[:, 1]).tolist()):
+            return cls(rules, None, most)  # Definitions of new relations have no exceptions.
         roomy = min(most, _RUNAWAY_FACTS + _RUNAWAY_FACTOR * len(graph.triples))
         try:
             _exact.closure(rules, graph.facts, limit=roomy)
