@@ -87,12 +87,14 @@ def _learn(
         log.info(note)
         notes.append(note)
 
-    learners: dict[str, Learner] = {}
-    for name, reason in catalogue.choose(task).items():
+    chosen, learners = catalogue.choose(task), dict[str, Learner]()
+    # A faulty template should be refused before any long work.
+    early = {"soft": catalogue.learner("soft", task)} if task.templates and "soft" in chosen else {}
+    for name, reason in chosen.items():
         if name == "soft" and learners and clock.is_up(_LEARNING_SHARE):
             tell("Leaving out soft: no time is left for it.")
             continue
-        learner = learners[name] = catalogue.learner(name, task)
+        learner = learners[name] = early.get(name) or catalogue.learner(name, task)
         tell(f"Using {catalogue.describe(name, learner)}{reason and f', because {reason}'}.")
         if name in states:
             learner.resume(states[name])
@@ -103,11 +105,8 @@ def _learn(
     for note in weighed.notes:
         tell(note)
     if weighed.curve:
-        log.info(
-            "Validation MRR: "
-            + ", then ".join(f"{mrr:.3f} with {n}" for n, mrr in weighed.curve)
-            + "."
-        )
+        steps = ", then ".join(f"{mrr:.3f} with {name}" for name, mrr in weighed.curve)
+        log.info(f"Validation MRR: {steps}.")
     soft_curve = learners["soft"].curve if "soft" in learners else []
     sizes = facts, len(task.graph.entities), int((~task.graph.is_phrase).sum())
     summary = Summary(*sizes, notes, weighed.curve, soft_curve, weighed.quality, clock.stopped)
