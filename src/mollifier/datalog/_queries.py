@@ -1,6 +1,6 @@
 """From a query's text to a direction and entity numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -62,12 +62,13 @@ class Vocabulary:
 
     def _ends(self, terms: tuple[Term, ...]) -> list[Term]:
         """In `likes(Alice, X)`, Alice reads as a variable but can only be meant as a name."""
-        named = [
-            term.name if isinstance(term, Variable) and term.name in self.entities else term
-            for term in terms
-        ]
-        lettered = [
-            old if isinstance(old, Variable) and len(old.name) == 1 else new
-            for old, new in zip(terms, named, strict=True)
-        ]
-        return named if all(isinstance(term, Variable) for term in lettered) else lettered
+
+        def as_names(is_name: Callable[[str], bool]) -> list[Term]:
+            return [t.name if isinstance(t, Variable) and is_name(t.name) else t for t in terms]
+
+        readings = (
+            as_names(lambda name: len(name) > 1 and name in self.entities),
+            as_names(lambda name: name in self.entities),
+            as_names(lambda name: len(name) > 1 and name[0] != "_"),  # Misspelt, so suggest one.
+        )
+        return next((ends for ends in readings if any(isinstance(e, str) for e in ends)), [*terms])

@@ -157,6 +157,7 @@ def test_labels_are_shown_and_accepted(model):
     [
         ("citizenof(p0, X)", "unknown relation 'citizenof'. Did you mean 'citizenOf'"),
         ("in(twon3, X)", "unknown entity 'twon3'. Did you mean 'town3'"),
+        ("in(Town3, X)", "unknown entity 'Town3'. Did you mean 'town3'"),
         ("in(X, Y)", "two variables"),
         ("in(town3)", "two arguments, not 1"),
     ],
