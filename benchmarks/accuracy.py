@@ -14,8 +14,9 @@ from _measure import print_table
 from mollifier import datalog
 from mollifier._datasets import fetch
 from mollifier.datalog import _samples, _task, _weights
+from mollifier.datalog._batches import map_batches
 from mollifier.datalog._graph import both_ways
-from mollifier.datalog._ranking import batches, mean_rank
+from mollifier.datalog._ranking import mean_rank
 from mollifier.datalog._score import Recipe
 from mollifier.datalog._syntax import Atom, Variable
 from mollifier.datalog._team import assembled
@@ -69,7 +70,7 @@ def rank_every_way(model, valid_facts, test_facts, team):
         sums = (each.sums(batch.direction, batch.sources, features) for each in scores)
         return [sum(1 / mean_rank(table[row], *rest) for row, *rest in asked) for table in sums]
 
-    totals = np.sum(team.map(reciprocal_ranks, list(batches(edges, len(graph.entities)))), axis=0)
+    totals = np.sum(map_batches("Ranking", reciprocal_ranks, edges, len(graph.entities), team), 0)
     leaked = np.count_nonzero(graph.contains(graph.numbered(test_facts)))
     unseen = len(test_facts) - len(test) - leaked
     totals += 2 * leaked + 2 * unseen * 2 / (len(graph.entities) + 1)

@@ -5,23 +5,17 @@ by rarity. Likeness is the cosine between descriptions. Only the descriptions ar
 memory follows the number of facts.
 """
 
-from typing import TypeAlias
-
 import numpy as np
-import scipy.linalg
 import scipy.sparse
 from jaxtyping import Float, Int
 
+from mollifier.datalog._cholesky import Cholesky
 from mollifier.datalog._graph import Graph
-from mollifier.datalog._jit import arithmetic_kernel, kernel
+from mollifier.datalog._sparse import Table, dense_product, gram, mix
 from mollifier.datalog._syntax import Atom
 
 MOST_MEMBERS = 5000  # Up to this many entities are regressed over at once,
 NEAREST_MEMBERS = 64  # and past that, only this many for each query.
-_ROWS_AT_ONCE = 512
-_LANES = 32
-
-Table: TypeAlias = np.ndarray | scipy.sparse.csr_array
 
 
 class Likeness:
@@ -40,31 +34,22 @@ class Likeness:
         self._traits = self._holders.T.tocsr()
 
     def to_all(self, entities: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some entities"]:
-        return (self._traits[entities] @ self._holders).toarray()
+        return dense_product(self._traits[entities], self._holders)
 
     def among(self, entities: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some some"]:
-        traits = self._traits
         if len(entities) <= NEAREST_MEMBERS:
-            return _gram(traits.indptr, traits.indices, traits.data, entities.astype(np.int64))
-        own = traits[entities]
-        holders, table = own.T.tocsr(), np.empty((len(entities), len(entities)), np.float32)
-        for first in range(0, len(entities), _ROWS_AT_ONCE):
-            rows = slice(first, first + _ROWS_AT_ONCE)
-            (own[rows] @ holders).toarray(out=table[rows])
-        return table
+            return gram(self._traits, entities)
+        own = self._traits[entities]
+        return dense_product(own, own.T.tocsr())
 
     def of_mixtures(
         self, members: Int[np.ndarray, " members"], mixtures: Table
     ) -> Float[np.ndarray, "mixtures entities"]:
         """Every entity's likeness to each weighted sum of the members."""
         if isinstance(mixtures, np.ndarray):
-            rows, holders = np.full(self._holders.shape[1], -1, np.int32), self._holders
-            rows[members] = np.arange(len(members))
-            return _mix(
-                holders.indptr, holders.indices, holders.data, rows, np.ascontiguousarray(mixtures)
-            )
+            return mix(mixtures, members, self._holders)
         used = np.unique(mixtures.indices)
-        return (mixtures[:, used] @ self._traits[members[used]] @ self._holders).toarray()
+        return dense_product(mixtures[:, used] @ self._traits[members[used]], self._holders)
 
     def shared(self, one: int, other: int, most: int) -> tuple[Atom, ...]:
         """Pairs of facts that give two entities the same trait, the rarest first."""
@@ -89,13 +74,13 @@ class Regression:
             (np.ones(len(rows), np.float32), (rows, targets)), shape
         )
         self._likeness, self._ridge = likeness, ridge
-        self._factor = self._factorise(self.members) if 0 < shape[0] <= MOST_MEMBERS else None
-        self.bytes = 0 if self._factor is None else self._factor[0].nbytes
+        self._whole = Cholesky(self._ridged(self.members)) if 0 < shape[0] <= MOST_MEMBERS else None
+        self.bytes = 0 if self._whole is None else self._whole.factor.nbytes
 
     def solve(self, wanted: Float[np.ndarray, "queries members"], focus: np.ndarray) -> Table:
         """(likeness + ridge)⁻¹ · wanted. Among too many members, only where `focus` is highest."""
-        if self._factor is not None:
-            return scipy.linalg.cho_solve(self._factor, wanted.T, check_finite=False).T
+        if self._whole is not None:
+            return self._whole.solve(wanted)
         places = [_highest(row) for row in np.broadcast_to(focus, wanted.shape)]
         values = [
             np.linalg.solve(self._ridged(self.members[own]), row[own])
@@ -106,83 +91,12 @@ class Regression:
             (np.concatenate(values), np.concatenate(places), starts), wanted.shape
         )
 
-    def _factorise(self, members: np.ndarray) -> tuple[np.ndarray, bool]:
-        return scipy.linalg.cho_factor(
-            self._ridged(members).T, overwrite_a=True, check_finite=False
-        )
-
     def _ridged(self, members: np.ndarray) -> np.ndarray:
         table = self._likeness.among(members)
         table.flat[:: len(members) + 1] += self._ridge
         return table
 
 
-def dense(table: Table) -> np.ndarray:
-    return table if isinstance(table, np.ndarray) else table.toarray()
-
-
 def _highest(row: np.ndarray) -> np.ndarray:
     places = np.flatnonzero(row)
     return places[np.argsort(-row[places], kind="stable")[:NEAREST_MEMBERS]]
-
-
-@kernel
-def _gram(
-    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    """The products of a few sparse rows, without the work on every column that SciPy would do."""
-    table = np.zeros((len(rows), len(rows)), np.float32)
-    for one in range(len(rows)):
-        for other in range(one + 1):
-            left, right = starts[rows[one]], starts[rows[other]]
-            while left < starts[rows[one] + 1] and right < starts[rows[other] + 1]:
-                gap = columns[left] - columns[right]
-                if gap == 0:
-                    table[one, other] += values[left] * values[right]
-                left, right = left + (gap <= 0), right + (gap >= 0)
-            table[other, one] = table[one, other]
-    return table
-
-
-@arithmetic_kernel
-def _mix(
-    starts: np.ndarray,
-    holders: np.ndarray,
-    values: np.ndarray,
-    rows: np.ndarray,
-    mixtures: np.ndarray,
-) -> np.ndarray:
-    """Gather each trait from the members who hold it, then hand it to all its holders.
-
-    A fixed number of mixtures at a time fills the vector registers, and stays in cache.
-    """
-    table = np.zeros((len(mixtures), len(rows)), np.float32)
-    for first in range(0, len(mixtures), _LANES):
-        lanes = min(_LANES, len(mixtures) - first)
-        given = np.zeros((mixtures.shape[1], _LANES), np.float32)
-        found, amount = (
-            np.zeros((len(rows), _LANES), np.float32),
-            np.zeros((1, _LANES), np.float32)[0],
-        )
-        for lane in range(lanes):
-            for member in range(len(given)):
-                given[member, lane] = mixtures[first + lane, member]
-        for trait in range(len(starts) - 1):
-            places, held = range(np.uint64(starts[trait]), np.uint64(starts[trait + 1])), False
-            for place in places:
-                row, value = rows[np.uint32(holders[place])], values[place]
-                if row >= 0:
-                    held = True
-                    for lane in range(len(amount)):
-                        amount[lane] += value * given[np.uint32(row), lane]
-            if held:
-                for place in places:
-                    holder, value = np.uint32(holders[place]), values[place]
-                    for lane in range(len(amount)):
-                        found[holder, lane] += value * amount[lane]
-                for lane in range(len(amount)):
-                    amount[lane] = 0
-        for entity in range(len(rows)):
-            for lane in range(lanes):
-                table[first + lane, entity] = found[entity, lane]
-    return table

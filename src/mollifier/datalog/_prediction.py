@@ -8,9 +8,9 @@ from jaxtyping import Int32
 from mollifier._progress import progress
 from mollifier.datalog._answering import Answerer
 from mollifier.datalog._answers import Answer
+from mollifier.datalog._batches import batch_size
 from mollifier.datalog._evidence.kind import Screener
 from mollifier.datalog._graph import Graph
-from mollifier.datalog._ranking import batch_size
 from mollifier.datalog._score import Score
 from mollifier.datalog._team import Team
 

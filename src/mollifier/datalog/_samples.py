@@ -5,20 +5,19 @@ sample estimate sums over all entities. Strong rivals are certain to be drawn.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int32
 
-from mollifier._progress import progress
+from mollifier.datalog._batches import Batch, map_batches
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._jit import arithmetic_kernel
-from mollifier.datalog._ranking import Batch, batches
 from mollifier.datalog._score import Score
 from mollifier.datalog._team import Team
 
 _RIVALS = 96
-_BATCHES_BETWEEN_CHECKS = 64
 
 
 class Samples(NamedTuple):
@@ -64,25 +63,17 @@ def draw(
     queries: Int32[np.ndarray, "edges 3"],
     valid: Graph,
     team: Team,
-    stop: Callable[[], bool] = lambda: False,
+    stop: Callable[[], bool] | None = None,
 ) -> Samples:
     """Sample rows of (direction, source, answer or -1). No fact of `valid` is a rival.
 
     Once `stop` says so, the queries that are left are skipped.
     """
-    work = list(batches(queries, len(score.graph.entities)))
-    parts: list[Samples] = []
-    with progress("Weighing the evidence", len(queries)) as advance:
-        for first in range(0, len(work), _BATCHES_BETWEEN_CHECKS * team.threads):
-            if parts and stop():
-                break
-            some = work[first : first + _BATCHES_BETWEEN_CHECKS * team.threads]
-            parts += team.map(lambda batch: _draw_batch(score, batch, queries, valid), some)
-            advance(sum(len(batch.edges) for batch in some))
-    return Samples.joined(parts)
+    work, entities = partial(_draw_batch, score, queries, valid), len(score.graph.entities)
+    return Samples.joined(map_batches("Weighing the evidence", work, queries, entities, team, stop))
 
 
-def _draw_batch(score: Score, batch: Batch, queries: np.ndarray, valid: Graph) -> Samples:
+def _draw_batch(score: Score, queries: np.ndarray, valid: Graph, batch: Batch) -> Samples:
     direction, sources = batch.direction, batch.sources
     features = score.features(direction, sources)
     sums = score.sums(direction, sources, features)

@@ -26,6 +26,10 @@ class Team:
     rank: int = 0
     size: int = 1
 
+    @property
+    def workers(self) -> int:
+        return self.threads * self.size
+
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Share `items` out. Every process must call this, and each gets all results in order."""
         mine = items[self.rank :: self.size]

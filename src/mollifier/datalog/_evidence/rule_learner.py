@@ -84,15 +84,14 @@ class RuleLearner:
             for direction in (2 * r, 2 * r + 1)
             if direction not in self._finished
         ]
-        workers = team.threads * team.size
         if not self._task.hurried:
-            return _in_steps(jobs, workers, _EXAMPLES_IN_A_STEP)
+            return _in_steps(jobs, team.workers, _EXAMPLES_IN_A_STEP)
         looks = [
             _Job(job.direction, Effort._make(map(min, job.effort, _FIRST_LOOK)), thorough=False)
             for job in jobs
             if job.direction not in self._sets
         ]
-        return _in_steps(looks + jobs, workers, _EXAMPLES_IN_A_HURRIED_STEP)
+        return _in_steps(looks + jobs, team.workers, _EXAMPLES_IN_A_HURRIED_STEP)
 
     def _learn(self, job: _Job) -> tuple[RuleSet, np.ndarray] | None:
         rng = np.random.default_rng([self._task.seed, job.direction])

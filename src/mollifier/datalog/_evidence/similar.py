@@ -14,8 +14,9 @@ from jaxtyping import Float, Int32
 
 from mollifier.datalog._evidence.kind import Part, State, WeightedRule
 from mollifier.datalog._graph import Graph
-from mollifier.datalog._likeness import Likeness, Regression, dense
+from mollifier.datalog._likeness import Likeness, Regression
 from mollifier.datalog._proofs import Derivation, Match
+from mollifier.datalog._sparse import dense
 
 _CACHE_BYTES = 400 << 20
 _NAME, _CORRECTION = "similar entities", "correction for overlap among similar entities"
@@ -55,6 +56,7 @@ class SimilarScorer:
         self._regressions: dict[int, Regression] = {}  # The one used longest ago comes first.
         self._making = [threading.Lock() for _ in range(2 * len(graph.relations))]
         self._keeping = threading.Lock()
+        self._latest = threading.local()  # No thread loses its regressions to another's.
 
     def features(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
@@ -110,7 +112,7 @@ class SimilarScorer:
         """The terms of the stored facts that have another entity in the place of `entity`."""
         others = self._graph.targets(direction ^ 1, fixed)
         terms = solution[np.searchsorted(regression.members, others)].astype(float)
-        estimate = terms.sum()
+        estimate = terms.sum(keepdims=True)
         terms *= weights[0] + weights[1] * (_damped(estimate) / estimate if estimate else 1 / KNEE)
         proving = (terms > 0) & (alike[others] > 0)
         best = np.argsort(-terms * proving, kind="stable")[: min(limit, np.count_nonzero(proving))]
@@ -150,7 +152,11 @@ class SimilarScorer:
         return table
 
     def _both(self, direction: int) -> tuple[Regression, Regression]:
-        return self._regression(direction), self._regression(direction ^ 1)
+        held = getattr(self._latest, "regressions", {})
+        if direction not in held:
+            held = {way: self._regression(way) for way in (direction, direction ^ 1)}
+            self._latest.regressions = held
+        return held[direction], held[direction ^ 1]
 
     def _regression(self, direction: int) -> Regression:
         with self._making[direction]:
@@ -166,4 +172,7 @@ class SimilarScorer:
 
 
 def _damped(estimates: np.ndarray) -> np.ndarray:
-    return np.copysign(np.log(1 + np.abs(estimates) * (1 / KNEE)), estimates)
+    sizes = np.abs(estimates)
+    sizes *= 1 / KNEE
+    sizes += 1
+    return np.copysign(np.log(sizes, out=sizes), estimates, out=sizes)

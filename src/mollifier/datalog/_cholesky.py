@@ -1,0 +1,44 @@
+"""Solving a positive definite system in single precision, while other threads run.
+
+SciPy's wrappers of these two LAPACK routines hold the GIL, and NumPy's work in double precision.
+"""
+
+import ctypes
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float, Float32
+from numba.extending import get_cython_function_address
+
+
+class Cholesky:
+    """The factor of a symmetric `matrix`, which it may overwrite."""
+
+    def __init__(self, matrix: Float32[np.ndarray, "size size"]) -> None:
+        self.factor = np.ascontiguousarray(matrix, np.float32)
+        size = len(matrix)
+        _lapack("spotrf", size, self.factor, size)
+
+    def solve(self, rows: Float[np.ndarray, "rows size"]) -> Float32[np.ndarray, "rows size"]:
+        """`rows` times the inverse of the matrix."""
+        solutions, size = np.array(rows, np.float32, order="C"), len(self.factor)
+        assert solutions.shape[1] == size
+        _lapack("spotrs", size, len(rows), self.factor, size, solutions, size)
+        return solutions
+
+
+def _lapack(name: str, *arguments: int | np.ndarray) -> None:
+    """Call a routine that takes a triangle first, gives a status last, and all by address."""
+    status = ctypes.c_int()
+    addresses = [
+        each.ctypes if isinstance(each, np.ndarray) else ctypes.byref(ctypes.c_int(each))
+        for each in arguments
+    ]
+    _routine(name, len(arguments) + 2)(b"L", *addresses, ctypes.byref(status))
+    if status.value:
+        raise np.linalg.LinAlgError(f"{name} failed with status {status.value}")
+
+
+def _routine(name: str, arguments: int) -> Callable[..., None]:
+    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)
+    return prototype(get_cython_function_address("scipy.linalg.cython_lapack", name))
