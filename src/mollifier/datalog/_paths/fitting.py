@@ -12,7 +12,7 @@ import scipy.optimize
 import scipy.sparse
 from jaxtyping import Float, Float32, Int
 
-from mollifier.datalog._jit import arithmetic_kernel
+from mollifier.datalog._jit import kernel
 from mollifier.datalog._paths.examples import Examples
 
 _USUAL_STRENGTH = 5000.0
@@ -122,7 +122,7 @@ def _minimise(
     return usual + found.x * unit
 
 
-@arithmetic_kernel
+@kernel  # Its sums gather scattered weights, and are slower when vectorised.
 def cross_entropy(
     parameters: Float[np.ndarray, " parameters"],
     first_row: np.ndarray,
@@ -138,10 +138,8 @@ def cross_entropy(
     gain, gradient, loss = parameters[2 * count], np.zeros(len(parameters)), 0.0
     weights, slopes = np.empty((count, 2)), np.zeros((count, 2))
     for rule in range(count):
-        weights[rule, 0], weights[rule, 1] = (
-            np.exp(min(parameters[rule], 30)),
-            parameters[count + rule],
-        )
+        weights[rule, 0] = np.exp(min(parameters[rule], 30))
+        weights[rule, 1] = parameters[count + rule]
     logits, pools, logs = np.empty(len(offsets)), np.empty(len(offsets)), np.empty(len(offsets))
     for example in range(len(first_row) - 1):
         rows, top, total = range(first_row[example], first_row[example + 1]), -1e300, 0.0

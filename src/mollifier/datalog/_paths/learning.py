@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float32, Int32
+from jaxtyping import Bool, Float32, Int32
 
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._paths import fitting, mining
@@ -47,13 +47,15 @@ def learn(
     sample = np.ascontiguousarray(chosen[:, : 50 * effort.length**2])  # Longer bodies are rarer.
     most = min(effort.rules, 30 + 2 * chosen.shape[1])
     worths = mining.mine(graph, roads, direction, sample, effort.length, most, rng)
-    bodies = mining.affordable(worths, roads, chosen[0], frontiers)
+    # In the order of a walk, so that its results need no sorting.
+    bodies = sorted(mining.affordable(worths, roads, chosen[0], frontiers))
     if not bodies:
         return None
     popularity = np.bincount(pairs[1], minlength=len(graph.entities))
     chance = (popularity / pairs.shape[1] + 1 / len(popularity)) / 2
     trie, parts, priors = Trie.of(bodies), [], []
-    lessons = [(graph, chosen), *(_blanked(graph, direction, rng) if effort.blanks else ())]
+    blanks = effort.blanks and _has_few_answers(pairs).mean() > 0.5
+    lessons = [(graph, chosen), *(_blanked(graph, direction, rng) if blanks else ())]
     for own, asked in lessons:
         others = rng.choice(len(chance), (asked.shape[1], OTHER_RIVALS), p=chance).astype(np.int32)
         stored, ways = own is graph, roads if own is graph else Roads.of(own)
@@ -61,11 +63,15 @@ def learn(
         priors.append(_priors(own, direction, parts[-1], asked[0], stored))
     examples, sources = Examples.joined(parts), np.concatenate([asked[0] for _, asked in lessons])
     answers = np.bincount(pairs[0])[sources]
-    if effort.blanks:
+    if blanks:
         sure = fitting.near_certain(parts[0], answers[: chosen.shape[1]], len(bodies))
         _excuse(examples, sources, Trie.of([bodies[rule] for rule in sure]), roads, frontiers)
     fitted = fitting.fit(examples, np.array([*map(len, bodies)]), answers, np.concatenate(priors))
     return RuleSet(bodies, fitted.rules, fitted.gain), fitted.priors
+
+
+def _has_few_answers(pairs: Pairs) -> Bool[np.ndarray, " facts"]:
+    return np.isin(np.bincount(pairs[0])[pairs[0]], _FEW_ANSWERS)
 
 
 def _blanked(
@@ -77,7 +83,7 @@ def _blanked(
     teaches the rules that serve a country with neither.
     """
     pairs, facts = np.stack(graph.pairs(direction)), graph.facts_of(direction // 2)
-    few = np.isin(np.bincount(pairs[0])[pairs[0]], _FEW_ANSWERS)
+    few = _has_few_answers(pairs)
     turn = rng.integers(_BLANK_GRAPHS, size=len(graph.entities))[pairs[0]]
     for number in np.unique(turn[few]):
         lost = few & (turn == number)

@@ -16,6 +16,8 @@ from mollifier.datalog._soft.program import Family, Program
 from mollifier.datalog._soft.settings import SoftSettings
 from mollifier.datalog._soft.vectors import Vectors, squared_distances, take
 
+Cells = Float[Tensor, "tables cells"]  # Square tables, each as one row.
+
 _TABLE_COST = 200  # What writing a cell costs, in multiplications.
 _MAX_PRODUCTS = 1e9  # Multiplications for one batch. Past this, the search is quicker.
 
@@ -49,11 +51,15 @@ class Dense:
         self._alike = (-vectors.entities.table).exp()
         self._facts = np.delete(program.searched.triples, hidden, axis=0).astype(np.int64)
         relations = np.arange(program.identity)
-        self._sharp = self._spread(self._to_relations(relations))
-        self._blurred: Tensor | None = None
+        direct = self._to_relations(relations)
+        # What each relation takes from each stored one: as that stands, and reversed.
+        self._linear = [direct, torch.zeros_like(direct)]
+        self._joined: Cells | None = None
+        self._blurred: Cells | None = None
         for family in program.families if program.depth else ():
             weights = take(vectors.rule_weights, family.rules)
             self._add(family, self._closeness(relations, family.heads) * weights)
+        self._sharp = self._spread(*self._linear, onto=self._joined)
 
     def scores(
         self, directions: Int[np.ndarray, " queries"], sources: Int[np.ndarray, " queries"]
@@ -69,20 +75,20 @@ class Dense:
         scores = take(torch.cat([starts[:0], *rows]), np.argsort(order)) @ self._alike
         if self._blurred is None:
             return scores
-        both_ways = torch.stack([self._blurred, self._blurred.mT], 1).flatten(0, 2)
+        blurred = self._blurred.view_as(self._sharp)
+        both_ways = torch.stack([blurred, blurred.mT], 1).flatten(0, 2)
         return scores + take(both_ways, directions * len(self._alike) + sources)
 
     def _add(self, family: Family, heads: Float[Tensor, "relations rules"]) -> None:
         steps = plan(family.shape, Mode()).steps
         terms = [term for step in steps for term in step.terms]
         if terms in ([0, 1], [1, 0]) and steps[0].place is not None:  # Linear, so mix rules first.
-            table = self._spread(heads @ self._to_relations(family.bodies[:, 0]))
-            self._sharp = self._sharp + (table if terms == [0, 1] else table.mT)
+            way = terms[0]
+            self._linear[way] = self._linear[way] + heads @ self._to_relations(family.bodies[:, 0])
         elif terms.count(0) == terms.count(1) == 1:
-            self._sharp = self._sharp + torch.tensordot(heads, self._bodies(family, {0, 1}), 1)
+            self._joined = _plus_mixed(self._joined, heads, self._bodies(family, {0, 1}))
         else:
-            table = torch.tensordot(heads, self._bodies(family, set()), 1)
-            self._blurred = table if self._blurred is None else self._blurred + table
+            self._blurred = _plus_mixed(self._blurred, heads, self._bodies(family, set()))
 
     def _bodies(self, family: Family, sharp: set[int]) -> Float[Tensor, "rules entities entities"]:
         """Join the atoms in turn, summing out each variable after its last use."""
@@ -105,15 +111,18 @@ class Dense:
         return joined
 
     def _spread(
-        self, weights: Float[Tensor, "tables relations"]
+        self, *weights: Float[Tensor, "tables relations"], onto: Cells | None = None
     ) -> Float[Tensor, "tables entities entities"]:
-        """Tables that hold each stored fact with its relation's weight."""
-        subjects, relations, objects = torch.as_tensor(self._facts.T, device=weights.device)
-        size = len(self._alike)
-        tables = weights.new_zeros(len(weights), size * size)
-        cells = (subjects * size + objects).expand(len(weights), -1)
-        values = weights.gather(1, relations.expand(len(weights), -1))
-        return tables.scatter_add_(1, cells, values).view(-1, size, size)
+        """Tables that hold each stored fact with its relation's weight, and with a second
+        set of weights, its reverse. They are added `onto` others, in place."""
+        subjects, relations, objects = self._facts.T
+        size, (count, width), ways = len(self._alike), weights[0].shape, len(weights)
+        cells = np.concatenate([subjects * size + objects, objects * size + subjects][:ways])
+        columns = np.concatenate([relations, relations + width][:ways])
+        to, from_ = (torch.as_tensor(i, device=self._alike.device) for i in (cells, columns))
+        values = torch.cat(weights, 1).gather(1, from_.expand(count, -1))
+        tables = values.new_zeros(count, size * size) if onto is None else onto
+        return tables.scatter_add_(1, to.expand(count, -1), values).view(-1, size, size)
 
     def _to_relations(self, predicates: Int[np.ndarray, " goals"]) -> Tensor:
         return self._closeness(predicates, np.arange(self._program.identity + 1))
@@ -122,6 +131,10 @@ class Dense:
         squared = squared_distances(take(self._predicates, left), take(self._predicates, right))
         same_arity = self._program.arities[left, None] == self._program.arities[right]
         return (-squared).exp() * torch.as_tensor(same_arity, device=squared.device)
+
+
+def _plus_mixed(total: Cells | None, heads: Float[Tensor, "tables rules"], bodies: Tensor) -> Cells:
+    return heads @ bodies.flatten(1) if total is None else total.addmm(heads, bodies.flatten(1))
 
 
 def _contractions(family: Family) -> Iterator[tuple[Step, list[int], list[int]]]:
