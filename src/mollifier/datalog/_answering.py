@@ -1,42 +1,21 @@
 """Turning a score's terms into answers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
 from scipy.special import expit
 
 from mollifier.datalog._answers import Answer, Answers, Factor, Proof
-from mollifier.datalog._calibration import Calibration, crowding
+from mollifier.datalog._calibration import Calibration
+from mollifier.datalog._contests import Contest, contests
 from mollifier.datalog._evidence.kind import Evidence, Part
+from mollifier.datalog._odds import Odds
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._queries import Query
-from mollifier.datalog._samples import as_logits
-from mollifier.datalog._score import Score, log_total
-
-
-class Contest(NamedTuple):
-    """One query's candidates. Stored answers take no part: their sums and logits are −∞."""
-
-    direction: int
-    source: int
-    sums: Float[np.ndarray, " entities"]
-    logits: Float[np.ndarray, " entities"]
-    normaliser: float | None
-
-    def scores(self, candidates: np.ndarray | slice) -> np.ndarray:
-        sums = self.sums[candidates].astype(float)
-        return np.maximum(sums, 0) if self.normaliser is None else np.exp(sums - self.normaliser)
-
-    def best(self, count: int) -> np.ndarray:
-        """The leading candidates, best first, with ties in the order of their numbers."""
-        cut = np.partition(self.sums, -count)[-count] if count < len(self.sums) else -np.inf
-        leading = np.flatnonzero((self.sums >= cut) & (self.sums > -np.inf))
-        return leading[np.argsort(-self.sums[leading], kind="stable")[:count]]
+from mollifier.datalog._score import Score
 
 
 @dataclass(frozen=True)
@@ -45,36 +24,16 @@ class Answerer:
     calibration: Calibration
     labels: Mapping[str, str]
 
-    def contests(self, direction: int, sources: Sequence[int] | np.ndarray) -> list[Contest]:
-        asked, softmax = np.asarray(sources, np.int32), self.score.recipe.softmax
-        found = []
-        for source, sums in zip(asked.tolist(), self.score.sums(direction, asked), strict=True):
-            sums[self.score.graph.targets(direction, source)] = -np.inf
-            logits = sums if softmax else np.where(sums > -np.inf, as_logits(sums), sums)
-            found.append(
-                Contest(direction, source, sums, logits, log_total(sums) if softmax else None)
-            )
-        return found
-
-    def log_odds(self, contest: Contest) -> Float[np.ndarray, " entities"]:
-        """That each candidate is a missing fact, where nothing says that any is."""
-        near, far = (self._crowding(contest.direction ^ way) for way in (0, 1))
-        return (
-            self.calibration.log_odds(contest.direction, contest.logits)
-            + near[contest.source]
-            + far
-        )
-
     @cached_property
-    def _crowding(self) -> Callable[[int], np.ndarray]:
-        return lru_cache(maxsize=16)(partial(crowding, self.score.graph))
+    def odds(self) -> Odds:
+        return Odds(self.score, self.calibration)
 
     def ask(self, query: Query, top: int, proofs: int, new: bool) -> Answers:
         direction, source, _ = query
         stored = [] if new else self.score.graph.targets(direction, source)[:top].tolist()
         answers = Answers(self._stored(direction, source, target, proofs) for target in stored)
         if len(answers) < top:
-            [contest] = self.contests(direction, [source])
+            [contest] = contests(self.score, direction, [source])
             best = contest.best(top - len(answers))
             chances = self.calibration.of_answers(direction, contest.logits, best)
             answers += self._answers(contest, best, chances, proofs)
@@ -84,8 +43,8 @@ class Answerer:
         """Judge one fact. With `new`, a stored fact is judged by the rest of the graph."""
         graph = self.score.graph
         if target not in graph.targets(direction, source):
-            [contest] = self.contests(direction, [source])
-            chances = expit(self.log_odds(contest)[[target]].astype(float))
+            [contest] = contests(self.score, direction, [source])
+            chances = expit(self.odds.of(contest)[[target]].astype(float))
             return self._answers(contest, np.array([target]), chances, proofs)[0]
         if not new:
             return self._stored(direction, source, target, proofs)

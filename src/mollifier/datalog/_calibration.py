@@ -15,9 +15,9 @@ import scipy.optimize
 from jaxtyping import Bool, Float
 from scipy.special import expit
 
-from mollifier.datalog._graph import Graph, both_ways
-from mollifier.datalog._samples import Samples, as_logits
-from mollifier.datalog._score import Recipe, Score, log_total
+from mollifier.datalog._graph import both_ways
+from mollifier.datalog._samples import Samples
+from mollifier.datalog._score import Recipe, Score, as_logits, log_total
 
 Row = Float[np.ndarray, " entities"]
 
@@ -27,7 +27,6 @@ _USUAL = np.array([0.0, -1.0, 1.0, 0.2, 1.5])
 _PULL = np.array([0.05, 3.0, 3.0, 1.0, 0.3])
 _BOUNDS = [(None, None), (None, None), (0.01, None), (0, None), (0, None)]
 _PULL_TO_USUAL_LEVEL = 3  # In answers.
-_RARELY_TWO = 0.2
 _FACTS_TO_INDEX = 10_000  # In all the graphs that `roughly` makes.
 
 
@@ -53,17 +52,6 @@ class Calibration:
         no_other_seen = np.minimum(np.exp(none_seen) / (1 - _SEEN * true), 1)
         true_and_some_seen = true * (1 - (1 - _SEEN) * no_other_seen)
         return np.minimum(true_and_some_seen / max(-np.expm1(none_seen), 1e-300), 1)
-
-
-def crowding(graph: Graph, direction: int) -> Row:
-    """Log odds against a second answer for each source that has one, where few have two.
-
-    Scores compare one query's candidates, so they cannot say that it needs no answer at all.
-    The odds are Good and Turing's estimate.
-    """
-    answers = np.bincount(graph.pairs(direction)[0], minlength=len(graph.entities))
-    odds = (2 * np.count_nonzero(answers > 1) + 1) / (np.count_nonzero(answers == 1) + 1)
-    return (answers == 1) * np.float32(np.log(odds) if odds < _RARELY_TWO else 0)
 
 
 def calibrate(

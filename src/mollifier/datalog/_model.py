@@ -14,6 +14,7 @@ from mollifier._files import PathLike
 from mollifier.datalog import _evaluation, _model_file, _prediction
 from mollifier.datalog._answering import Answerer
 from mollifier.datalog._answers import Answer, Answers
+from mollifier.datalog._contests import contests
 from mollifier.datalog._evaluation import Evaluation
 from mollifier.datalog._facts import Facts
 from mollifier.datalog._graph import Graph
@@ -106,7 +107,8 @@ class Model:
         asked = [self._vocabulary.query(query) for query in queries]
         table = np.empty((len(asked), len(self.entities)))
         for row, (direction, source, _) in zip(table, asked, strict=True):
-            row[:] = self._answerer.contests(direction, [source])[0].scores(slice(None))
+            [contest] = contests(self._score, direction, [source])
+            row[:] = contest.scores(slice(None))
             row[self._graph.targets(direction, source)] = 1
         return table
 

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int, Int32
 from mollifier.datalog._batches import Batch, map_batches
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._jit import arithmetic_kernel
-from mollifier.datalog._score import Score
+from mollifier.datalog._score import Score, as_logits
 from mollifier.datalog._team import Team
 
 _RIVALS = 96
@@ -97,12 +97,6 @@ def _draw_batch(score: Score, queries: np.ndarray, valid: Graph, batch: Batch) -
         np.stack([table[asked, answers] for table in tables], axis=-1),
         asked,
     )
-
-
-def as_logits(scores: np.ndarray) -> np.ndarray:
-    """Put bare proof scores, which lie from 0 to 1, on the scale of the default prover's sums."""
-    scores = np.clip(scores, np.float32(1e-6), np.float32(1 - 1e-6))
-    return np.log(scores / (1 - scores))
 
 
 @arithmetic_kernel

@@ -109,6 +109,12 @@ def _present(graph: Graph, evidence: Sequence[Evidence]) -> Bool[np.ndarray, " e
     return present
 
 
+def as_logits(scores: np.ndarray) -> np.ndarray:
+    """Put bare proof scores, which lie from 0 to 1, on the scale of the default prover's sums."""
+    scores = np.clip(scores, np.float32(1e-6), np.float32(1 - 1e-6))
+    return np.log(scores / (1 - scores))
+
+
 def log_total(sums: Float[np.ndarray, " entities"]) -> float:
     """The softmax's normaliser: the log of the summed exponentials."""
     top = float(sums.max())

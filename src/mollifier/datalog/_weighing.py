@@ -10,7 +10,7 @@ from mollifier.datalog import _weights
 from mollifier.datalog._calibration import Calibration, calibrate, roughly
 from mollifier.datalog._evidence.kind import Evidence, Task
 from mollifier.datalog._graph import Graph, both_ways
-from mollifier.datalog._prediction import plausible_sources
+from mollifier.datalog._plausibility import plausible_sources
 from mollifier.datalog._samples import Samples, draw
 from mollifier.datalog._score import Recipe, Score
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mollifier import MollifierError, datalog
+from mollifier._datasets import example
 from mollifier.datalog import _prediction
 from mollifier.datalog._ranking import mean_rank
 
@@ -123,6 +124,41 @@ def test_predict_lists_the_missing_facts_first(model, world):
 def test_predict_finds_the_same_facts_when_it_must_screen_its_queries(model, world, monkeypatch):
     monkeypatch.setattr(_prediction, "_MOST_QUERIES", 1)
     assert {answer.fact for answer in model.predict(top=12)} == set(world(0)[1])
+
+
+def test_predict_agrees_with_asking_about_every_fact(model):
+    towns = [name for name in model.entities if name.startswith("town")]
+    asked = (model.ask(f"in({s}, {o})", proofs=0)[0] for s in towns for o in model.entities)
+    expected = sorted((answer.probability for answer in asked if not answer.stored), reverse=True)
+    found = [a for a in model.predict(top=200, relation="in", proofs=0) if a.fact[0] in towns]
+    assert len(found) > 20
+    np.testing.assert_allclose([a.probability for a in found], expected[: len(found)], rtol=1e-3)
+
+
+def test_predict_does_not_take_a_country_for_a_city():
+    model = datalog.train(example("datalog/geography.tsv"))
+    countries = {o for _, r, o in model.facts if r == "cityOf"}
+    found = [answer.fact for answer in model.predict(top=15, proofs=0)]
+    assert ("vienna", "cityOf", "austria") in found
+    assert [fact for fact in found if fact[1] == "cityOf" and fact[0] in countries] == []
+
+
+def films(prequels):
+    """Pairs of films by one writer, of which only the first few are prequel and sequel."""
+    written = [(f"{part}{n}", "by", f"writer{n}") for n in range(150) for part in ("old", "new")]
+    return written + [(f"new{n}", "prequel", f"old{n}") for n in range(prequels)]
+
+
+def test_a_small_relation_is_not_expected_to_lack_many_times_its_facts():
+    model = datalog.train(films(20))
+    found = list(model.predict(top=400, relation="prequel", proofs=0))
+    assert model.ask("prequel(new99, X)")[0].entity == "old99"
+    assert sum(answer.probability for answer in found) <= 1.2 * (20 / 4 + 2)
+
+
+def test_known_rules_may_add_any_number_of_facts():
+    model = datalog.train(films(20), rules="colleague(X, Y) :- by(X, Z), by(Y, Z).")
+    assert model.ask("colleague(new99, old99)")[0].probability > 0.5
 
 
 def test_added_facts_serve_a_new_entity(model):
