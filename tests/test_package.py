@@ -19,6 +19,7 @@ def test_each_public_name_exists_and_is_documented(package):
     module, manual = importlib.import_module(f"mollifier.{package}"), API.read_text("utf-8")
     for name in module.__all__:
         assert getattr(module, name) is not None
+        assert name in dir(module)
         assert re.search(rf"`{name}\b", manual), name
 
 

@@ -1,16 +1,22 @@
-"""The public benchmark data: from the folder `MOLLIFIER_DATA`, or else downloaded and checked."""
+"""Where data is: the examples in the package, and the public benchmarks."""
 
 import os
 import tomllib
-from importlib import resources
 from pathlib import Path
 
 from mollifier._progress import log
 from mollifier.errors import MollifierError
 
+_PACKAGE = Path(__file__).parent
+
+
+def example(name: str) -> Path:
+    """The path of a file that ships with the package, such as "forth/sort.jsonl"."""
+    return _PACKAGE / "examples" / name
+
 
 def fetch(name: str) -> Path:
-    """The path of a data file, such as "umls/train.tsv"."""
+    """The path of a file such as "umls/train.tsv": in `MOLLIFIER_DATA`, or else downloaded."""
     folder = os.environ.get("MOLLIFIER_DATA")
     if folder and (Path(folder) / name).is_file():
         return Path(folder) / name
@@ -24,7 +30,7 @@ def fetch(name: str) -> Path:
 
 def _sources() -> dict[str, tuple[str, str]]:
     """Each file's address and SHA-256."""
-    hosts = tomllib.loads(resources.files("mollifier").joinpath("datasets.toml").read_text("utf-8"))
+    hosts = tomllib.loads((_PACKAGE / "datasets.toml").read_text("utf-8"))
     return {
         name: (host["base"] + path, checksum)
         for host in hosts.values()

@@ -8,15 +8,21 @@ from typing import Any
 from mollifier.errors import MollifierError
 
 
-def exports(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A module `__getattr__` that imports each public name from its home on first use."""
+def exports(
+    package: str, homes: Mapping[str, str]
+) -> tuple[list[str], Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__all__`, `__getattr__` and `__dir__`: each name is imported on first use.
+
+    `homes` has, for each module, its public names with spaces between them.
+    """
+    home_of = {name: module for module, names in homes.items() for name in names.split()}
 
     def find(name: str) -> Any:
-        if name not in homes:
+        if name not in home_of:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{package}.{homes[name]}"), name)
+        return getattr(importlib.import_module(f"{package}.{home_of[name]}"), name)
 
-    return find
+    return sorted(home_of), find, lambda: sorted(home_of)
 
 
 def require(module: str, extra: str) -> ModuleType:

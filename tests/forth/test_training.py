@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from mollifier import MollifierError, forth
-from mollifier.forth import _train
+from mollifier.forth import _trainer
 from mollifier.reproduce._forth import addition, bundled, sorting
 
 
@@ -141,7 +141,7 @@ def test_wrong_labels_lead_to_restarts_and_the_best_model_is_kept(caplog):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(_train, "_PATIENCE", 16)
+    monkeypatch.setattr(_trainer, "_PATIENCE", 16)
 
 
 def trained_bytes(path, seed=0, **options):
@@ -169,7 +169,7 @@ def test_the_seed_alone_decides_the_model(tmp_path):
 @pytest.mark.usefixtures("impatient")
 @pytest.mark.parametrize("interrupted_at", [13, -10])
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, interrupted_at):
-    checkpoint, step, steps = tmp_path / "checkpoint", _train._Trainer.step, []
+    checkpoint, step, steps = tmp_path / "checkpoint", _trainer.Trainer.step, []
 
     def counted(trainer, batch):
         steps.append(batch)
@@ -177,7 +177,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, interrupte
             raise KeyboardInterrupt
         return step(trainer, batch)
 
-    monkeypatch.setattr(_train._Trainer, "step", counted)
+    monkeypatch.setattr(_trainer.Trainer, "step", counted)
     stop = None
     unbroken, total = trained_bytes(tmp_path / "unbroken"), len(steps)
     stop = total + interrupted_at % total  # Early in the first attempt, or late in the second.
@@ -188,7 +188,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, interrupte
         trained_bytes(tmp_path / "other", seed=1, checkpoint=checkpoint, resume=True)
     resumed = trained_bytes(tmp_path / "resumed", checkpoint=checkpoint, resume=True)
     assert resumed == unbroken
-    assert len(steps) <= 2 * total + _train._STEPS_IN_ROUND
+    assert len(steps) <= 2 * total + _trainer._STEPS_IN_ROUND
     assert not checkpoint.exists()
 
 

@@ -3,10 +3,14 @@
 import argparse
 import json
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
-from mollifier.errors import printable
+from mollifier._files import check_writable
+from mollifier.errors import MollifierError, printable
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -60,6 +64,20 @@ def _whole_number(text: str, least: int) -> int:
     if not text.isdecimal() or not least <= int(text) < 2**63:
         raise argparse.ArgumentTypeError(f"found {text!r}; give a whole number from {least} up")
     return int(text)
+
+
+def check_out(options: argparse.Namespace) -> None:
+    """Refuse, before any long work, an `--out` that cannot be written or is one of the inputs."""
+    check_writable(options.out)
+    values = (value for name, value in vars(options).items() if name != "out")
+    for path in chain.from_iterable(each if type(each) is list else [each] for each in values):
+        if isinstance(path, Path) and path.resolve() == options.out.resolve():
+            raise MollifierError(f"--out would overwrite the input {path}. Name another file.")
+
+
+def is_first_process() -> bool:
+    """Of the processes that `torchrun` starts, only the first prints and writes."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def say(text: object = "", file: TextIO | None = None) -> None:

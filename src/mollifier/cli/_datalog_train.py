@@ -3,28 +3,31 @@
 import argparse
 import json
 import logging
-import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import datalog
-from mollifier._files import check_writable
 from mollifier._progress import log
 from mollifier.cli._common import (
     Commands,
     add_command,
     add_learning_options,
+    check_out,
+    is_first_process,
     natural,
     positive,
     say,
     say_json,
     seconds,
 )
-from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from mollifier.datalog import Model
+
+_SETTING_FLAGS = ("depth", "epochs", "max_facts")
+_INPUTS = ("rules", "templates", "mentions", "labels")
+_OPTIONS = ("preset", "seed", "threads", "device", "time")
 
 
 def add_commands(commands: Commands) -> None:
@@ -42,9 +45,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("facts", nargs="+", type=Path, metavar="FACTS", help="tables, RDF or Datalog facts")
     add("--out", required=True, type=Path, metavar="MODEL", help="the file to write")
     add("--valid", type=Path, metavar="F", help="validation facts; default: a held-out slice")
-    add(
-        "--test", type=Path, metavar="F", help="test facts, checked for leaks and ranked at the end"
-    )
+    add("--test", type=Path, metavar="F", help="test facts: checked for leaks, and then ranked")
     add("--rules", type=Path, metavar="F", help="rules that you know")
     add("--templates", type=Path, metavar="F", help="rules with predicates to learn")
     add("--mentions", type=Path, metavar="F", help="facts whose relation is a phrase")
@@ -54,14 +55,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--depth", type=natural, metavar="N", help="how deeply rules call rules in soft proofs")
     add("--epochs", type=natural, metavar="N", help="the most epochs of soft unification")
     add("--max-facts", type=positive, metavar="N", help="the most facts that rules may derive")
-    add(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="any setting",
-    )
+    add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="any setting")
     add_learning_options(parser)
 
 
@@ -77,13 +71,11 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def _train(options: argparse.Namespace) -> int:
     """Learn to complete a table of facts."""
-    checkpoint = (
-        options.out.with_name(options.out.name + ".checkpoint") if options.out.name else None
-    )
+    checkpoint = Path(f"{options.out}.checkpoint")
     model = _learn(options, datalog.train, checkpoint=checkpoint, resume=options.resume)
     if model.summary.stopped != "finished":
         log.info("Training stopped early. To go on, give the same command with --resume.")
-    elif checkpoint and _is_first_process():
+    elif is_first_process():
         checkpoint.unlink(missing_ok=True)
     return 130 if model.summary.stopped == "interrupt" else 0
 
@@ -94,8 +86,8 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
-    if _is_first_process():
-        _check_out(options)
+    if is_first_process():
+        check_out(options)
     else:
         log.setLevel(logging.ERROR)
     start = time.perf_counter()
@@ -104,29 +96,17 @@ def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
         None if path is None else datalog.read(path, columns=options.columns)
         for path in (options.valid, options.test)
     )
-    flags = {name: getattr(options, name) for name in ("depth", "epochs", "max_facts")}
-    settings = {name: value for name, value in flags.items() if value is not None} | dict(
-        options.set
-    )
-    passed = (
-        "rules",
-        "templates",
-        "mentions",
-        "labels",
-        "preset",
-        "seed",
-        "threads",
-        "device",
-        "time",
-    )
-    more |= {name: getattr(options, name) for name in passed}
+    flags = {name: getattr(options, name) for name in _SETTING_FLAGS}
+    settings = {name: value for name, value in flags.items() if value is not None}
+    settings.update(options.set or ())
+    more |= {name: getattr(options, name) for name in (*_INPUTS, *_OPTIONS)}
     model: Model = learn(facts, valid=valid, test=test, settings=settings, **more)
-    if _is_first_process():
+    if is_first_process():
         model.save(options.out)
     elapsed = time.perf_counter() - start
     known = [] if valid is None else [valid]
     result = None if test is None else model.evaluate(test, known=known, threads=options.threads)
-    if _is_first_process():
+    if is_first_process():
         _show(options, model, elapsed, result)
     return model
 
@@ -144,15 +124,3 @@ def _show(
     say(f"Saved {options.out} after {elapsed:.1f} s.")
     if test:
         say(f"Test MRR {test.mrr:.4f} on {test.triples:,} facts.")
-
-
-def _check_out(options: argparse.Namespace) -> None:
-    check_writable(options.out)
-    names = ("valid", "test", "rules", "templates", "mentions", "labels")
-    for path in [*options.facts, *filter(None, (getattr(options, name) for name in names))]:
-        if path.resolve() == options.out.resolve():
-            raise MollifierError(f"--out would overwrite the input {path}. Name another file.")
-
-
-def _is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from mollifier import datalog
-from mollifier._files import check_writable, replacing
+from mollifier._files import replacing
 from mollifier.cli._common import (
     Commands,
     Handler,
     add_command,
+    check_out,
+    is_first_process,
     natural,
     positive,
     say,
@@ -24,6 +26,8 @@ from mollifier.errors import MollifierError
 if TYPE_CHECKING:
     from mollifier.datalog import Facts, Model
     from mollifier.datalog._syntax import Atom
+
+_FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
 
 
 def add_commands(commands: Commands) -> None:
@@ -93,6 +97,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     known = [_facts(options, path) for path in options.known]
     test = _facts(options, options.test)
     result = _model(options).evaluate(test, known=known, threads=options.threads)
+    if not is_first_process():
+        return
     if options.json:
         say_json(result.to_json())
         return
@@ -138,20 +144,18 @@ def _predict(options: argparse.Namespace) -> None:
     if options.json and options.format not in (None, "jsonl"):
         raise MollifierError(f"--json and --format {options.format} disagree. Give one of them.")
     suffix = options.out.suffix.lower() if options.out else ""
-    usual = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}.get(
-        suffix, "jsonl" if options.json else "text"
-    )
+    format_ = options.format or _FORMATS.get(suffix, "jsonl" if options.json else "text")
     if options.out:
-        _check_out(options)
+        check_out(options)
     names = ("top", "relation", "proofs", "threads")
     answers = _model(options).predict(**{name: getattr(options, name) for name in names})
     with contextlib.ExitStack() as stack:
         file: TextIO = sys.stdout
         if options.out:
             path = stack.enter_context(replacing(options.out))
-            encoding = "utf-8-sig" if (options.format or usual) == "csv" else "utf-8"
+            encoding = "utf-8-sig" if format_ == "csv" else "utf-8"
             file = stack.enter_context(path.open("w", encoding=encoding, newline=""))
-        WRITERS[options.format or usual](answers, file)
+        WRITERS[format_](answers, file)
     if options.out:
         _say_written(options)
 
@@ -168,17 +172,11 @@ def _rules(options: argparse.Namespace) -> None:
 
 def _report(options: argparse.Namespace) -> None:
     """Write one self-contained HTML page about a model."""
-    _check_out(options)
+    check_out(options)
     test = options.test and _facts(options, options.test)
     known = [_facts(options, path) for path in options.known]
     _model(options).report(options.out, test=test, known=known, top=options.top)
     _say_written(options)
-
-
-def _check_out(options: argparse.Namespace) -> None:
-    check_writable(options.out)
-    if options.out.resolve() == options.model.resolve():
-        raise MollifierError(f"--out would overwrite the model {options.model}. Name another file.")
 
 
 def _say_written(options: argparse.Namespace) -> None:

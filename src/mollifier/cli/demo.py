@@ -1,14 +1,20 @@
 """`mollifier demo`: both interpreters learn from examples that ship with the package."""
 
 import argparse
-from importlib import resources
+import random
+from collections.abc import Callable
 from typing import Any
 
-from mollifier import datalog
+from mollifier import datalog, forth
+from mollifier._datasets import example
+from mollifier._files import read_text
 from mollifier._progress import log
 from mollifier.cli._common import Commands, add_command, say, say_json
 
+_DIGITS = 24
 _QUERIES = ("locatedIn(ghana, X)", "speaks(porto, X)", "cityOf(X, austria)")
+
+Show = Callable[[str], None]
 
 
 def add_commands(commands: Commands) -> None:
@@ -17,20 +23,37 @@ def add_commands(commands: Commands) -> None:
 
 def _demo(options: argparse.Namespace) -> None:
     """Train both interpreters on bundled examples, and show what they learned."""
-    from mollifier.cli import _demo_forth
-
-    results = {"forth": _demo_forth.run(options.json), "datalog": _prove(options.json)}
+    show = (lambda text: None) if options.json else say
+    results = {"forth": _sort(show), "datalog": _prove(show)}
     if options.json:
         say_json(results)
 
 
-def _prove(as_json: bool) -> dict[str, Any]:
-    show = (lambda text: None) if as_json else say
+def _sort(show: Show) -> dict[str, Any]:
+    source = read_text(example("forth/sort-compare.d4"))
+    show(f"A Forth sketch, with a slot in braces where the comparison should be:\n\n{source}")
+    sketch = forth.Sketch(source, name="sort-compare.d4")
+    examples = forth.read_examples(example("forth/sort.jsonl"))
+    training = forth.train(sketch, examples)
+    show(f"It learns from {len(examples)} sorted lists of two to four digits.\n{training}\n")
+    show(f"{forth.explain(sketch)}\n")
+    digits = random.Random(0).choices(range(10), k=_DIGITS)
+    result = sketch.run([*digits, _DIGITS])
+    show(f"Now it runs exactly, on {_DIGITS} digits:")
+    show(f"  in   {' '.join(map(str, digits))}\n  out  {' '.join(map(str, result))}")
+    return {
+        "examples": len(examples),
+        "seconds": training.seconds,
+        "input": digits,
+        "output": result,
+        "sorted": result == sorted(digits, reverse=True),
+    }
+
+
+def _prove(show: Show) -> dict[str, Any]:
     show("\nDatalog: a table of geography with a few facts missing, and no rules.\n")
-    log.info("The first run compiles the search, which takes a few seconds.")
-    table = resources.files("mollifier") / "examples" / "datalog" / "geography.tsv"
-    with resources.as_file(table) as path:
-        model = datalog.train(path)
+    log.info("The first run compiles the search, which takes about fifteen seconds.")
+    model = datalog.train(example("datalog/geography.tsv"))
     rules = model.rules(top=4)
     show("\nThe rules that it found:")
     for rule in rules:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import forth
-from mollifier._files import check_writable
 from mollifier._progress import log
 from mollifier._storage import is_model
 from mollifier.cli._common import (
@@ -18,6 +17,7 @@ from mollifier.cli._common import (
     add_command,
     add_group,
     add_learning_options,
+    check_out,
     natural,
     positive,
     say,
@@ -41,7 +41,7 @@ def add_commands(commands: Commands) -> None:
 
     def command(name: str, run: Handler, subject: str) -> argparse.ArgumentParser:
         parser = add_command(group, name, run)
-        parser.add_argument("path", metavar=subject)
+        parser.add_argument("path", type=Path, metavar=subject)
         _add_limits(parser, {"max_steps": _TRACED_STEPS} if name == "trace" else {})
         return parser
 
@@ -49,14 +49,14 @@ def add_commands(commands: Commands) -> None:
     _add_training_options(command("train", _train, "SKETCH"))
 
     parser = command("evaluate", _evaluate, "MODEL")
-    parser.add_argument("--test", required=True, metavar="FILE", help="the examples to score on")
+    parser.add_argument("--test", required=True, type=Path, metavar="F", help="examples to score")
 
     parser = command("explain", _explain, "MODEL")
     parser.add_argument("--code", action="store_true", help="print Forth without slots, for Gforth")
 
     parser = command("trace", _trace, "PROGRAM_OR_MODEL")
     parser.add_argument("--stack", default="", help=_STACK_HELP)
-    parser.add_argument("--out", metavar="FILE", help="draw the program counter: PNG, SVG or PDF")
+    parser.add_argument("--out", type=Path, metavar="F", help="draw the counter: PNG, SVG or PDF")
 
     parser = command("invert", _invert, "PROGRAM_OR_MODEL")
     parser.add_argument("--stack", required=True, help='the input with ? for unknowns: "? 4 ?"')
@@ -75,9 +75,9 @@ def _add_limits(parser: argparse.ArgumentParser, defaults: dict[str, int]) -> No
 
 def _add_training_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--train", required=True, metavar="FILE", help="the examples to learn from")
-    add("--valid", metavar="FILE", help="examples that choose the model and say when to stop")
-    add("--out", required=True, metavar="MODEL", help="where to save the model")
+    add("--train", required=True, type=Path, metavar="F", help="the examples to learn from")
+    add("--valid", type=Path, metavar="F", help="examples that choose the model and when to stop")
+    add("--out", required=True, type=Path, metavar="MODEL", help="where to save the model")
     add("--width", type=positive, metavar="N", help="values that slots can observe and write")
     add("--epochs", type=positive, metavar="N", help="stop after this many epochs")
     add("--time", type=seconds, metavar="SECONDS", help="stop after about this long")
@@ -105,10 +105,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def _train(options: argparse.Namespace) -> int:
     """Train a sketch's slots on examples of input and output stacks."""
-    inputs = [Path(path).resolve() for path in (options.path, options.train, options.valid) if path]
-    if Path(options.out).resolve() in inputs:
-        raise MollifierError(f"--out {options.out} is one of the inputs. Choose another path.")
-    check_writable(options.out)
+    check_out(options)
     examples = forth.read_examples(options.train)
     valid = forth.read_examples(options.valid) if options.valid else None
     sketch = forth.Sketch.from_file(options.path, width=options.width, limits=_limits(options))
@@ -189,6 +186,7 @@ def _trace(options: argparse.Namespace) -> None:
     """Show both stacks after each step of an exact run."""
     stack, model = _stack(options.stack, "--stack"), _program_or_model(options)
     if options.out:
+        check_out(options)
         forth.draw_trace(model, stack, options.out)
     steps = enumerate(forth.trace(model, stack), 1)
     if options.json:

@@ -8,48 +8,27 @@ from typing import TYPE_CHECKING
 from mollifier._lazy import exports
 
 if TYPE_CHECKING:
-    from mollifier.datalog._answers import Answer, Proof
-    from mollifier.datalog._evaluation import Evaluation
-    from mollifier.datalog._exact import Program, Solution
-    from mollifier.datalog._facts import Facts
-    from mollifier.datalog._model import Model, load
-    from mollifier.datalog._reading import read
-    from mollifier.datalog._rule_list import LearnedRule
-    from mollifier.datalog._soft.prover import Prover
-    from mollifier.datalog._training import train
-    from mollifier.datalog._tuning import tune
-
-__all__ = [
-    "Answer",
-    "Evaluation",
-    "Facts",
-    "LearnedRule",
-    "Model",
-    "Program",
-    "Proof",
-    "Prover",
-    "Solution",
-    "load",
-    "read",
-    "train",
-    "tune",
-]
-
-__getattr__ = exports(
-    __name__,
-    {
-        "Answer": "_answers",
-        "Evaluation": "_evaluation",
-        "Facts": "_facts",
-        "LearnedRule": "_rule_list",
-        "Model": "_model",
-        "Program": "_exact",
-        "Proof": "_answers",
-        "Prover": "_soft.prover",
-        "Solution": "_exact",
-        "load": "_model",
-        "read": "_reading",
-        "train": "_training",
-        "tune": "_tuning",
-    },
-)
+    from mollifier.datalog._answers import Answer as Answer, Proof as Proof
+    from mollifier.datalog._evaluation import Evaluation as Evaluation
+    from mollifier.datalog._exact import Program as Program, Solution as Solution
+    from mollifier.datalog._facts import Facts as Facts
+    from mollifier.datalog._model import Model as Model, load as load
+    from mollifier.datalog._reading import read as read
+    from mollifier.datalog._rule_list import LearnedRule as LearnedRule
+    from mollifier.datalog._soft.prover import Prover as Prover
+    from mollifier.datalog._training import train as train
+    from mollifier.datalog._tuning import tune as tune
+else:
+    _HOMES = {
+        "_answers": "Answer Proof",
+        "_evaluation": "Evaluation",
+        "_exact": "Program Solution",
+        "_facts": "Facts",
+        "_model": "Model load",
+        "_reading": "read",
+        "_rule_list": "LearnedRule",
+        "_soft.prover": "Prover",
+        "_training": "train",
+        "_tuning": "tune",
+    }
+    __all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -9,7 +9,6 @@ from mollifier import _storage
 from mollifier._files import PathLike, check_writable
 from mollifier._progress import log
 from mollifier.datalog._evidence.kind import Learner, State, Task
-from mollifier.datalog._model_file import nested, unnested
 from mollifier.errors import MollifierError
 
 _KIND = "datalog checkpoint"
@@ -40,12 +39,12 @@ class Checkpoint:
                     "as before, or leave out --resume."
                 )
             log.info(f"Resuming from {self._path}.")
-            return unnested(State(details["learners"], tensors))
+            return State(details["learners"], tensors).unnested()
 
     def save(self, learners: Mapping[str, Learner], *, now: bool = False) -> None:
         start = time.perf_counter()
         if self._writes and (now or start >= self._due):
-            details, tensors = nested({name: each.state() for name, each in learners.items()})
+            details, tensors = State.nested({name: each.state() for name, each in learners.items()})
             _storage.save(self._writes, _KIND, {"task": self._task, "learners": details}, tensors)
             self._due = start + _WORK_PER_SAVE * (time.perf_counter() - start)
 

@@ -44,7 +44,7 @@ class Learned:
 
 def save(path: PathLike, learned: Learned, graph: Graph, labels: Mapping[str, str]) -> None:
     facts, recipe = graph.facts, learned.recipe
-    evidence = nested({kind.name: kind.state() for kind in recipe.evidence})
+    evidence = State.nested({kind.name: kind.state() for kind in recipe.evidence})
     details = {
         "preset": learned.settings.preset,
         "settings": learned.settings.flat(),
@@ -67,7 +67,7 @@ def save(path: PathLike, learned: Learned, graph: Graph, labels: Mapping[str, st
 
 def load(path: PathLike, reader: Any) -> tuple[Learned, Graph, dict[str, str]]:
     with _storage.opened(path, _KIND) as (details, tensors):
-        states = unnested(State(details["evidence"], tensors))
+        states = State(details["evidence"], tensors).unnested()
         evidence = [catalogue.restore(name, state, reader) for name, state in states.items()]
         summary = details["summary"]
         summary["curve"] = [tuple(point) for point in summary["curve"]]
@@ -86,21 +86,6 @@ def load(path: PathLike, reader: Any) -> tuple[Learned, Graph, dict[str, str]]:
         if not ((facts.triples >= 0) & (facts.triples < sizes)).all():
             raise ValueError("a fact has no name")
         return learned, Graph(facts), _unpacked(tensors["labels"])
-
-
-def nested(states: Mapping[str, State]) -> State:
-    """Several states as one, each under its name."""
-    tensors = {f"{n}/{key}": each for n, s in states.items() for key, each in s.tensors.items()}
-    return State({name: state.details for name, state in states.items()}, tensors)
-
-
-def unnested(state: State) -> dict[str, State]:
-    states = {name: State(details, {}) for name, details in state.details.items()}
-    for path, tensor in state.tensors.items():
-        name, slash, key = path.partition("/")
-        if slash:
-            states[name].tensors[key] = tensor
-    return states
 
 
 def _packed(value: object) -> np.ndarray:

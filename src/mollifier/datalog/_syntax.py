@@ -1,7 +1,7 @@
 """The terms of the language, as inert data that every interpreter reads in its own way."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from mollifier.errors import Span
@@ -58,6 +58,15 @@ class Template:
 
     rule: Rule
     copies: int
+
+
+def atoms_in(rules: Iterable[Rule]) -> Iterator[Atom]:
+    return (atom for rule in rules for atom in (rule.head, *rule.body))
+
+
+def constants_in(rules: Iterable[Rule]) -> dict[str, Atom]:
+    """The constants in the order that they appear, each with an atom that holds it."""
+    return {t: atom for atom in atoms_in(rules) for t in atom.arguments if isinstance(t, str)}
 
 
 def quoted(name: str) -> str:

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 from mollifier._files import PathLike
 from mollifier._progress import log, progress
-from mollifier.datalog import _task
 from mollifier.datalog._checkpoint import Checkpoint
 from mollifier.datalog._clock import Clock
 from mollifier.datalog._evidence import catalogue
 from mollifier.datalog._evidence.kind import Learner, State, Task
+from mollifier.datalog._given import describe, read_given
 from mollifier.datalog._model import Model
 from mollifier.datalog._model_file import Learned, Summary
-from mollifier.datalog._parser import parse_rules, parse_templates
-from mollifier.datalog._reading import Source, read, read_labels, read_mentions
+from mollifier.datalog._reading import Source, read, read_labels
 from mollifier.datalog._settings import Settings, kinds_in
 from mollifier.datalog._team import assembled
+from mollifier.datalog._validation import split, unleaked
 from mollifier.datalog._weighing import weigh
 from mollifier.errors import MollifierError
 
@@ -56,22 +56,18 @@ def train(
     _check_options(seed, threads, device, time)
     with assembled(threads) as team:
         clock = Clock(time, team)
-        known = _task.clauses(rules, parse_rules, "rules")
-        shapes = _task.clauses(templates, parse_templates, "templates")
         names = read_labels({} if labels is None else labels)
-        given = read(facts) if mentions is None else read(facts, read_mentions(mentions))
-        whole = _task.graph_of(given, known, shapes)
-        log.info(_task.describe(whole))
+        whole, known, shapes = read_given(facts, rules, templates, mentions)
+        log.info(describe(whole))
         if test is not None:
-            _task.unleaked(whole, read(test), "test")
-        graph, held_out, note = _task.split(whole, None if valid is None else read(valid), seed)
+            unleaked(whole, read(test), "test")
+        graph, held_out, note = split(whole, None if valid is None else read(valid), seed)
         log.info(note)
         task = Task(graph, held_out, chosen, known, shapes, reader, seed, device, team, bool(time))
         keeper = Checkpoint(checkpoint, task)
+        states = keeper.states() if resume else {}
         with clock.catching_interrupts():
-            learned = _learn(
-                task, clock, keeper, keeper.states() if resume else {}, [note], len(given)
-            )
+            learned = _learn(task, clock, keeper, states, [note], len(whole.triples))
     return Model(learned, whole, names)
 
 

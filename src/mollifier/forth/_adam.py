@@ -1,8 +1,4 @@
-"""Adam with clipping, over one flat vector.
-
-Merely creating one of PyTorch's optimisers imports its compiler, which takes longer than most
-sketches take to train. The tests hold this to the same steps as `torch.optim.Adam`.
-"""
+"""Adam with clipping, over all of a sketch's weights as one flat vector."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mollifier._adam import adam_ascent
+
 BETAS = (0.9, 0.95)
-_EPSILON = 1e-8
 
 
 class Adam:
@@ -36,11 +33,7 @@ class Adam:
             return
         gradient /= norm.clamp_min(1)
         self.steps += 1
-        mean, square = self.moments
-        mean.lerp_(gradient, 1 - BETAS[0])
-        square.lerp_(gradient.square(), 1 - BETAS[1])
-        spread = (square / (1 - BETAS[1] ** self.steps)).sqrt() + _EPSILON
-        change = self.rates * mean / (1 - BETAS[0] ** self.steps) / spread
+        change = self.rates * adam_ascent(self.moments, gradient, self.steps, BETAS)
         with torch.no_grad():
             for parameter, part in zip(self.parameters, change.split(self.sizes), strict=True):
                 parameter -= part.view_as(parameter)

@@ -2,12 +2,11 @@
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from importlib import resources
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from mollifier import forth
-from mollifier._datasets import fetch
+from mollifier._datasets import example, fetch
 from mollifier._progress import log
 from mollifier.reproduce._plots import plot
 from mollifier.reproduce._rows import Plan, Row
@@ -19,7 +18,7 @@ Examples = list[forth.Example]
 
 def bundled(name: str) -> str:
     """The source of one of the sketches that ship in the package."""
-    return resources.files("mollifier").joinpath(f"examples/forth/{name}.d4").read_text("utf-8")
+    return example(f"forth/{name}.d4").read_text("utf-8")
 
 
 def sorting(count: int, length: int, chance: random.Random) -> Examples:
@@ -30,7 +29,7 @@ def sorting(count: int, length: int, chance: random.Random) -> Examples:
 def addition(count: int, length: int, chance: random.Random) -> Examples:
     """Sums of two numbers and a carry. As in the thesis, `length` counts the digits of both."""
 
-    def example(digits: int) -> forth.Example:
+    def one(digits: int) -> forth.Example:
         a, b, carry = (
             chance.randrange(10**digits),
             chance.randrange(10**digits),
@@ -41,7 +40,7 @@ def addition(count: int, length: int, chance: random.Random) -> Examples:
         total = f"{a + b + carry:0{digits + 1}}"
         return forth.Example((*pairs, carry, digits), tuple(map(int, total)))
 
-    return [example(length // 2) for _ in range(count)]
+    return [one(length // 2) for _ in range(count)]
 
 
 class Study(NamedTuple):

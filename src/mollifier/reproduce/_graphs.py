@@ -1,6 +1,6 @@
 """What the experiments on knowledge graphs share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,7 +14,7 @@ from mollifier.reproduce._rows import Plan, Row
 Figures = dict[str, float]
 
 # The rows of Table 4.7: a task's suffix, and its settings.
-VARIANTS = {
+_VARIANTS = {
     f"k={k}, {'with' if attention else 'no'} attention": {
         "attention": attention,
         "nearest_facts": k,
@@ -23,6 +23,19 @@ VARIANTS = {
     for attention in (False, True)
     for k in (1, 2, 5)
 }
+
+
+def table_4_7(
+    plan: Plan,
+    columns: Mapping[str, Sequence[float]],
+    measure: Callable[[str, str, Mapping[str, Any], Plan, int], Figures],
+) -> Iterator[Row]:
+    """The first figure that `measure` gives, for each data set's column and each variant."""
+    for name, column in columns.items():
+        for (variant, settings), thesis in zip(_VARIANTS.items(), column, strict=True):
+            if plan.wants(task := f"{name} (Table 4.7), {variant}"):
+                runs = [measure(task, name, settings, plan, seed) for seed in plan.seeds(1)]
+                yield next(means(task, runs, {}))._replace(thesis=thesis)
 
 
 def train(task: str, facts: Source, plan: Plan, seed: int, **options: Any) -> datalog.Model:

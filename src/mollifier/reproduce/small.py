@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mollifier.reproduce._graphs import VARIANTS, Figures, figures, means, rank, train_on
+from mollifier.reproduce._graphs import Figures, figures, means, rank, table_4_7, train_on
 from mollifier.reproduce._rows import Plan, Row
 
 _METRICS = ("MRR", "hits@1", "hits@3", "hits@10")
@@ -24,11 +24,7 @@ def run(plan: Plan) -> Iterator[Row]:
         if plan.wants(task := f"{name} (Table 4.2)"):
             runs = [_measure(task, name, {}, plan, seed) for seed in plan.seeds(3)]
             yield from means(task, runs, dict(zip(_METRICS, thesis, strict=True)))
-    for name, column in _TABLE_4_7.items():
-        for (variant, settings), mrr in zip(VARIANTS.items(), column, strict=True):
-            if plan.wants(task := f"{name} (Table 4.7), {variant}"):
-                runs = [_measure(task, name, settings, plan, seed) for seed in plan.seeds(1)]
-                yield next(means(task, runs, {"MRR": mrr}))
+    yield from table_4_7(plan, _TABLE_4_7, _measure)
 
 
 def _measure(task: str, name: str, settings: Mapping[str, Any], plan: Plan, seed: int) -> Figures:

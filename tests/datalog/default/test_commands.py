@@ -30,6 +30,17 @@ def test_a_bad_out_is_refused_before_training(cli, table, world, tmp_path, out):
     assert run.err.startswith("error: ")
 
 
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [("predict", "--add"), ("predict", "--graph"), ("predict", "--labels"), ("report", "--test")],
+)
+def test_no_command_writes_over_its_input(cli, model_file, table, command, option):
+    path = table([("town1", "in", "land1")])
+    run = cli("datalog", command, model_file, option, path, "--out", path)
+    assert (run.status, path.read_text()) == (2, "town1\tin\tland1\n")
+    assert "would overwrite the input" in run.err
+
+
 def test_evaluate(cli, model_file, table, world):
     result = cli("datalog", "evaluate", model_file, "--test", table(world(0)[1]), "--json").json
     assert result["triples"] == 12

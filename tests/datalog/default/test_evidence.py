@@ -5,8 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.optimize
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from mollifier.datalog import _likeness
 from mollifier.datalog._evidence import reference

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mollifier import MollifierError, datalog
-from mollifier.datalog import _exact, _task
+from mollifier.datalog import _exact, _validation
 from mollifier.datalog._evidence import catalogue, rule_learner
 from mollifier.datalog._graph import Graph
 
@@ -56,7 +56,7 @@ def test_a_held_out_slice_leaves_every_name_in_training():
     graph = Graph(
         datalog.read((f"e{rng.randrange(400)}", f"r{n % 90}", f"e{n}") for n in range(500))
     )
-    rest, valid, _ = _task.split(graph, None, seed=0)
+    rest, valid, _ = _validation.split(graph, None, seed=0)
     assert len(valid)
     assert len(rest.triples) + len(valid) == len(graph.triples)
     assert rest.degrees.all()

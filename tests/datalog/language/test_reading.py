@@ -4,8 +4,7 @@ import sys
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from mollifier.datalog._facts import Facts
 from mollifier.datalog._reading import read, read_labels, read_mentions, read_queries

@@ -5,7 +5,7 @@ resumed. `Evidence` is what a model file keeps. Laid over a graph it gives a `Sc
 gives each candidate a few *features*. The model's score is their weighted sum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
@@ -26,6 +26,20 @@ class State(NamedTuple):
 
     details: dict[str, Any]
     tensors: dict[str, np.ndarray]
+
+    @classmethod
+    def nested(cls, states: Mapping[str, "State"]) -> "State":
+        """Several states as one, each under its name."""
+        tensors = {f"{n}/{key}": each for n, s in states.items() for key, each in s.tensors.items()}
+        return cls({name: state.details for name, state in states.items()}, tensors)
+
+    def unnested(self) -> dict[str, "State"]:
+        states = {name: State(details, {}) for name, details in self.details.items()}
+        for path, tensor in self.tensors.items():
+            name, slash, key = path.partition("/")
+            if slash:
+                states[name].tensors[key] = tensor
+        return states
 
 
 class Part(NamedTuple):

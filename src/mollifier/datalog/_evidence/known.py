@@ -16,7 +16,7 @@ from mollifier.datalog import _exact
 from mollifier.datalog._evidence.kind import Part, State, Task, WeightedRule
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._parser import parse_rules
-from mollifier.datalog._syntax import Rule
+from mollifier.datalog._syntax import Rule, constants_in
 
 # Rules that derive this many times the stored facts, and then some, are taken to be running away.
 _RUNAWAY_FACTOR, _RUNAWAY_FACTS = 10, 2000
@@ -54,8 +54,7 @@ class KnownEvidence:
 
     @property
     def constants(self) -> list[str]:
-        atoms = [atom for rule in self.rules for atom in (rule.head, *rule.body)]
-        return sorted({term for atom in atoms for term in atom.arguments if isinstance(term, str)})
+        return sorted(constants_in(self.rules))
 
     @property
     def usual_weights(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """Stored facts, and rules whose constants are numbered as those facts' are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mollifier.datalog._exact.rows import Packing, Relation
@@ -71,8 +71,3 @@ class Database:
     def atom(self, predicate: Predicate, row: int) -> Atom:
         values = self.packing.values(row, predicate.arity)
         return Atom(predicate.name, tuple(self.constants[value] for value in values))
-
-
-def constants_in(rules: Iterable[Rule]) -> set[str]:
-    atoms = (atom for rule in rules for atom in (rule.head, *rule.body))
-    return {term for atom in atoms for term in atom.arguments if isinstance(term, str)}

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from mollifier.datalog._exact.database import Database, Predicate, constants_in
+from mollifier.datalog._exact.database import Database, Predicate
 from mollifier.datalog._exact.demand import by_head
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.rows import Relation
 from mollifier.datalog._exact.solver import MAX_FACTS, Solver, too_many
 from mollifier.datalog._proofs import Derivation
-from mollifier.datalog._syntax import Atom, Rule
+from mollifier.datalog._syntax import Atom, Rule, atoms_in, constants_in
 
 if TYPE_CHECKING:
     import numpy as np
@@ -72,7 +72,7 @@ def count(rule: Rule, facts: "Facts", *, limit: int = MAX_FACTS) -> tuple[int, i
         if counts := count_chain(rule.head.predicate, links, facts, limit):
             return counts
         raise too_many(rule, limit)
-    database = _database(facts, [rule], [atom.predicate for atom in (rule.head, *rule.body)])
+    database = _database(facts, [rule])
     head, body, _ = database.clause(rule)
     solver = Solver(database, [], limit)
     rows = (
@@ -83,7 +83,7 @@ def count(rule: Rule, facts: "Facts", *, limit: int = MAX_FACTS) -> tuple[int, i
 
 def example(rule: Rule, facts: "Facts") -> Derivation | None:
     """A stored fact that the rule gives from other stored facts, if a sample holds one."""
-    database = _database(facts, [rule], [atom.predicate for atom in (rule.head, *rule.body)])
+    database = _database(facts, [rule])
     head, body, _ = database.clause(rule)
     solver = Solver(database, [], MAX_FACTS)
     deriver, stored = Deriver(solver, {}), solver.relations[head.predicate].rows
@@ -95,14 +95,14 @@ def example(rule: Rule, facts: "Facts") -> Derivation | None:
     return None
 
 
-def _database(facts: "Facts", rules: Sequence[Rule], relations: Sequence[str]) -> Database:
-    """A database that knows the constants of `rules`, and holds at least these relations."""
+def _database(facts: "Facts", rules: Sequence[Rule], more: Sequence[str] = ()) -> Database:
+    """A database with the constants and the relations of `rules`, and some `more` relations."""
     if facts not in _DATABASES:
         _DATABASES[facts] = Database(facts.entities)
     database = _DATABASES[facts]
     if strangers := [name for name in constants_in(rules) if name not in database.numbers]:
         database = Database([*facts.entities, *sorted(strangers)])
-    named = set(relations)
+    named = {atom.predicate for atom in atoms_in(rules)}.union(more)
     for number, name in enumerate(facts.relations):
         predicate = Predicate(name, 1 if name in facts.unary else 2)
         if name in named and predicate not in database.stored:

@@ -8,14 +8,14 @@ from itertools import chain
 
 from mollifier._files import PathLike
 from mollifier._progress import log
-from mollifier.datalog._exact.database import Database, Predicate, constants_in
+from mollifier.datalog._exact.database import Database, Predicate
 from mollifier.datalog._exact.demand import Definitions, by_head, demanded
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.solver import MAX_FACTS, Solver, TooManyFacts
 from mollifier.datalog._parser import parse_goals, parse_program, span_of
 from mollifier.datalog._proofs import Derivation
 from mollifier.datalog._sources import File, Format
-from mollifier.datalog._syntax import Atom, Rule, quoted
+from mollifier.datalog._syntax import Atom, Rule, constants_in, quoted
 from mollifier.errors import MollifierError
 
 _Parsed = Iterable[Rule | Iterable[Sequence[str]]]  # Rules, and runs of facts as lists of names.
@@ -66,7 +66,7 @@ class Program:
                 continue
             for name, *arguments in [_names(item.head)] if isinstance(item, Rule) else item:
                 facts[name, len(arguments)] += arguments
-        self._database = Database(sorted(constants_in(rules).union(*facts.values())))
+        self._database = Database(sorted(set(constants_in(rules)).union(*facts.values())))
         for (name, arity), names in facts.items():
             self._database.store(Predicate(name, arity), [names[i::arity] for i in range(arity)])
         self._definitions = by_head(map(self._database.clause, rules))

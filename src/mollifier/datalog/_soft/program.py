@@ -6,7 +6,7 @@ that only known rules name, and the learned predicates of the templates' copies.
 """
 
 from collections import ChainMap, defaultdict
-from collections.abc import Collection, Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Collection, MutableMapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from jaxtyping import Bool, Int, Int32
 from mollifier.datalog._graph import Graph
 from mollifier.datalog._parser import parse_templates, span_of
 from mollifier.datalog._soft.plan import FIRST_CONSTANT, Mode, Pair, Shape, plan
-from mollifier.datalog._syntax import Atom, Rule, Template, Term, Variable
+from mollifier.datalog._syntax import Atom, Rule, Template, Term, constants_in
 from mollifier.errors import MollifierError, SourceError
 
 MAX_RULES = 100_000
@@ -88,7 +88,7 @@ class Program:
     @property
     def constants(self) -> list[str]:
         rules = (*self.rules, *(template.rule for template in self.templates))
-        return list(dict(constants_of(rules)))
+        return list(constants_in(rules))
 
     @cached_property
     def is_irreflexive(self) -> Bool[np.ndarray, " relations"]:
@@ -150,7 +150,7 @@ class Program:
 
     def shape(self, rule: Rule) -> tuple[Shape, list[int]]:
         """The shape of a rule, and the entities that its constants name."""
-        constants = dict(constants_of([rule]))
+        constants = constants_in([rule])
         for name, atom in constants.items():
             if name not in self.graph.entity_numbers:
                 problem = f"no fact names the constant {name!r}"
@@ -190,12 +190,6 @@ def usual_templates(graph: Graph, copies: int) -> list[Template]:
         for usual in parse_templates(_USUAL_TEMPLATES, "usual templates")
         if copies
     ]
-
-
-def constants_of(rules: Iterable[Rule]) -> Iterator[tuple[str, Atom]]:
-    for rule in rules:
-        for atom in (rule.head, *rule.body):
-            yield from ((term, atom) for term in atom.arguments if not isinstance(term, Variable))
 
 
 def is_searchable(rule: Rule) -> bool:

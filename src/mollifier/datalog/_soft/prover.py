@@ -9,10 +9,11 @@ from jaxtyping import Float, Int32
 from torch import Tensor, nn
 
 from mollifier._files import PathLike
+from mollifier.datalog._given import read_given
 from mollifier.datalog._graph import Graph, both_ways
 from mollifier.datalog._names import Names
-from mollifier.datalog._parser import parse_query, parse_rules, parse_templates
-from mollifier.datalog._reading import Source, read, read_mentions
+from mollifier.datalog._parser import parse_query
+from mollifier.datalog._reading import Source
 from mollifier.datalog._settings import Settings
 from mollifier.datalog._soft.building import build
 from mollifier.datalog._soft.engine import Engine, index_of
@@ -21,7 +22,6 @@ from mollifier.datalog._soft.neighbours import Neighbours
 from mollifier.datalog._soft.program import Program
 from mollifier.datalog._soft.scorer import SoftScorer
 from mollifier.datalog._soft.symbols import Symbols
-from mollifier.datalog._task import clauses, graph_of
 from mollifier.errors import MollifierError
 
 Triple = tuple[str, str, str]
@@ -47,10 +47,7 @@ class Prover(nn.Module):
         reader: nn.Module | None = None,
         seed: int = 0,
     ) -> None:
-        known = clauses(rules, parse_rules, "rules")
-        learned = clauses(templates, parse_templates, "templates")
-        given = read(facts) if mentions is None else read(facts, read_mentions(mentions))
-        graph = graph_of(given, known, learned)
+        graph, known, learned = read_given(facts, rules, templates, mentions)
         soft = Settings.of(preset, settings or {}).soft
         self._adopt(build(graph, known, learned, soft, reader, seed), graph)
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mollifier._adam import adam_ascent
 from mollifier._compute import torch_threads
 from mollifier.datalog._soft.engine import Engine, index_of
 from mollifier.datalog._soft.losses import Stored, loss
@@ -77,7 +78,7 @@ class Trainer:
 
 
 class Adam:
-    """Kingma and Ba's optimiser. PyTorch's takes longer to import than a small graph to learn."""
+    """Moves each named parameter at its own pace, by the mean gradient of all the processes."""
 
     def __init__(self, module: nn.Module, paces: Mapping[str, float]) -> None:
         self.parameters = {
@@ -95,9 +96,5 @@ class Adam:
                 continue
             gradient = torch.zeros_like(value) if value.grad is None else value.grad
             team.average([gradient])
-            mean, square = self.moments[name]
-            mean.lerp_(gradient, 1 - _BETAS[0])
-            square.lerp_(gradient.square(), 1 - _BETAS[1])
-            spread = (square / (1 - _BETAS[1] ** count)).sqrt_().add_(1e-8)
-            pace = rate * self.paces.get(name, 1) / (1 - _BETAS[0] ** count)
-            value.addcdiv_(mean, spread, value=-pace)
+            ascent = adam_ascent(self.moments[name], gradient, count, _BETAS)
+            value.sub_(ascent, alpha=rate * self.paces.get(name, 1))
