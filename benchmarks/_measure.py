@@ -1,13 +1,17 @@
 """Running a command while measuring its wall time and peak memory, and printing tables."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from mollifier._datasets import fetch
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,15 @@ def mollifier(*arguments: object, threads: int = 1) -> Measured:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table, a row as soon as it is measured."""
-    print("| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
-    for row in rows:
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    for line in table_lines(header, rows):
+        print(line, flush=True)
+
+
+def table_lines(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        yield f"| {' | '.join(map(str, row))} |"
+
+
+def splits(data: str) -> list[Path]:
+    """A benchmark's training, validation and test files."""
+    return [fetch(f"{data}/{part}.tsv") for part in ("train", "valid", "test")]

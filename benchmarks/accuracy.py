@@ -9,17 +9,18 @@ import argparse
 from collections import defaultdict
 
 import numpy as np
-from _measure import print_table
+from _measure import print_table, splits
 
 from mollifier import datalog
 from mollifier._datasets import fetch
-from mollifier.datalog import _samples, _task, _weights
+from mollifier.datalog import _samples, _weights
 from mollifier.datalog._batches import map_batches
 from mollifier.datalog._graph import both_ways
 from mollifier.datalog._ranking import mean_rank
 from mollifier.datalog._score import Recipe
 from mollifier.datalog._syntax import Atom, Variable
 from mollifier.datalog._team import assembled
+from mollifier.datalog._validation import unleaked
 from mollifier.reproduce._countries import average_precision
 
 COUNTRIES = ["countries_S1", "countries_S2", "countries_S3"]
@@ -56,7 +57,7 @@ def reweighed(score, valid, team):
 def rank_every_way(model, valid_facts, test_facts, team):
     """Test MRR as `evaluate` gives it, under several sets of weights in one pass."""
     score, graph = model._score, model._score.graph
-    valid, test = (_task.unleaked(graph, facts, "held-out") for facts in (valid_facts, test_facts))
+    valid, test = (unleaked(graph, facts, "held-out") for facts in (valid_facts, test_facts))
     tables = reweighed(score, valid, team)
     scores = [score.following(Recipe(score.recipe.evidence, table)) for table in tables.values()]
     true, edges = graph.holding(np.concatenate([graph.triples, valid, test])), both_ways(test)
@@ -86,16 +87,14 @@ def mean_explained(model, queries):
 
 
 def run_graph(name, seed, threads, ablate):
-    train, valid, test = (
-        datalog.read(fetch(f"{name}/{part}.tsv")) for part in ("train", "valid", "test")
-    )
+    train, valid, test = map(datalog.read, splits(name))
     model = datalog.train(train, valid=valid, seed=seed, threads=threads)
     if not ablate:
         return {"all": model.evaluate(test, known=[valid], threads=threads).mrr}
     with assembled(threads) as team:
         figures = rank_every_way(model, valid, test, team)
     graph = model._score.graph
-    edges = both_ways(_task.unleaked(graph, test, "test")).tolist()
+    edges = both_ways(unleaked(graph, test, "test")).tolist()
     queries = [graph.atom(direction, source, Variable("X")) for direction, source, _ in edges]
     return figures | {"explained": mean_explained(model, queries)}
 

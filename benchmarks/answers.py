@@ -1,9 +1,9 @@
-"""Using a trained model: calibration, the time of one `ask`, and answers about new entities.
+"""Using a trained model: `ask`, `predict`, and answers about new entities.
 
     MOLLIFIER_DATA=... python benchmarks/answers.py [--models FOLDER]
 
 A top answer is the best that is in neither the training nor the validation facts, and it is right
-if it is a test fact.
+if it is a test fact. A prediction is right if it is a validation fact or a test fact.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from _measure import print_table
+from _measure import print_table, splits
 
 from mollifier import datalog
 from mollifier._datasets import fetch
@@ -20,6 +20,7 @@ from mollifier.datalog._syntax import Atom, Variable
 BINS = 10
 MOST_QUERIES = 2000
 TIMED_QUERIES = 300
+PREDICTIONS = 300
 
 
 def trained(name, folder):
@@ -37,9 +38,8 @@ def calibration_error(probabilities, right):
     return np.abs(np.bincount(bins, probabilities - right)).sum() / len(right)
 
 
-def use(name, folder):
-    model = trained(name, folder)
-    valid, test = (set(datalog.read(fetch(f"{name}/{part}.tsv"))) for part in ("valid", "test"))
+def asking(name, model):
+    valid, test = (set(datalog.read(path)) for path in splits(name)[1:])
     known, x = set(model.entities), Variable("X")
     facts = sorted(fact for fact in test if known >= set(fact[::2]))
     queries = [Atom(r, ends) for s, r, o in facts for ends in ((s, x), (x, o))]
@@ -64,6 +64,14 @@ def top_answer(model, query, valid, top=1):
     return found or top_answer(model, query, valid, 4 * top)
 
 
+def predicting(name, model):
+    held_out, start = set(datalog.read(*splits(name)[1:])), time.perf_counter()
+    found = list(model.predict(top=PREDICTIONS))
+    seconds = time.perf_counter() - start
+    right, chance = np.mean([(each.fact in held_out, each.probability) for each in found], axis=0)
+    return [name, f"{right:.2f}", f"{chance:.2f}", round(seconds)]
+
+
 def inductive(seeds=3):
     train, valid = (fetch(f"wn18rr_v1/{part}.tsv") for part in ("train", "valid"))
     graph, known, test = (fetch(f"wn18rr_v1_ind/{part}.tsv") for part in ("train", "valid", "test"))
@@ -75,14 +83,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path, help="a folder that keeps the models between runs")
     folder = parser.parse_args().models
-    header = [
-        "data",
-        "top answers right",
-        "mean probability",
-        "calibration error",
-        "median ask, ms",
-    ]
-    print_table(header, (use(name, folder) for name in ("umls", "wn18rr")))
+    models = {name: trained(name, folder) for name in ("umls", "wn18rr", "fb15k-237")}
+    header = ["top answers right", "mean probability", "calibration error", "median ask, ms"]
+    print_table(["data", *header], (asking(name, models[name]) for name in ("umls", "wn18rr")))
+    header = [f"top {PREDICTIONS} predictions right", "mean probability", "seconds"]
+    print_table(["data", *header], map(predicting, models, models.values()))
     print(f"MRR on the entities of wn18rr_v1_ind, none seen in training: {inductive():.3f}")
 
 

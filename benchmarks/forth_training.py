@@ -9,14 +9,13 @@ import json
 import random
 import tempfile
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
 from statistics import fmean
 
 from _measure import mollifier, print_table
 
 from mollifier import forth
-from mollifier._datasets import fetch
+from mollifier._datasets import example, fetch
 from mollifier.reproduce._forth import addition, sorting
 
 TASKS = {
@@ -41,7 +40,7 @@ def data_options(kind: str, length: int, seed: int, folder: Path) -> list[object
 
 def row(name: str, length: int, seeds: int, folder: Path) -> list[object]:
     kind, model = name.partition("-")[0], folder / "model"
-    sketch = resources.files("mollifier") / f"examples/forth/{name}.d4"
+    sketch = example(f"forth/{name}.d4")
     chance = random.Random(-1)
     test = sorting(32, 64, chance) if kind == "sort" else addition(256, 128, chance)
     runs, scores = [], []

@@ -44,9 +44,8 @@ def run(facts: int, threads: int) -> dict:
             *("--out", model, "--threads", threads),
             threads=threads,
         )
-        [best] = mollifier("datalog", "rules", model, "--relation", "goal", "--top", 1).json[
-            "rules"
-        ]
+        listed = mollifier("datalog", "rules", model, "--relation", "goal", "--top", 1)
+    [best] = listed.json["rules"]
     return trained.json | {"peak": trained.peak_mb, "found": best["rule"] == PLANTED}
 
 
@@ -71,14 +70,7 @@ def main() -> None:
     options = parser.parse_args()
     results = [run(size, options.threads) for size in options.sizes]
     print_table(
-        [
-            "facts",
-            "training, s",
-            "against the row above",
-            "peak MB",
-            "planted rule first",
-            "test MRR",
-        ],
+        ["facts", "training, s", "times the last", "peak MB", "planted rule first", "test MRR"],
         (
             [
                 f"{now['facts']:,}",

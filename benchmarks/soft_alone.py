@@ -7,14 +7,13 @@ import sys
 import time
 from statistics import fmean
 
-from _measure import print_table
+from _measure import print_table, splits
 
 from mollifier import datalog
-from mollifier._datasets import fetch
 
 
 def row(name, seeds):
-    train, valid, test = (fetch(f"{name}/{split}.tsv") for split in ("train", "valid", "test"))
+    train, valid, test = splits(name)
     mrrs, start = [], time.perf_counter()
     for seed in range(seeds):
         model = datalog.train(

@@ -1,4 +1,4 @@
-"""DeepProbLog's side of `sort_deepproblog.py`. It runs in the peers' environment.
+"""DeepProbLog's side of `compare.py`. It runs in the peers' environment.
 
 The settings are those of DeepProbLog's own sorting example: exact inference with its circuits
 cached, batches of 16, and Adam at a rate of 1 on a network with 20 hidden units. Training stops
@@ -57,7 +57,7 @@ def train(comparison: Comparison, examples: list, valid: list, rate: float) -> f
     """The seconds that training takes."""
     network = Network(comparison, "comparison", torch.optim.Adam(comparison.parameters(), rate))
     start = time.perf_counter()
-    model = Model(Path(__file__).with_name("sort_deepproblog.pl"), [network])
+    model = Model(Path(__file__).with_name("deepproblog_sort.pl"), [network])
     model.set_engine(ExactEngine(model), cache=True)
     queries = [Query(Term("descending", list2term(x), list2term(y))) for x, y in examples]
     trainer, seconds = TrainObject(model), 0.0
