@@ -1,9 +1,10 @@
 """DeepProbLog's side of `compare.py`. It runs in the peers' environment.
 
 The settings are those of DeepProbLog's own sorting example: exact inference with its circuits
-cached, batches of 16, and Adam at a rate of 1 on a network with 20 hidden units. Training stops
-once the validation lists are all sorted. That is checked after every batch, in plain Python and
-off the clock, which spares DeepProbLog its slow inference on long lists.
+cached, batches of 16, and Adam on a network with 20 hidden units. The rate is the quickest of
+four that were tried; at the example's rate of 1, some seeds never learn. Training stops once the
+validation lists are all sorted. That is checked after every batch, in plain Python and off the
+clock, which spares DeepProbLog its slow inference on long lists.
 """
 
 import argparse
@@ -79,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="JSON: lists of [items, sorted items] by split")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rate", type=float, default=1.0)
+    parser.add_argument("--rate", type=float, default=0.1)
     options = parser.parse_args()
     data = json.loads(options.data.read_text())
     warnings.simplefilter("ignore")
