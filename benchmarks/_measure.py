@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mollifier._datasets import fetch
+from mollifier._runtime.datasets import fetch
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,16 @@ import numpy as np
 from _measure import print_table, splits
 
 from mollifier import datalog
-from mollifier._datasets import fetch
-from mollifier.datalog import _samples, _weights
-from mollifier.datalog._batches import map_batches
-from mollifier.datalog._graph import both_ways
-from mollifier.datalog._ranking import mean_rank
-from mollifier.datalog._score import Recipe
-from mollifier.datalog._syntax import Atom, Variable
-from mollifier.datalog._team import assembled
-from mollifier.datalog._validation import unleaked
+from mollifier._runtime.datasets import fetch
+from mollifier._runtime.workers import worker_pool
+from mollifier.datalog._graph.batches import map_batches
+from mollifier.datalog._graph.index import both_ways
+from mollifier.datalog._graph.ranking import mean_rank
+from mollifier.datalog._language.syntax import Atom, Variable
+from mollifier.datalog._scoring.samples import draw
+from mollifier.datalog._scoring.score import EvidenceWeights
+from mollifier.datalog._training import weights as _weights
+from mollifier.datalog._training.split import unleaked
 from mollifier.reproduce._countries import average_precision
 
 COUNTRIES = ["countries_S1", "countries_S2", "countries_S3"]
@@ -33,33 +34,35 @@ QUERIES_TO_EXPLAIN = 300
 
 def kept_features(recipe):
     """For each thing that can be left out, the features that stay."""
-    named = [(kind.name, name) for kind in recipe.evidence for name in kind.usual_weights]
+    named = [(kind.name, name) for kind in recipe.evidence for name in kind.default_weights]
     kinds, names = np.array(named).T
     kept = {kind.name: kinds != kind.name for kind in recipe.evidence}
     kept["rules"] &= names != FITTED
     return {"all": names != "", **kept, "joined": names != JOINED}
 
 
-def reweighed(score, valid, team):
+def reweighed(score, valid, workers):
     """The weights for each thing left out."""
     recipe, graph = score.recipe, score.graph
-    samples = _samples.draw(score, both_ways(valid), graph.holding(valid), team)
-    usual, tables = Recipe.usual(recipe.evidence).weights[0], {}
+    samples = draw(score, both_ways(valid), graph.holding(valid), workers)
+    usual, tables = EvidenceWeights.usual(recipe.evidence).weights[0], {}
     for name, kept in kept_features(recipe).items():
         own, tables[name] = samples.of_features(kept), np.zeros_like(recipe.weights)
         overall = _weights.for_graph(own, usual[kept], recipe.weights[-1, kept])
         tables[name][:, kept] = _weights.for_directions(
-            own, overall, 2 * len(graph.relations), team
+            own, overall, 2 * len(graph.relations), workers
         )
     return tables | {"all": recipe.weights}
 
 
-def rank_every_way(model, valid_facts, test_facts, team):
+def rank_every_way(model, valid_facts, test_facts, workers):
     """Test MRR as `evaluate` gives it, under several sets of weights in one pass."""
     score, graph = model._score, model._score.graph
     valid, test = (unleaked(graph, facts, "held-out") for facts in (valid_facts, test_facts))
-    tables = reweighed(score, valid, team)
-    scores = [score.following(Recipe(score.recipe.evidence, table)) for table in tables.values()]
+    tables = reweighed(score, valid, workers)
+    scores = [
+        score.following(EvidenceWeights(score.recipe.evidence, table)) for table in tables.values()
+    ]
     true, edges = graph.holding(np.concatenate([graph.triples, valid, test])), both_ways(test)
 
     def reciprocal_ranks(batch):
@@ -71,7 +74,9 @@ def rank_every_way(model, valid_facts, test_facts, team):
         sums = (each.sums(batch.direction, batch.sources, features) for each in scores)
         return [sum(1 / mean_rank(table[row], *rest) for row, *rest in asked) for table in sums]
 
-    totals = np.sum(map_batches("Ranking", reciprocal_ranks, edges, len(graph.entities), team), 0)
+    totals = np.sum(
+        map_batches("Ranking", reciprocal_ranks, edges, len(graph.entities), workers), 0
+    )
     leaked = np.count_nonzero(graph.contains(graph.numbered(test_facts)))
     unseen = len(test_facts) - len(test) - leaked
     totals += 2 * leaked + 2 * unseen * 2 / (len(graph.entities) + 1)
@@ -91,8 +96,8 @@ def run_graph(name, seed, threads, ablate):
     model = datalog.train(train, valid=valid, seed=seed, threads=threads)
     if not ablate:
         return {"all": model.evaluate(test, known=[valid], threads=threads).mrr}
-    with assembled(threads) as team:
-        figures = rank_every_way(model, valid, test, team)
+    with worker_pool(threads) as workers:
+        figures = rank_every_way(model, valid, test, workers)
     graph = model._score.graph
     edges = both_ways(unleaked(graph, test, "test")).tolist()
     queries = [graph.atom(direction, source, Variable("X")) for direction, source, _ in edges]

@@ -14,8 +14,8 @@ import numpy as np
 from _measure import print_table, splits
 
 from mollifier import datalog
-from mollifier._datasets import fetch
-from mollifier.datalog._syntax import Atom, Variable
+from mollifier._runtime.datasets import fetch
+from mollifier.datalog._language.syntax import Atom, Variable
 
 BINS = 10
 MOST_QUERIES = 2000

@@ -15,7 +15,7 @@ from statistics import fmean
 from _measure import mollifier, print_table
 
 from mollifier import forth
-from mollifier._datasets import example, fetch
+from mollifier._runtime.datasets import example, fetch
 from mollifier.reproduce._forth import addition, sorting
 
 TASKS = {

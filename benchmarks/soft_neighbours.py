@@ -11,12 +11,12 @@ import time
 import numpy as np
 from _measure import print_table
 
-from mollifier._compute import torch_threads
-from mollifier.datalog._facts import Facts
-from mollifier.datalog._graph import Graph
-from mollifier.datalog._soft import neighbours
-from mollifier.datalog._soft.building import build
-from mollifier.datalog._soft.settings import PRESETS
+from mollifier._runtime.compute import torch_threads
+from mollifier.datalog._evidence.soft import neighbours
+from mollifier.datalog._evidence.soft.building import build
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._settings.soft import PRESETS
 
 COMMUNITY, COUNT = 20, 10
 

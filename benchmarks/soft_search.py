@@ -13,14 +13,14 @@ import torch
 from _measure import print_table
 
 from mollifier import datalog
-from mollifier._compute import torch_threads
-from mollifier._datasets import fetch
-from mollifier.datalog._graph import Graph, both_ways
-from mollifier.datalog._parser import parse_templates
-from mollifier.datalog._soft.building import build
-from mollifier.datalog._soft.engine import Engine
-from mollifier.datalog._soft.reference import Literal, ReferenceProver
-from mollifier.datalog._soft.settings import PRESETS
+from mollifier._runtime.compute import torch_threads
+from mollifier._runtime.datasets import fetch
+from mollifier.datalog._evidence.soft.building import build
+from mollifier.datalog._evidence.soft.engine import Engine
+from mollifier.datalog._evidence.soft.reference import Literal, ReferenceProver
+from mollifier.datalog._graph.index import Graph, both_ways
+from mollifier.datalog._language.parser import parse_templates
+from mollifier.datalog._settings.soft import PRESETS
 
 TEMPLATES = "p(X, Y) :- q(X, Y).\np(X, Y) :- q(Y, X)."
 SLOW_GOALS = 3

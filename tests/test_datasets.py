@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from mollifier import _datasets
+from mollifier._runtime import datasets
 from mollifier.errors import MollifierError
 
 TABLE = b"a\tknows\tb\n"
@@ -36,7 +36,7 @@ def requests(tmp_path, monkeypatch):
             "toy/altered.tsv": (f"{base}/table", "0" * 64),
             "toy/moved.tsv": (f"{base}/moved", CHECKSUM),
         }
-        monkeypatch.setattr(_datasets, "_sources", lambda: sources)
+        monkeypatch.setattr(datasets, "_sources", lambda: sources)
         monkeypatch.setattr("pooch.os_cache", lambda _: tmp_path / "cache")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("MOLLIFIER_DATA", raising=False)
@@ -46,11 +46,11 @@ def requests(tmp_path, monkeypatch):
 
 
 def test_a_file_is_downloaded_once_and_again_if_it_is_spoilt(requests):
-    path = _datasets.fetch("toy/train.tsv")
-    assert _datasets.fetch("toy/train.tsv").read_bytes() == TABLE
+    path = datasets.fetch("toy/train.tsv")
+    assert datasets.fetch("toy/train.tsv").read_bytes() == TABLE
     assert requests == ["/table"]
     path.write_bytes(TABLE[:4])
-    assert _datasets.fetch("toy/train.tsv").read_bytes() == TABLE
+    assert datasets.fetch("toy/train.tsv").read_bytes() == TABLE
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_file_is_downloaded_once_and_again_if_it_is_spoilt(requests):
 )
 def test_a_failed_download_is_explained_and_keeps_nothing(name, says, requests, tmp_path):
     with pytest.raises(MollifierError, match=f"(?s){name}.*{says}.*MOLLIFIER_DATA"):
-        _datasets.fetch(name)
+        datasets.fetch(name)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
@@ -71,15 +71,15 @@ def test_the_users_folder_comes_first_and_need_not_be_complete(requests, tmp_pat
     monkeypatch.setenv("MOLLIFIER_DATA", str(tmp_path))
     (tmp_path / "toy").mkdir()
     (tmp_path / "toy/moved.tsv").write_text("mine")
-    assert _datasets.fetch("toy/moved.tsv").read_text() == "mine"
+    assert datasets.fetch("toy/moved.tsv").read_text() == "mine"
     assert requests == []
-    assert _datasets.fetch("toy/train.tsv").read_bytes() == TABLE
+    assert datasets.fetch("toy/train.tsv").read_bytes() == TABLE
 
 
 def test_addresses_and_checksums_are_the_published_ones(shared):
     with (shared / "data" / "MANIFEST.tsv").open() as manifest:
         published = [set(row) for row in csv.reader(manifest, delimiter="\t")]
-    sources = _datasets._sources()
+    sources = datasets._sources()
     assert len(sources) > 50
     for name, (address, checksum) in sources.items():
         assert any({name, address, checksum} <= row for row in published), name

@@ -11,12 +11,13 @@ import pytest
 import mollifier
 
 SOURCE = Path(mollifier.__file__).parent
-API = Path(__file__).parents[1] / "docs" / "api.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.mark.parametrize("package", ["forth", "datalog", "reproduce"])
 def test_each_public_name_exists_and_is_documented(package):
-    module, manual = importlib.import_module(f"mollifier.{package}"), API.read_text("utf-8")
+    module = importlib.import_module(f"mollifier.{package}")
+    manual = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
     for name in module.__all__:
         assert getattr(module, name) is not None
         assert name in dir(module)

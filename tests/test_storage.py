@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from mollifier import _storage
-from mollifier._files import check_writable, read_text, replacing
+from mollifier._runtime import storage
+from mollifier._runtime.files import check_writable, read_text, replacing
 from mollifier.errors import MollifierError
 
 KIND = "forth model"
@@ -24,12 +24,12 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limi
 
 @pytest.fixture
 def path(tmp_path):
-    _storage.save(tmp_path / "a.mollifier", KIND, DETAILS, TENSORS)
+    storage.save(tmp_path / "a.mollifier", KIND, DETAILS, TENSORS)
     return tmp_path / "a.mollifier"
 
 
 def load(path, kind=KIND):
-    with _storage.opened(path, kind) as (details, tensors):
+    with storage.opened(path, kind) as (details, tensors):
         return details, {name: tensor.tolist() for name, tensor in tensors.items()}
 
 
@@ -40,7 +40,7 @@ def run_python(code, *arguments):
 
 def test_what_is_saved_comes_back_and_equal_contents_give_equal_bytes(path, tmp_path):
     assert load(path) == (DETAILS, {name: tensor.tolist() for name, tensor in TENSORS.items()})
-    _storage.save(tmp_path / "b", KIND, DETAILS, dict(reversed(TENSORS.items())))
+    storage.save(tmp_path / "b", KIND, DETAILS, dict(reversed(TENSORS.items())))
     assert (tmp_path / "b").read_bytes() == path.read_bytes()
 
 
@@ -88,26 +88,27 @@ def test_a_model_of_the_other_interpreter_names_its_command(path):
 def test_a_missing_part_is_reported_as_damage(path):
     with (
         pytest.raises(MollifierError, match="damaged"),
-        _storage.opened(path, KIND) as (_, tensors),
+        storage.opened(path, KIND) as (_, tensors),
     ):
         tensors["absent"]
 
 
 def test_a_model_is_known_by_its_contents_or_its_suffix(path, tmp_path):
     (tmp_path / "sort.d4").write_text(": sort ;")
-    assert not _storage.is_model(tmp_path / "sort.d4")
-    assert _storage.is_model(path.rename(tmp_path / "renamed.bin"))
-    assert _storage.is_model(tmp_path / "absent.mollifier")
+    assert not storage.is_model(tmp_path / "sort.d4")
+    assert storage.is_model(path.rename(tmp_path / "renamed.bin"))
+    assert storage.is_model(tmp_path / "absent.mollifier")
 
 
 @posix
 def test_a_full_disk_leaves_the_earlier_file_whole(path):
     before = path.read_bytes()
     code = """import resource, sys, numpy
-from mollifier import MollifierError, _storage
+from mollifier import MollifierError
+from mollifier._runtime import storage
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 try:
-    _storage.save(sys.argv[1], "forth model", {}, {"large": numpy.ones(10_000)})
+    storage.save(sys.argv[1], "forth model", {}, {"large": numpy.ones(10_000)})
 except MollifierError as error:
     print(error)"""
     assert "earlier file is unchanged" in run_python(code, path).stdout
@@ -119,7 +120,7 @@ except MollifierError as error:
 def test_a_killed_writer_leaves_the_earlier_file_whole(path):
     before = path.read_bytes()
     code = """import signal, sys
-from mollifier._files import replacing
+from mollifier._runtime.files import replacing
 with replacing(sys.argv[1]) as temporary:
     temporary.write_bytes(b"half")
     signal.raise_signal(signal.SIGKILL)"""

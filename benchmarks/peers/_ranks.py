@@ -16,10 +16,10 @@ def _rows(bench: Bench, data: str) -> list[list[str]]:
     import numpy as np
 
     from mollifier import datalog
-    from mollifier.datalog._graph import Graph
-    from mollifier.datalog._ranking import ranks
-    from mollifier.datalog._syntax import Variable
-    from mollifier.datalog._team import assembled
+    from mollifier._runtime.workers import worker_pool
+    from mollifier.datalog._graph.index import Graph
+    from mollifier.datalog._graph.ranking import ranks
+    from mollifier.datalog._language.syntax import Variable
 
     _, valid, test = splits(data)
     bench.train(data, "--time", 2)
@@ -32,8 +32,8 @@ def _rows(bench: Bench, data: str) -> list[list[str]]:
     )
     exact = model.scores(queries)[:, columns].reshape(-1, len(columns), len(columns))
     tied = exact.round(1)
-    with assembled(1) as team:
-        found = ranks(lambda d, s: tied[d, s], true.numbered(datalog.read(test)), true, team)
+    with worker_pool(1) as workers:
+        found = ranks(lambda d, s: tied[d, s], true.numbered(datalog.read(test)), true, workers)
     ours = [model.evaluate(test, known=[valid]).mrr, np.mean(1 / found)]
     scores = bench.model.with_suffix(".npy")
     np.save(scores, np.reshape([exact, tied], (2, -1, 2, len(columns), len(columns))))

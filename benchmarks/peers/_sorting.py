@@ -14,7 +14,7 @@ from _bench import HERE, Bench
 from _measure import measure, mollifier, table_lines
 
 from mollifier import forth
-from mollifier._datasets import example, fetch
+from mollifier._runtime.datasets import example, fetch
 
 
 class Run(NamedTuple):

@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from mollifier import MollifierError, _storage, forth
+from mollifier import MollifierError, forth
+from mollifier._runtime import storage
 from mollifier.reproduce import algebra
 
 
@@ -137,11 +138,11 @@ def test_a_model_from_the_first_release_still_opens():
 def test_wrong_model_files_are_named_for_what_they_are(sorter_file, tmp_path, monkeypatch):
     (tmp_path / "cut").write_bytes(sorter_file.read_bytes()[:-20])
     (tmp_path / "text").write_text("1 2 +")
-    _storage.save(tmp_path / "other", "datalog model", {}, {})
-    _storage.save(tmp_path / "hollow", "forth model", {}, {})
+    storage.save(tmp_path / "other", "datalog model", {}, {})
+    storage.save(tmp_path / "hollow", "forth model", {}, {})
     with monkeypatch.context() as patch:
-        patch.setattr(_storage, "FORMAT", 99)
-        _storage.save(tmp_path / "newer", "forth model", {}, {})
+        patch.setattr(storage, "FORMAT", 99)
+        storage.save(tmp_path / "newer", "forth model", {}, {})
     messages = {"cut": "cut short", "text": "not a mollifier model", "other": "datalog model"}
     for name, words in (messages | {"hollow": "damaged", "newer": "Upgrade"}).items():
         with pytest.raises(MollifierError, match=words):

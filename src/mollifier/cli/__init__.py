@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from mollifier import __version__
-from mollifier._progress import log
+from mollifier._runtime.progress import log
 from mollifier.cli import datalog, demo, forth, reproduce
 from mollifier.cli._common import say
 from mollifier.errors import MollifierError

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
-from mollifier._files import check_writable
+from mollifier._runtime.files import check_writable
 from mollifier.errors import MollifierError, printable
 
 if TYPE_CHECKING:

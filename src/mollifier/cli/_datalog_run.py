@@ -11,7 +11,7 @@ from mollifier.errors import printable
 
 if TYPE_CHECKING:
     from mollifier.datalog._exact.program import Solved
-    from mollifier.datalog._proofs import Derivation
+    from mollifier.datalog._language.proofs import Derivation
 
 
 def add_commands(commands: Commands) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import datalog
-from mollifier._progress import log
+from mollifier._runtime.progress import log
 from mollifier.cli._common import (
     Commands,
     add_command,

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from mollifier import datalog
-from mollifier._files import replacing
+from mollifier._runtime.files import replacing
 from mollifier.cli._common import (
     Commands,
     Handler,
@@ -25,7 +25,7 @@ from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from mollifier.datalog import Facts, Model
-    from mollifier.datalog._syntax import Atom
+    from mollifier.datalog._language.syntax import Atom
 
 _FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
 
@@ -139,7 +139,7 @@ def _answer(model: "Model", query: "str | Atom", options: argparse.Namespace) ->
 
 def _predict(options: argparse.Namespace) -> None:
     """List the likeliest missing facts, with proofs."""
-    from mollifier.datalog._export import WRITERS
+    from mollifier.datalog._output.export import WRITERS
 
     if options.json and options.format not in (None, "jsonl"):
         raise MollifierError(f"--json and --format {options.format} disagree. Give one of them.")

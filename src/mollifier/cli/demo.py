@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mollifier import datalog, forth
-from mollifier._datasets import example
-from mollifier._files import read_text
-from mollifier._progress import log
+from mollifier._runtime.datasets import example
+from mollifier._runtime.files import read_text
+from mollifier._runtime.progress import log
 from mollifier.cli._common import Commands, add_command, say, say_json
 
 _DIGITS = 24

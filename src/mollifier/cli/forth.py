@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import forth
-from mollifier._progress import log
-from mollifier._storage import is_model
+from mollifier._runtime.progress import log
+from mollifier._runtime.storage import is_model
 from mollifier.cli._common import (
     Commands,
     Handler,

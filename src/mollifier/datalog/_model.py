@@ -10,27 +10,28 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from mollifier._files import PathLike
-from mollifier.datalog import _evaluation, _model_file, _prediction
-from mollifier.datalog._answering import Answerer
-from mollifier.datalog._answers import Answer, Answers
-from mollifier.datalog._contests import contests
-from mollifier.datalog._evaluation import Evaluation
-from mollifier.datalog._facts import Facts
-from mollifier.datalog._graph import Graph
+from mollifier._runtime.files import PathLike
+from mollifier._runtime.workers import worker_pool
+from mollifier.datalog import _model_file
+from mollifier.datalog._answers.answer import Answer, Answers
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._inference import evaluation, prediction
+from mollifier.datalog._inference.answering import Answerer
+from mollifier.datalog._inference.evaluation import Evaluation
+from mollifier.datalog._inference.queries import Vocabulary
+from mollifier.datalog._inference.rules import LearnedRule, list_rules
+from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._model_file import Learned, Summary
-from mollifier.datalog._queries import Vocabulary
 from mollifier.datalog._reading import Source, read, read_labels
-from mollifier.datalog._rule_list import LearnedRule, list_rules
-from mollifier.datalog._score import Score
-from mollifier.datalog._syntax import Atom
-from mollifier.datalog._team import assembled
+from mollifier.datalog._scoring.query_scores import contests
+from mollifier.datalog._scoring.score import Score
 from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from mollifier.datalog._soft.prover import Prover
+    from mollifier.datalog._prover import Prover
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -121,8 +122,8 @@ class Model:
         """
         sources = [known] if isinstance(known, str | os.PathLike | Facts) else known
         tests, others = read(test), [read(source) for source in sources]
-        with assembled(threads) as team:
-            return _evaluation.evaluate(self._score, tests, others, team)
+        with worker_pool(threads) as workers:
+            return evaluation.evaluate(self._score, tests, others, workers)
 
     def predict(
         self,
@@ -137,8 +138,8 @@ class Model:
         relations = np.flatnonzero(self._graph.is_goal).tolist()
         if relation is not None:
             relations = [self._vocabulary.goal(relation)]
-        with assembled(threads) as team:
-            return _prediction.predict(self._answerer, relations, top, proofs, team)
+        with worker_pool(threads) as workers:
+            return prediction.predict(self._answerer, relations, top, proofs, workers)
 
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> list[LearnedRule]:
         """The weightiest rules, of all relations or of one, with their counts in the facts."""
@@ -156,7 +157,7 @@ class Model:
         top: int = 100,
     ) -> None:
         """Write one self-contained HTML page about the model."""
-        from mollifier.datalog._report import write_report
+        from mollifier.datalog._output.report import write_report
 
         write_report(self, path, test=test, known=known, top=top)
 

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mollifier import _storage
-from mollifier._files import PathLike
-from mollifier.datalog._calibration import Calibration
-from mollifier.datalog._evidence import catalogue
-from mollifier.datalog._evidence.kind import State
-from mollifier.datalog._facts import Facts
-from mollifier.datalog._graph import Graph
-from mollifier.datalog._score import Recipe
-from mollifier.datalog._settings import Settings
+from mollifier._runtime import storage
+from mollifier._runtime.files import PathLike
+from mollifier.datalog._evidence import registry
+from mollifier.datalog._evidence.protocol import State
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._scoring.calibration import Calibration
+from mollifier.datalog._scoring.score import EvidenceWeights
+from mollifier.datalog._settings.prover import Settings
 
 _KIND = "datalog model"
 
@@ -37,7 +37,7 @@ class Summary:
 @dataclass(frozen=True)
 class Learned:
     settings: Settings
-    recipe: Recipe
+    recipe: EvidenceWeights
     calibration: Calibration
     summary: Summary
 
@@ -62,19 +62,19 @@ def save(path: PathLike, learned: Learned, graph: Graph, labels: Mapping[str, st
         "triples": facts.triples,
         "weights": recipe.weights,
     }
-    _storage.save(path, _KIND, details, tensors | evidence.tensors)
+    storage.save(path, _KIND, details, tensors | evidence.tensors)
 
 
 def load(path: PathLike, reader: Any) -> tuple[Learned, Graph, dict[str, str]]:
-    with _storage.opened(path, _KIND) as (details, tensors):
+    with storage.opened(path, _KIND) as (details, tensors):
         states = State(details["evidence"], tensors).unnested()
-        evidence = [catalogue.restore(name, state, reader) for name, state in states.items()]
+        evidence = [registry.restore(name, state, reader) for name, state in states.items()]
         summary = details["summary"]
         summary["curve"] = [tuple(point) for point in summary["curve"]]
         summary["quality"] = {name: tuple(pair) for name, pair in summary["quality"].items()}
         learned = Learned(
             Settings.of(details["preset"], details["settings"]),
-            Recipe(evidence, tensors["weights"], details["softmax"]),
+            EvidenceWeights(evidence, tensors["weights"], details["softmax"]),
             Calibration(**details["calibration"]),
             Summary(**summary),
         )

@@ -5,7 +5,7 @@ Names load on first use, so `Program` needs neither PyTorch nor NumPy.
 
 from typing import TYPE_CHECKING
 
-from mollifier._lazy import exports
+from mollifier._runtime.lazy import exports
 
 if TYPE_CHECKING:
     from mollifier.forth._cells import Vector as Vector

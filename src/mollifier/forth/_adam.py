@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mollifier._adam import adam_ascent
+from mollifier._runtime.adam import adam_ascent
 
 BETAS = (0.9, 0.95)
 

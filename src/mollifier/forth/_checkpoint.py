@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mollifier import _storage
-from mollifier._files import PathLike
+from mollifier._runtime import storage
+from mollifier._runtime.files import PathLike
 from mollifier.errors import MollifierError
 
 _KIND = "forth checkpoint"
@@ -61,11 +61,11 @@ class Checkpoint(NamedTuple):
         for prefix, weights in (("now/", self.weights), ("best/", self.best_weights)):
             tensors |= {prefix + key: tensor for key, tensor in weights.items()}
         details = {"fingerprint": fingerprint, "course": asdict(self.course)}
-        _storage.save(path, _KIND, details, {k: t.cpu().numpy() for k, t in tensors.items()})
+        storage.save(path, _KIND, details, {k: t.cpu().numpy() for k, t in tensors.items()})
 
 
 def load_checkpoint(path: PathLike, fingerprint: str) -> Checkpoint:
-    with _storage.opened(path, _KIND) as (details, arrays):
+    with storage.opened(path, _KIND) as (details, arrays):
         if details["fingerprint"] != fingerprint:
             raise MollifierError(
                 f"{path} comes from another sketch, other examples or other settings. "

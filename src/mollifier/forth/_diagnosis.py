@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mollifier._progress import log
+from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._examples import Example
 from mollifier.forth._limits import setting

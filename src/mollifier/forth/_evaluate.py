@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from mollifier._progress import log
+from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._exact import Machine
 from mollifier.forth._examples import Example, Examples, as_examples

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from mollifier._files import PathLike, read_text
+from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError
 from mollifier.forth._program import whole_numbers
 from mollifier.forth._tokens import MOST_DIGITS

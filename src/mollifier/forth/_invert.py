@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import torch
 
-from mollifier._compute import find_device, torch_threads
+from mollifier._runtime.compute import find_device, torch_threads
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._adam import Adam
 from mollifier.forth._cells import LARGEST, Batch, Cell

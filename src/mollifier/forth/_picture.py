@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mollifier._files import PathLike, replacing
-from mollifier._lazy import require
+from mollifier._runtime.files import PathLike, replacing
+from mollifier._runtime.lazy import require
 from mollifier.errors import MollifierError, printable
 from mollifier.forth._instructions import Fused, Halt, Instruction, Jump
 from mollifier.forth._program import Program, whole_numbers

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any, Self
 
-from mollifier._files import PathLike, read_text
+from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError, SourceError, Span
 from mollifier.forth._compile import compile_tree
 from mollifier.forth._exact import Decide, Machine

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mollifier import _storage
-from mollifier._files import PathLike, read_text
+from mollifier._runtime import storage
+from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError
 from mollifier.forth import _faults
 from mollifier.forth._cells import LARGEST, Batch, Cell, Vector, certain
@@ -72,7 +72,7 @@ class Sketch(nn.Module):
     @classmethod
     def from_file(cls, path: PathLike, **options: Any) -> Self:
         """The sketch in a source file. The options are the constructor's."""
-        if _storage.is_model(path):
+        if storage.is_model(path):
             raise MollifierError(f"{path} is a saved model. Give the sketch's source file.")
         return cls(read_text(path), name=str(path), **options)
 
@@ -93,7 +93,7 @@ class Sketch(nn.Module):
         limits: Limits = DEFAULT_LIMITS,
     ) -> Self:
         """Open a saved model. Its `modules`, if it had any, are given again and get its weights."""
-        with _storage.opened(path, KIND) as (details, tensors):
+        with storage.opened(path, KIND) as (details, tensors):
             if sorted(key.lower() for key in modules or {}) != details["modules"]:
                 raise MollifierError(
                     f"{path} was saved with these modules: {details['modules']}. In Python, "
@@ -129,7 +129,7 @@ class Sketch(nn.Module):
             "seen": None if seen is None else {name: sorted(rows) for name, rows in seen.items()},
         }
         weights = {key: tensor.cpu().numpy() for key, tensor in self.state_dict().items()}
-        _storage.save(path, KIND, details, weights)
+        storage.save(path, KIND, details, weights)
 
     def forward(self, stack: Stack = (), *, heap: Heap | None = None) -> Outcome:
         """Run a batch on the fast engine.

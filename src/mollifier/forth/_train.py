@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from mollifier._compute import find_device, torch_threads
-from mollifier._files import PathLike, check_writable
+from mollifier._runtime.compute import find_device, torch_threads
+from mollifier._runtime.files import PathLike, check_writable
 from mollifier.errors import MollifierError
 from mollifier.forth._evaluate import Accuracy
 from mollifier.forth._examples import Example, Examples, as_examples

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 import torch
 
-from mollifier._files import PathLike
-from mollifier._progress import log, progress
+from mollifier._runtime.files import PathLike
+from mollifier._runtime.progress import log, progress
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._adam import Adam
 from mollifier.forth._batches import Group, deal

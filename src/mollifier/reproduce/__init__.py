@@ -3,8 +3,8 @@
 import importlib
 from pathlib import Path
 
-from mollifier._files import PathLike, check_writable
-from mollifier._lazy import require
+from mollifier._runtime.files import PathLike, check_writable
+from mollifier._runtime.lazy import require
 from mollifier.errors import MollifierError
 from mollifier.reproduce._rows import Plan, Row
 

@@ -4,9 +4,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from mollifier import datalog
-from mollifier._datasets import fetch
-from mollifier._files import read_text
-from mollifier.datalog._syntax import Atom, Variable
+from mollifier._runtime.datasets import fetch
+from mollifier._runtime.files import read_text
+from mollifier.datalog._language.syntax import Atom, Variable
 
 METRIC = "average precision"
 

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from mollifier import forth
-from mollifier._datasets import example, fetch
-from mollifier._progress import log
+from mollifier._runtime.datasets import example, fetch
+from mollifier._runtime.progress import log
 from mollifier.reproduce._plots import plot
 from mollifier.reproduce._rows import Plan, Row
 from mollifier.reproduce._seq2seq import seq2seq_accuracies

@@ -6,8 +6,8 @@ from statistics import fmean
 from typing import Any
 
 from mollifier import datalog
-from mollifier._datasets import fetch
-from mollifier._progress import log
+from mollifier._runtime.datasets import fetch
+from mollifier._runtime.progress import log
 from mollifier.datalog._reading import Source
 from mollifier.reproduce._rows import Plan, Row
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from mollifier._files import replacing
-from mollifier._lazy import require
+from mollifier._runtime.files import replacing
+from mollifier._runtime.lazy import require
 from mollifier.reproduce._rows import Plan
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from mollifier._compute import find_device, torch_threads
+from mollifier._runtime.compute import find_device, torch_threads
 from mollifier.forth import Accuracy, Example
 from mollifier.reproduce._rows import Plan
 

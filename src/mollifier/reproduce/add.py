@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from mollifier import forth
-from mollifier._datasets import fetch
-from mollifier._progress import log
+from mollifier._runtime.datasets import fetch
+from mollifier._runtime.progress import log
 from mollifier.reproduce._forth import SEQ2SEQ, Study, addition
 from mollifier.reproduce._rows import Plan, Row
 

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from mollifier import forth
-from mollifier._compute import find_device, torch_threads
-from mollifier._datasets import fetch
-from mollifier._files import read_text
-from mollifier._progress import log, progress
+from mollifier._runtime.compute import find_device, torch_threads
+from mollifier._runtime.datasets import fetch
+from mollifier._runtime.files import read_text
+from mollifier._runtime.progress import log, progress
 from mollifier.errors import MollifierError, SourceError
 from mollifier.reproduce._forth import bundled
 from mollifier.reproduce._rows import Plan, Row

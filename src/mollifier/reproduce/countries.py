@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mollifier._datasets import fetch
+from mollifier._runtime.datasets import fetch
 from mollifier.reproduce._countries import METRIC, average_precision
 from mollifier.reproduce._graphs import Figures, means, table_4_7, train
 from mollifier.reproduce._rows import Plan, Row

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from mollifier import datalog
-from mollifier._datasets import fetch
+from mollifier._runtime.datasets import fetch
 from mollifier.datalog._reading import Source
 from mollifier.reproduce._countries import METRIC, average_precision
 from mollifier.reproduce._graphs import means, train

@@ -16,10 +16,10 @@ import numpy as np
 import torch
 
 from mollifier import datalog
-from mollifier._compute import torch_threads
-from mollifier._datasets import fetch
-from mollifier._files import replacing
-from mollifier.datalog._soft.settings import PRESETS, SoftSettings
+from mollifier._runtime.compute import torch_threads
+from mollifier._runtime.datasets import fetch
+from mollifier._runtime.files import replacing
+from mollifier.datalog._settings.soft import PRESETS, SoftSettings
 from mollifier.reproduce._graphs import Figures, means, train
 from mollifier.reproduce._rows import Plan, Row
 

@@ -5,15 +5,15 @@ import subprocess
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from mollifier.datalog import _parser
-from mollifier.datalog._parser import (
+from mollifier.datalog._language import parser
+from mollifier.datalog._language.parser import (
     parse_goals,
     parse_program,
     parse_query,
     parse_rules,
     parse_templates,
 )
-from mollifier.datalog._syntax import Atom, Rule, Variable
+from mollifier.datalog._language.syntax import Atom, Rule, Variable
 from mollifier.errors import MollifierError, SourceError
 
 X, Y = Variable("X"), Variable("Y")
@@ -187,7 +187,7 @@ def test_the_number_of_copies_is_limited(copies):
 
 @pytest.mark.parametrize("limit", ["MAX_RULES", "MAX_TEXT"])
 def test_a_program_past_a_limit_is_refused(limit, monkeypatch):
-    monkeypatch.setattr(_parser, limit, 2)
+    monkeypatch.setattr(parser, limit, 2)
     with pytest.raises(MollifierError, match="limit of 2 "):
         shown("a :- b. b :- c. c :- d.")
 

@@ -11,12 +11,12 @@ from typing import ClassVar, Self
 import numpy as np
 from jaxtyping import Float, Int32
 
-from mollifier._progress import log
+from mollifier._runtime.progress import log
 from mollifier.datalog import _exact
-from mollifier.datalog._evidence.kind import Part, State, Task, WeightedRule
-from mollifier.datalog._graph import Graph
-from mollifier.datalog._parser import parse_rules
-from mollifier.datalog._syntax import Rule, constants_in
+from mollifier.datalog._evidence.protocol import Part, State, Task, WeightedRule
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._language.parser import parse_rules
+from mollifier.datalog._language.syntax import Rule, constants_in
 
 # Rules that derive this many times the stored facts, and then some, are taken to be running away.
 _RUNAWAY_FACTOR, _RUNAWAY_FACTS = 10, 2000
@@ -57,7 +57,7 @@ class KnownEvidence:
         return sorted(constants_in(self.rules))
 
     @property
-    def usual_weights(self) -> dict[str, float]:
+    def default_weights(self) -> dict[str, float]:
         return {"known rules": 6.0}
 
     def over(self, graph: Graph) -> "KnownScorer":

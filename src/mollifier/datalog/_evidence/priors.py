@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 import numpy as np
 from jaxtyping import Float, Float32, Int32
 
-from mollifier.datalog._evidence.kind import Part, State, WeightedRule
-from mollifier.datalog._graph import Graph
+from mollifier.datalog._evidence.protocol import Part, State, WeightedRule
+from mollifier.datalog._graph.index import Graph
 
 _PRIORS = {
     "how often it answers this relation": 0.15,
@@ -32,7 +32,7 @@ class Priors:
     )
 
     @property
-    def usual_weights(self) -> dict[str, float]:
+    def default_weights(self) -> dict[str, float]:
         return _PRIORS | {"priors as fitted beside the mined rules": 0.8}
 
     def over(self, graph: Graph) -> "PriorScorer":

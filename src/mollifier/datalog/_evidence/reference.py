@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mollifier.datalog._evidence.similar import KNEE
-from mollifier.datalog._paths.learning import RuleSet
-from mollifier.datalog._paths.walk import DAMPING, Body
+from mollifier.datalog._evidence.paths.learning import RuleSet
+from mollifier.datalog._evidence.paths.walk import DAMPING, Body
+from mollifier.datalog._evidence.similar.evidence import KNEE
 
 Triples = Sequence[Sequence[int]]
 

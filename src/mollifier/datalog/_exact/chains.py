@@ -9,8 +9,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from mollifier.datalog._facts import Facts
-from mollifier.datalog._syntax import Rule
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._language.syntax import Rule
 
 Link = tuple[str, bool]  # A relation, and whether it is followed from its object.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mollifier.datalog._exact.rows import Packing, Relation
-from mollifier.datalog._syntax import Atom, Rule, Variable, quoted
+from mollifier.datalog._language.syntax import Atom, Rule, Variable, quoted
 
 
 class Predicate(NamedTuple):

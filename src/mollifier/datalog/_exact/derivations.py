@@ -11,7 +11,7 @@ from mollifier.datalog._exact.demand import Definitions
 from mollifier.datalog._exact.plans import join_order
 from mollifier.datalog._exact.rows import View
 from mollifier.datalog._exact.solver import Solver
-from mollifier.datalog._proofs import Derivation
+from mollifier.datalog._language.proofs import Derivation
 
 _Fact = tuple[Predicate, int]
 _Bindings = dict[str, int]

@@ -9,13 +9,13 @@ from mollifier.datalog._exact.demand import by_head
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.rows import Relation
 from mollifier.datalog._exact.solver import MAX_FACTS, Solver, too_many
-from mollifier.datalog._proofs import Derivation
-from mollifier.datalog._syntax import Atom, Rule, atoms_in, constants_in
+from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._language.syntax import Atom, Rule, atoms_in, constants_in
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from mollifier.datalog._facts import Facts
+    from mollifier.datalog._graph.facts import Facts
 
 _TRIES = 500
 

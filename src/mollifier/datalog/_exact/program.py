@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from mollifier._files import PathLike
-from mollifier._progress import log
+from mollifier._runtime.files import PathLike
+from mollifier._runtime.progress import log
 from mollifier.datalog._exact.database import Database, Predicate
 from mollifier.datalog._exact.demand import Definitions, by_head, demanded
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.solver import MAX_FACTS, Solver, TooManyFacts
-from mollifier.datalog._parser import parse_goals, parse_program, span_of
-from mollifier.datalog._proofs import Derivation
-from mollifier.datalog._sources import File, Format
-from mollifier.datalog._syntax import Atom, Rule, constants_in, quoted
+from mollifier.datalog._language.parser import parse_goals, parse_program, span_of
+from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._language.syntax import Atom, Rule, constants_in, quoted
+from mollifier.datalog._reading.files import File, Format
 from mollifier.errors import MollifierError
 
 _Parsed = Iterable[Rule | Iterable[Sequence[str]]]  # Rules, and runs of facts as lists of names.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from mollifier.datalog._syntax import Atom, Rule, Term
+from mollifier.datalog._language.syntax import Atom, Rule, Term
 
 Bindings = dict[Term, Term]
 

@@ -8,8 +8,8 @@ from itertools import chain, islice, repeat
 from mollifier.datalog._exact.database import Clause, Database, Goal, Predicate
 from mollifier.datalog._exact.plans import Plan, Step, join_order, make_plan
 from mollifier.datalog._exact.rows import Relation
-from mollifier.datalog._parser import span_of
-from mollifier.datalog._syntax import Rule
+from mollifier.datalog._language.parser import span_of
+from mollifier.datalog._language.syntax import Rule
 from mollifier.errors import MollifierError
 
 MAX_FACTS = 10_000_000

@@ -8,15 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from mollifier._files import PathLike
-from mollifier.datalog._facts import Facts
-from mollifier.datalog._parser import parse_query_in
+from mollifier._runtime.files import PathLike
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._language.parser import parse_query_in
+from mollifier.datalog._language.syntax import Atom, Variable
 from mollifier.datalog._reading import formats, frames
 from mollifier.datalog._reading.columns import FACTS, MENTIONS, QUERIES, Columns, Shape
 from mollifier.datalog._reading.delimited import Table
+from mollifier.datalog._reading.files import File
 from mollifier.datalog._reading.numbering import Named, numbered
-from mollifier.datalog._sources import File
-from mollifier.datalog._syntax import Atom, Variable
 from mollifier.errors import MollifierError, SourceError, Span
 
 __all__ = ["Source", "read", "read_labels", "read_mentions", "read_queries"]

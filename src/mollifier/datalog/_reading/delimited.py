@@ -8,11 +8,11 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from mollifier._progress import log
+from mollifier._runtime.progress import log
 from mollifier.datalog._reading.columns import FACTS, Columns, Shape, listed, requested
+from mollifier.datalog._reading.files import File
 from mollifier.datalog._reading.frames import text_frame
 from mollifier.datalog._reading.layout import Row, find_layout
-from mollifier.datalog._sources import File
 from mollifier.errors import MollifierError
 
 _SAMPLE = 200

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from mollifier._lazy import require
-from mollifier.datalog._parser import parse_program, span_of
+from mollifier._runtime.lazy import require
+from mollifier.datalog._language.parser import parse_program, span_of
+from mollifier.datalog._language.syntax import Rule
 from mollifier.datalog._reading.columns import FACTS, LABELS, Columns, Shape
 from mollifier.datalog._reading.delimited import Table
+from mollifier.datalog._reading.files import File, Format
 from mollifier.datalog._reading.frames import from_polars, text_frame
 from mollifier.datalog._reading.numbering import Named, both_arities
-from mollifier.datalog._sources import File, Format
-from mollifier.datalog._syntax import Rule
 from mollifier.errors import MollifierError, SourceError
 
 _LABELLING = (

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mollifier._progress import log
+from mollifier._runtime.progress import log
 from mollifier.datalog._reading.columns import Shape, by_name, by_number, listed
 from mollifier.errors import MollifierError
 

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from jaxtyping import Int32
 
-from mollifier.datalog._facts import Facts
-from mollifier.datalog._syntax import quoted
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._language.syntax import quoted
 from mollifier.errors import MollifierError
 
 

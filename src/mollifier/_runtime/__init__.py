@@ -1,0 +1,1 @@
+"""What both interpreters stand on: files, storage, progress, threads and processes."""

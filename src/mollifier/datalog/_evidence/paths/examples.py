@@ -1,0 +1,150 @@
+"""Training examples for mined rules: a hidden fact's answer, set against a sample of rivals."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Float32, Int32, Int64
+
+from mollifier._runtime.jit import helper, kernel
+from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
+from mollifier.datalog._graph.index import edge_range
+
+_REACHED_RIVALS = 40
+OTHER_RIVALS = 12
+
+
+class Examples(NamedTuple):
+    """A row for each candidate. Each example's rows are together, and its answer comes first."""
+
+    first_row: Int64[np.ndarray, " examples_and_one"]
+    entity: Int32[np.ndarray, " rows"]
+    stands_for: Float32[np.ndarray, " rows"]  # So many candidates.
+    arrivals: np.ndarray  # With rows in the place of entities.
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        whole, *others = parts
+        for part in others:
+            arrivals, rows = part.arrivals.copy(), whole.first_row[-1]
+            arrivals["entity"] += rows
+            moved = part._replace(first_row=part.first_row[1:] + rows, arrivals=arrivals)
+            whole = cls(*map(np.concatenate, zip(whole, moved, strict=True)))
+        return whole
+
+
+def collect(
+    adjacency: Adjacency,
+    trie: Trie,
+    direction: int,
+    pairs: Int32[np.ndarray, "2 examples"],
+    stored: bool,
+    others: Int32[np.ndarray, "examples rivals"],
+    chance: Float[np.ndarray, " entities"],
+    frontiers: Frontiers,
+) -> Examples:
+    """Follow the rules from each pair's source, hiding its fact if it is `stored`.
+
+    Rivals that a rule reaches are drawn by their mass. `others` were drawn with each entity's
+    `chance`, and stand for those that no rule reaches.
+    """
+    most = pairs.shape[1] * (2 + _REACHED_RIVALS + others.shape[1])
+    first_row = np.zeros(pairs.shape[1] + 1, np.int64)
+    empty = Examples(
+        first_row, np.empty(most, np.int32), np.ones(most, np.float32), np.empty(0, ARRIVAL)
+    )
+    marks = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
+    hidden, chance = direction if stored else -2, chance.astype(np.float32)
+    arrivals = _fill(
+        empty, adjacency, trie, direction, hidden, pairs, others, chance, frontiers, *marks
+    )
+    return Examples(
+        first_row, empty.entity[: first_row[-1]], empty.stands_for[: first_row[-1]], arrivals
+    )
+
+
+@kernel
+def _fill(
+    examples: Examples,
+    adjacency: Adjacency,
+    trie: Trie,
+    direction: int,
+    hidden: int,
+    pairs: np.ndarray,
+    others: np.ndarray,
+    chance: np.ndarray,
+    frontiers: Frontiers,
+    total: np.ndarray,
+    row_of: np.ndarray,
+) -> np.ndarray:
+    first_row, entities, counts, kept = examples
+    arrivals, rows, size = kept, np.int64(0), 0
+    for example in range(pairs.shape[1]):
+        source, answer = np.int64(pairs[0, example]), np.int64(pairs[1, example])
+        arrivals, count = walk(adjacency, trie, source, hidden, answer, frontiers, arrivals)
+        first, last = edge_range(adjacency.edges, source, direction)
+        for stored in adjacency.edges.target[first:last]:
+            total[stored] = -np.inf
+        total[answer] = -np.inf
+        reached = frontiers.reached[: _add_up(arrivals[:count], total, frontiers.reached)]
+        entities[rows] = answer
+        end = _draw(reached, total, chance, entities, counts, rows + 1)
+        for row in range(rows, end):
+            row_of[entities[row]] = row
+        if size + count > len(kept):
+            kept = grown(kept, size + count)
+        for arrival in arrivals[:count]:
+            row, copy = row_of[np.uint32(arrival.entity)], kept[np.uint64(size)]
+            copy.rule, copy.entity, copy.mass = arrival.rule, row, arrival.mass
+            size += row >= 0
+        for other in others[example]:
+            if total[other] == 0:
+                entities[end], counts[end] = other, 1 / (chance[other] * others.shape[1])
+                end += 1
+        for entity in reached:
+            total[entity], row_of[entity] = 0, -1
+        for stored in adjacency.edges.target[first:last]:
+            total[stored], row_of[stored] = 0, -1
+        total[answer], row_of[answer] = 0, -1
+        first_row[example + 1] = rows = end
+    return kept[:size]
+
+
+@helper
+def _add_up(arrivals: np.ndarray, total: np.ndarray, reached: np.ndarray) -> int:
+    found = 0
+    for arrival in arrivals:
+        entity = np.uint32(arrival.entity)
+        reached[np.uint64(found)] = entity
+        found += total[entity] == 0
+        total[entity] += arrival.mass
+    return found
+
+
+@helper
+def _draw(
+    reached: np.ndarray,
+    total: np.ndarray,
+    chance: np.ndarray,
+    entities: np.ndarray,
+    counts: np.ndarray,
+    row: int,
+) -> int:
+    """Draw evenly spaced along chances that favour heavy and popular entities."""
+    heavy, popular = 1e-30, 1e-30
+    for entity in reached:
+        heavy += total[entity]
+        popular += chance[entity] * np.sqrt(total[entity])
+    room = 1e9 if len(reached) <= _REACHED_RIVALS else _REACHED_RIVALS
+    position = 0.5
+    for entity in reached:
+        mass = total[entity]
+        share = (
+            0.6 * mass / heavy + 0.3 * chance[entity] * np.sqrt(mass) / popular + 0.1 / len(reached)
+        )
+        position += min(1.0, room * share)
+        if position >= 1:
+            entities[row], counts[row] = entity, 1 / min(1.0, room * share)
+            row += 1
+            position -= 1
+    return row

@@ -1,0 +1,172 @@
+"""Weighing one direction's rules together, by cross-entropy over each example's candidates.
+
+A rule's mass m counts in two ways. *Pooled*, as `gain · log(1 + Σ strength · m)`, rules are
+alternatives: one good proof is enough. As *votes*, `Σ vote · m / (m + scale)`, they corroborate
+one another, and a rule can count against an answer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse
+from jaxtyping import Float, Float32, Int
+
+from mollifier._runtime.jit import kernel
+from mollifier.datalog._evidence.paths.examples import Examples
+
+_USUAL_STRENGTH = 5000.0
+_BREVITY = 0.5  # What each further step does to a rule's usual strength.
+_SURE = 0.7  # The precision of a rule that makes longer ones for the same facts superfluous.
+_LEAST_NOVELTY = 0.02
+_SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
+_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR = 0.7, 10.0, 3.0, 0.3
+_ITERATIONS = 25
+
+WEIGHTS = np.dtype([(name, np.float32) for name in ("strength", "vote", "scale", "use")])
+
+
+class Fitted(NamedTuple):
+    rules: np.ndarray  # Of WEIGHTS. `use` is a rule's mean part of the pool that proves a fact.
+    gain: float
+    priors: Float32[np.ndarray, " priors"]
+
+
+def fit(
+    examples: Examples,
+    lengths: Int[np.ndarray, " rules"],
+    answers: Int[np.ndarray, " examples"],
+    priors: Float32[np.ndarray, "rows priors"],
+) -> Fitted:
+    """`answers` counts each example's stored answers.
+
+    `priors` are fitted too, so that no rule is paid for doing their work.
+    """
+    arrivals, count, facts = examples.arrivals, len(lengths), len(examples.first_row) - 1
+    places = (arrivals["entity"], arrivals["rule"])
+    masses = scipy.sparse.csr_array((arrivals["mass"], places), (len(examples.entity), count))
+    proving = masses[examples.first_row[:-1]]
+    support = np.bincount(proving.indices, minlength=count)
+    rules = np.empty(count, WEIGHTS)
+    log_masses = np.bincount(proving.indices, np.log(proving.data), count)
+    rules["scale"] = _SCALE * np.exp(log_masses / np.maximum(support, 1))
+    saturated = masses.data / (masses.data + rules["scale"][masses.indices])
+    entries = (masses.indptr.astype(np.uint32), masses.indices.astype(np.uint32), masses.data)
+    table = (examples.first_row, np.log(examples.stands_for), priors, *entries, saturated)
+
+    sizes = [count, count, 1, priors.shape[1]]
+    usual = np.repeat([0.0, 0.0, 1.0, 0.0], sizes)
+    precision = _precision(examples, answers, support)
+    usual[:count] = np.log(_usual_strengths(proving, lengths, precision))
+    pull = np.repeat([_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR], sizes)
+    curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])
+    log_strengths, rules["vote"], gain, weights = np.split(
+        _minimise(table, usual, pull, curvature), np.cumsum(sizes[:-1])
+    )
+    strengths = rules["strength"] = np.exp(np.minimum(log_strengths, 30))
+    rules["use"] = strengths * (proving.T @ (1 / (1 + proving @ strengths))) / facts
+    return Fitted(rules, max(0.0, gain.item()), weights.astype(np.float32))
+
+
+def near_certain(examples: Examples, answers: np.ndarray, rules: int) -> np.ndarray:
+    """The rules that prove many hidden facts and next to nothing else."""
+    arrivals = examples.arrivals
+    proving = arrivals["rule"][np.isin(arrivals["entity"], examples.first_row, kind="table")]
+    support = np.bincount(proving, minlength=rules)
+    return np.flatnonzero((_precision(examples, answers, support) >= 0.95) & (support >= 20))
+
+
+def _precision(examples: Examples, answers: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The share of each rule's conclusions that are stored.
+
+    A query comes up once for each of its answers, but its rivals must count once in all.
+    """
+    rivals = examples.stands_for / np.repeat(answers, np.diff(examples.first_row))
+    rivals[examples.first_row[:-1]] = 0
+    arrivals = examples.arrivals
+    wrong = np.bincount(arrivals["rule"], rivals[arrivals["entity"]], len(support))
+    return support / np.maximum(support + wrong, 1)
+
+
+def _usual_strengths(
+    proving: scipy.sparse.csr_array, lengths: np.ndarray, precision: np.ndarray
+) -> np.ndarray:
+    """Where the data cannot tell rules apart, the shorter should give the proof.
+
+    So a rule is weakened by the share of its facts that a shorter, sure rule proves too.
+    """
+    facts, rules = proving.nonzero()
+    shortest_sure = np.full(proving.shape[0], np.inf)
+    np.minimum.at(shortest_sure, facts, np.where(precision >= _SURE, lengths, np.inf)[rules])
+    proved, needed = (
+        np.bincount(chosen, minlength=len(lengths))
+        for chosen in (rules, rules[lengths[rules] <= shortest_sure[facts]])
+    )
+    novelty = np.maximum((needed + 0.1) / (proved + 0.1), _LEAST_NOVELTY)
+    return _USUAL_STRENGTH * _BREVITY**lengths * novelty
+
+
+def _minimise(
+    table: tuple[np.ndarray, ...], usual: np.ndarray, pull: np.ndarray, curvature: np.ndarray
+) -> np.ndarray:
+    """L-BFGS from the usual values, in units that even out the loss's expected curvature."""
+    unit = 1 / np.sqrt(pull + curvature)
+
+    def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        shift = scaled * unit
+        value, gradient = cross_entropy(usual + shift, *table)
+        return value + (pull * shift) @ shift / 2, (gradient + pull * shift) * unit
+
+    options = {"maxiter": _ITERATIONS, "ftol": 1e-5, "maxcor": 6}
+    found = scipy.optimize.minimize(loss, 0 * usual, jac=True, method="L-BFGS-B", options=options)
+    return usual + found.x * unit
+
+
+@kernel  # Its sums gather scattered weights, and are slower when vectorised.
+def cross_entropy(
+    parameters: Float[np.ndarray, " parameters"],
+    first_row: np.ndarray,
+    offsets: np.ndarray,
+    priors: np.ndarray,
+    first_entry: np.ndarray,
+    rules: np.ndarray,
+    masses: np.ndarray,
+    saturated: np.ndarray,
+) -> tuple[float, np.ndarray]:
+    """The loss and its gradient, for log strengths, votes, the gain and the priors' weights."""
+    count = (len(parameters) - 1 - priors.shape[1]) // 2
+    gain, gradient, loss = parameters[2 * count], np.zeros(len(parameters)), 0.0
+    weights, slopes = np.empty((count, 2)), np.zeros((count, 2))
+    for rule in range(count):
+        weights[rule, 0] = np.exp(min(parameters[rule], 30))
+        weights[rule, 1] = parameters[count + rule]
+    logits, pools, logs = np.empty(len(offsets)), np.empty(len(offsets)), np.empty(len(offsets))
+    for example in range(len(first_row) - 1):
+        rows, top, total = range(first_row[example], first_row[example + 1]), -1e300, 0.0
+        for row in rows:
+            pool, logit = 1.0, np.float64(offsets[row])
+            for entry in range(first_entry[row], first_entry[row + 1]):
+                pool += weights[rules[entry], 0] * masses[entry]
+                logit += weights[rules[entry], 1] * saturated[entry]
+            for prior in range(priors.shape[1]):
+                logit += parameters[2 * count + 1 + prior] * priors[row, prior]
+            pools[row], logs[row] = pool, np.log(pool)
+            logits[row] = logit + gain * logs[row]
+            top = max(top, logits[row])
+        loss += top - logits[rows.start]
+        for row in rows:
+            logits[row] = np.exp(logits[row] - top)
+            total += logits[row]
+        loss += np.log(total)
+        for row in rows:
+            error = logits[row] / total - (row == rows.start)
+            pooled = error * gain / pools[row]
+            for entry in range(first_entry[row], first_entry[row + 1]):
+                slopes[rules[entry], 0] += pooled * masses[entry]
+                slopes[rules[entry], 1] += error * saturated[entry]
+            gradient[2 * count] += error * logs[row]
+            for prior in range(priors.shape[1]):
+                gradient[2 * count + 1 + prior] += error * priors[row, prior]
+    for rule in range(count):
+        gradient[rule], gradient[count + rule] = slopes[rule, 0] * weights[rule, 0], slopes[rule, 1]
+    return loss, gradient

@@ -1,0 +1,66 @@
+"""From where rules lead to what they say of each candidate. `fitting.py` has the formula."""
+
+import numpy as np
+
+from mollifier._runtime.jit import kernel
+from mollifier.datalog._evidence.paths.learning import RuleSet
+from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, walk
+from mollifier.datalog._graph.index import edge_range, lower_bound
+
+
+def terms_of(rules: RuleSet, arrivals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each rule's term of one candidate's sum: its part of the pool, and its vote."""
+    own, mass = rules.weights[arrivals["rule"]], arrivals["mass"].astype(float)
+    pool = own["strength"] * mass
+    pooled = rules.gain * np.log1p(pool.sum()) * pool / max(pool.sum(), 1e-300)
+    return weights[0] * pooled + weights[1] * own["vote"] * mass / (mass + own["scale"])
+
+
+@kernel
+def accumulate(
+    adjacency: Adjacency,
+    trie: Trie,
+    weights: np.ndarray,
+    sources: np.ndarray,
+    frontiers: Frontiers,
+    pools: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    """Add each rule's part to every source's row of `pools` and `votes`."""
+    arrivals, nothing = np.empty(0, ARRIVAL), np.int64(-2)
+    for query in range(len(sources)):
+        arrivals, count = walk(
+            adjacency, trie, np.int64(sources[query]), nothing, nothing, frontiers, arrivals
+        )
+        for arrival in arrivals[:count]:
+            rule, entity, mass = (
+                weights[np.uint32(arrival.rule)],
+                np.uint32(arrival.entity),
+                arrival.mass,
+            )
+            pools[query, entity] += rule.strength * mass
+            votes[query, entity] += rule.vote * mass / (mass + rule.scale)
+
+
+@kernel
+def strongest(
+    adjacency: Adjacency,
+    trie: Trie,
+    strengths: np.ndarray,
+    direction: int,
+    sources: np.ndarray,
+    frontiers: Frontiers,
+    found: np.ndarray,
+) -> None:
+    """For each source, find the most that one rule adds to the pool of an answer not stored."""
+    arrivals, nothing, targets = np.empty(0, ARRIVAL), np.int64(-2), adjacency.edges.target
+    for query in range(len(sources)):
+        source = np.int64(sources[query])
+        arrivals, count = walk(adjacency, trie, source, nothing, nothing, frontiers, arrivals)
+        first, last = edge_range(adjacency.edges, source, direction)
+        for arrival in arrivals[:count]:
+            part = strengths[arrival.rule] * arrival.mass
+            if part > found[query] and arrival.entity != source:
+                place = lower_bound(targets, first, last, np.int64(arrival.entity))
+                if place == last or targets[place] != arrival.entity:
+                    found[query] = part

@@ -1,0 +1,1 @@
+"""Similar entities as evidence: kernel ridge regression over shared neighbours."""

@@ -1,0 +1,121 @@
+"""Soft unification as a kind of evidence: the prover of chapter 4 of the thesis."""
+
+import copy
+import math
+from typing import ClassVar, Self
+
+import numpy as np
+from torch import nn
+
+from mollifier._runtime.compute import find_device, torch_threads
+from mollifier.datalog._evidence.protocol import State, Task
+from mollifier.datalog._evidence.soft import saving
+from mollifier.datalog._evidence.soft.building import build
+from mollifier.datalog._evidence.soft.neighbours import Neighbours
+from mollifier.datalog._evidence.soft.program import is_searchable
+from mollifier.datalog._evidence.soft.scorer import SoftScorer
+from mollifier.datalog._evidence.soft.symbols import Symbols
+from mollifier.datalog._evidence.soft.training import Trainer
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.ranking import ranks
+from mollifier.datalog._prover import Prover
+
+_MEASUREMENTS = 5
+_FACTS_TO_MEASURE = 1000
+
+
+class SoftEvidence:
+    """Learned vectors and rules. Its one feature is the best proof's score, or a sum's logit."""
+
+    name: ClassVar[str] = "soft"
+
+    def __init__(self, symbols: Symbols, index: Neighbours | None) -> None:
+        self._symbols, self._index = symbols, index
+
+    @property
+    def default_weights(self) -> dict[str, float]:
+        return {"soft unification": 1.0}
+
+    def over(self, graph: Graph) -> SoftScorer:
+        return SoftScorer(self._symbols, self._symbols.program.over(graph), self._index)
+
+    def prover(self, graph: Graph) -> Prover:
+        """A copy to train further, over `graph`."""
+        return Prover._of(self._symbols.copy(), graph)
+
+    def state(self) -> State:
+        details, tensors = saving.describe(self._symbols)
+        return State(details, tensors | saving.index_arrays("index", self._index))
+
+    @classmethod
+    def restore(cls, state: State, reader: nn.Module | None = None) -> Self:
+        """A custom `reader` gets its saved weights. Without it, only known phrases have vectors."""
+        symbols = saving.rebuild(state.details, state.tensors, reader)
+        return cls(symbols, saving.index_from("index", state.tensors))
+
+
+class SoftLearner:
+    """Trains for a set number of batches, and keeps the parameters that validate best."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self.curve = task, list[float]()
+        settings, reader = task.settings.soft, copy.deepcopy(task.reader)
+        is_alone = task.settings.preset != "default"  # Else the exact solver takes other arities.
+        rules = [rule for rule in task.rules if is_alone or is_searchable(rule)]
+        with torch_threads(1):
+            symbols = build(task.graph, rules, task.templates, settings, reader, task.seed)
+        self._trainer = Trainer(symbols.to(find_device(task.device)), task.seed, task.workers)
+        rng = np.random.default_rng(task.seed)
+        self._valid = rng.permutation(task.valid)[:_FACTS_TO_MEASURE]
+        self._true = task.graph.holding(np.concatenate([task.graph.triples, task.valid]))
+        self._best: SoftEvidence | None = None
+
+    @property
+    def steps(self) -> int:
+        return self._trainer.batches
+
+    def step(self) -> bool:
+        trainer = self._trainer
+        if trainer.done == trainer.batches:
+            return False
+        trainer.train_batch()
+        left = trainer.batches - trainer.done
+        if len(self._valid) and left % math.ceil(self.steps / _MEASUREMENTS) == 0:
+            self._measure()
+        return left > 0
+
+    def result(self) -> SoftEvidence:
+        return self._best or self._snapshot()
+
+    def state(self) -> State:
+        trainer = self._trainer
+        tensors = saving.arrays("now", trainer.symbols.state_dict())
+        tensors |= saving.arrays("adam", trainer.adam.moments)
+        tensors |= saving.index_arrays("index", trainer.index)
+        if self._best is not None:
+            tensors |= saving.arrays("best", self._best._symbols.state_dict())
+            tensors |= saving.index_arrays("best index", self._best._index)
+        return State({"done": trainer.done, "curve": list(self.curve)}, tensors)
+
+    def resume(self, state: State) -> None:
+        trainer, tensors = self._trainer, state.tensors
+        trainer.done, self.curve = state.details["done"], list(state.details["curve"])
+        if self.curve:
+            trainer.symbols.load_state_dict(saving.tensors("best", tensors))
+            index = saving.index_from("best index", tensors)
+            self._best = SoftEvidence(trainer.symbols.copy(), index)
+        trainer.symbols.load_state_dict(saving.tensors("now", tensors))
+        for name, moments in saving.tensors("adam", tensors).items():
+            trainer.adam.moments[name].copy_(moments)
+        trainer.index = saving.index_from("index", tensors)
+
+    def _snapshot(self) -> SoftEvidence:
+        return SoftEvidence(self._trainer.symbols.copy(), self._trainer.fresh_index())
+
+    def _measure(self) -> None:
+        evidence = self._snapshot()
+        scorer = evidence.over(self._task.graph)
+        found = ranks(scorer.scores, self._valid, self._true, self._task.workers)
+        self.curve.append(float(np.mean(1 / found)))
+        if self.curve[-1] == max(self.curve):
+            self._best = evidence

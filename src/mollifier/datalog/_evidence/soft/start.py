@@ -1,0 +1,106 @@
+"""Where training starts: templates at rules that hold, and entities near those like them.
+
+The gradient reaches only the proofs that the search finds. From a random start, as in the thesis,
+it takes many epochs for the right ones to be among them, and some never are.
+"""
+
+import math
+
+import numpy as np
+import torch
+from jaxtyping import Float32, Int32
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from mollifier.datalog._evidence.soft.fillings import Filling, fillings
+from mollifier.datalog._evidence.soft.plan import Shape
+from mollifier.datalog._evidence.soft.reader import MeanOfTokens, tokens
+from mollifier.datalog._evidence.soft.symbols import Symbols
+from mollifier.datalog._evidence.soft.tables import distinct
+from mollifier.datalog._graph.index import Graph, both_ways
+
+Table = Float32[np.ndarray, "entities dimension"]
+Triples = Int32[np.ndarray, "facts 3"]
+
+_SURE, _UNSURE = 0.95, 0.5  # A relation's share of a learned predicate that starts at it.
+_ROUNDS = 3
+_LINKS, _OWN = 0.7, 0.3  # What an entity's links and its own random vector add to its traits.
+
+
+@torch.no_grad()
+def start_from_data(symbols: Symbols, rng: np.random.Generator) -> None:
+    _start_templates(symbols, rng)
+    graph = symbols.program.graph
+    triples = _by_tokens(graph) if isinstance(symbols.reader, MeanOfTokens) else graph.triples
+    blended = _blended(symbols.entities.numpy(), triples)
+    symbols.entities.copy_(torch.from_numpy(blended) * symbols.entities.norm(dim=1).mean())
+
+
+def _start_templates(symbols: Symbols, rng: np.random.Generator) -> None:
+    """Give each copy a filling that no other has. Copies that are left over stay random."""
+    program = symbols.program
+    vectors = symbols(program).predicates.vectors
+    taken: set[tuple[Shape, tuple[int, ...]]] = set()
+    first = len(program.rules)
+    for template in program.templates:
+        copies = program.clauses[first : first + template.copies]
+        first += template.copies
+        if not copies or max(copies[0].predicates) < program.first_learned:
+            continue
+        shape, _ = program.shape(template.rule)
+        found = fillings(program, copies[0], rng)
+        fresh = (filling for filling in found if (shape, filling.predicates) not in taken)
+        for copy, filling in zip(copies, fresh, strict=False):
+            taken.add((shape, filling.predicates))
+            _fill(symbols, vectors, copy.predicates, filling)
+
+
+def _fill(symbols: Symbols, vectors: Tensor, predicates: tuple[int, ...], filling: Filling) -> None:
+    """Move a copy's predicates toward the filling's: its head the nearer, the surer the rule."""
+    named = symbols.program.first_learned
+    shares = [_UNSURE + (_SURE - _UNSURE) * filling.confidence] + [_SURE] * len(predicates[1:])
+    for predicate, relation, share in zip(predicates, filling.predicates, shares, strict=True):
+        if predicate < named:
+            continue
+        row = symbols.learned[predicate - named]
+        if symbols.settings.attention:
+            row.zero_()[relation] = math.log(named * share / (1 - share))
+        else:
+            row.lerp_(vectors[relation], share)
+
+
+def _by_tokens(graph: Graph) -> Triples:
+    """The facts, with a mention given once for each of its tokens, so that wordings overlap."""
+    numbers: dict[str, int] = {}
+    parts = [graph.triples[~graph.is_phrase[graph.triples[:, 1]]]]
+    for phrase in np.flatnonzero(graph.is_phrase).tolist():
+        for token in dict.fromkeys(tokens(graph.relations[phrase])):
+            parts.append(graph.triples[graph.facts_of(phrase)])
+            parts[-1][:, 1] = numbers.setdefault(token, len(graph.relations) + len(numbers))
+    return np.concatenate(parts)
+
+
+def _blended(random: Table, triples: Triples) -> Table:
+    """Unit vectors that are close where entities share traits, or are linked.
+
+    A *trait* is a relation and an entity at its other end, and counts for more the rarer it is.
+    """
+    directions, sources, targets = both_ways(triples).T
+    count, ones = len(random), np.ones(len(sources), np.float32)
+    examples, trait = distinct([directions, targets])
+    traits = csr_array((ones, (sources, trait)), shape=(count, len(examples)))
+    holders = traits.sum(0)[:, None]
+    rarity = np.log1p(count / holders) * (holders > 1)
+    links = csr_array((ones, (sources, targets)), shape=(count, count)).sign()
+    damping = (links.sum(1)[:, None] + 1) ** -0.5
+    vectors = own = _unit(random)
+    for _ in range(_ROUNDS):
+        alike = traits @ (rarity * _unit(traits.T @ vectors))
+        linked = damping * vectors + links @ (damping * vectors)
+        vectors = _unit(alike) + _LINKS * _unit(linked)
+        vectors = _unit(vectors - vectors.mean(0))
+    return _unit(vectors + _OWN * own)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)

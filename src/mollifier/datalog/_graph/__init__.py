@@ -1,0 +1,1 @@
+"""Facts as numbers: the table, its index, and the names that users type."""

@@ -1,0 +1,1 @@
+"""Using a trained model: ask, predict, audit, evaluate and list rules."""

@@ -1,0 +1,74 @@
+"""From a query's text to a direction and entity numbers."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mollifier.datalog._graph.names import Names
+from mollifier.datalog._language.parser import parse_query, span_of
+from mollifier.datalog._language.syntax import Atom, Term, Variable
+from mollifier.datalog._scoring.score import Score
+from mollifier.errors import MollifierError, SourceError
+
+
+class Query(NamedTuple):
+    direction: int
+    source: int
+    target: int | None = None  # Given when the query is a fact to check.
+
+
+class Vocabulary:
+    """What queries may say about the graph that a score is laid over."""
+
+    def __init__(self, score: Score, labels: Mapping[str, str]) -> None:
+        graph = self._graph = score.graph
+        present = np.flatnonzero(score.present).tolist()
+        self.entities = Names("entity", {graph.entities[e]: e for e in present}, labels)
+        self.relations = Names("relation", graph.relation_numbers, labels)
+
+    def query(self, query: str | Atom) -> Query:
+        atom = parse_query(query) if isinstance(query, str) else query
+        try:
+            return self._resolve(atom)
+        except MollifierError as error:
+            raise SourceError(str(error), span_of(atom)) from None
+
+    def goal(self, text: str) -> int:
+        """A relation that the model can be asked about."""
+        relation = self.relations.number(text)
+        if not self._graph.is_goal[relation]:
+            raise MollifierError(
+                f"{text!r} is a mention or has one argument, so it supports proofs but is never "
+                "a goal. Ask about a relation between two entities."
+            )
+        return relation
+
+    def _resolve(self, atom: Atom) -> Query:
+        forwards = 2 * self.goal(atom.predicate)
+        match self._ends(atom.arguments):
+            case [str(subject), str(object_)]:
+                return Query(forwards, *map(self.entities.number, (subject, object_)))
+            case [str(subject), Variable()]:
+                return Query(forwards, self.entities.number(subject))
+            case [Variable(), str(object_)]:
+                return Query(forwards + 1, self.entities.number(object_))
+            case [Variable(), Variable()]:
+                raise MollifierError(
+                    "found two variables. Name one end, in quotes if it begins with a capital, "
+                    "or use `predict` for a whole relation."
+                )
+        raise MollifierError(f"this relation takes two arguments, not {len(atom.arguments)}.")
+
+    def _ends(self, terms: tuple[Term, ...]) -> list[Term]:
+        """In `likes(Alice, X)`, Alice reads as a variable but can only be meant as a name."""
+
+        def as_names(is_name: Callable[[str], bool]) -> list[Term]:
+            return [t.name if isinstance(t, Variable) and is_name(t.name) else t for t in terms]
+
+        readings = (
+            as_names(lambda name: len(name) > 1 and name in self.entities),
+            as_names(lambda name: name in self.entities),
+            as_names(lambda name: len(name) > 1 and name[0] != "_"),  # Misspelt, so suggest one.
+        )
+        return next((ends for ends in readings if any(isinstance(e, str) for e in ends)), [*terms])

@@ -1,0 +1,1 @@
+"""Datalog as data: tokens, the parser, terms and rules, and proof trees."""

@@ -1,0 +1,1 @@
+"""The settings that the library, the command and saved models share."""

@@ -1,0 +1,74 @@
+"""`tune`: a search over settings with Optuna, judged on validation facts."""
+
+import logging
+import time as clock
+from collections.abc import Mapping
+from typing import Any
+
+from mollifier._runtime.lazy import require
+from mollifier._runtime.progress import log
+from mollifier.datalog._model import Model
+from mollifier.datalog._reading import Source, read
+from mollifier.datalog._train import train
+from mollifier.errors import MollifierError
+
+
+def tune(
+    facts: Source,
+    *,
+    time: float,
+    valid: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Model:
+    """The best model found in `time` seconds, starting from the preset's own settings.
+
+    `settings` stay fixed, and other options go to `train`. Ctrl-C ends the search early.
+    """
+    optuna = require("optuna", "tune")
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
+    end, fixed = clock.perf_counter() + time, dict(settings or {})
+    given, held_out = read(facts), None if valid is None else read(valid)
+
+    def attempt(changes: Mapping[str, Any]) -> Model:
+        left = max(end - clock.perf_counter(), 1e-3)
+        return train(
+            given, valid=held_out, settings={**changes, **fixed}, seed=seed, time=left, **options
+        )
+
+    best = last = attempt({})
+    if not best.summary.curve:
+        raise MollifierError("there are too few facts to hold out, so tuning needs --valid.")
+    kinds = [name for name, _ in best.summary.curve]
+    log.info(f"With the usual settings, validation MRR is {_merit(best):.4f}.")
+    while last.summary.stopped == "finished" and clock.perf_counter() < end:
+        trial, level = study.ask(), log.level
+        log.setLevel(logging.ERROR)
+        try:
+            last = attempt(_suggest(trial, kinds))
+        finally:
+            log.setLevel(level)
+        study.tell(trial, _merit(last))
+        log.info(f"Trial {trial.number + 1}: validation MRR {_merit(last):.4f} with {trial.params}")
+        best = max(best, last, key=_merit)
+    return best
+
+
+def _merit(model: Model) -> float:
+    return model.summary.curve[-1][1]
+
+
+def _suggest(trial: Any, kinds: list[str]) -> dict[str, Any]:
+    if "rules" in kinds:
+        trial.suggest_int("rule_length", 2, 6)
+        trial.suggest_int("rules_per_relation", 50, 3000, log=True)
+        trial.suggest_int("beam", 32, 512, log=True)
+    if "similar" in kinds:
+        trial.suggest_float("ridge", 0.1, 10, log=True)
+    if "soft" in kinds:
+        trial.suggest_int("dimension", 20, 200, log=True)
+        trial.suggest_float("learning_rate", 0.005, 0.2, log=True)
+        trial.suggest_int("nearest_facts", 1, 16, log=True)
+    return dict(trial.params)

@@ -1,0 +1,210 @@
+"""What `ask`, `predict` and `evaluate` give, and that they agree with one another."""
+
+import math
+
+import numpy as np
+import pytest
+
+from mollifier import MollifierError, datalog
+from mollifier._runtime.datasets import example
+from mollifier.datalog._graph.ranking import mean_rank
+from mollifier.datalog._inference import prediction
+
+QUERIES = ["citizenOf(p0, X)", "citizenOf(X, land2)", "livesIn(p20, X)", "knows(X, p3)"]
+
+
+def test_the_missing_fact_comes_first_with_its_real_proof(model, world):
+    stored, missing = world(0)
+    for person, _, country in missing:
+        [answer] = model.ask(f"citizenOf({person}, X)", top=1)
+        town = next(o for s, r, o in stored if (s, r) == (person, "livesIn"))
+        assert (answer.entity, answer.stored) == (country, False)
+        assert answer.proofs[0].rule == "citizenOf(X, Y) :- livesIn(X, Z), in(Z, Y)"
+        assert answer.proofs[0].facts == [(person, "livesIn", town), (town, "in", country)]
+        assert answer.probability > 0.8
+
+
+@pytest.mark.parametrize("query", QUERIES)
+@pytest.mark.parametrize("proofs", [0, 2, 1000])
+def test_the_printed_parts_rebuild_the_score(model, query, proofs):
+    for answer in (each.to_json() for each in model.ask(query, top=8, proofs=proofs)):
+        proved = answer["proofs"] + answer["other_proofs"]
+        total = sum(part["weight"] for part in proved + answer["priors"] + answer["against"])
+        assert math.exp(total - answer["normaliser"]) == pytest.approx(answer["score"], rel=1e-3)
+        assert sum(part["share"] for part in proved + answer["priors"]) == pytest.approx(1)
+        assert sum(part["share"] for part in proved) == pytest.approx(answer["explained"])
+        assert len(answer["proofs"]) <= proofs
+
+
+def test_removing_the_top_proofs_facts_lowers_the_score(model, world):
+    stored, missing = world(0)
+    for person, _, country in missing:
+        query = f"citizenOf({person}, {country})"
+        [answer] = model.ask(query)
+        rest = model.using(graph=set(stored) - set(answer.proofs[0].facts))
+        [lowered] = rest.ask(query)
+        assert lowered.score < answer.score
+        assert lowered.probability < answer.probability / 2
+
+
+def test_a_stored_fact_is_its_own_proof_unless_it_is_judged_as_new(model, world):
+    stored = world(0)[0]
+    fact = next(fact for fact in stored if fact[1] == "citizenOf")
+    query = f"citizenOf({fact[0]}, {fact[2]})"
+    [certain], [judged] = model.ask(query), model.ask(query, proofs=100, new=True)
+    assert (certain.score, certain.proofs[0].rule, certain.proofs[0].facts) == (1, None, [fact])
+    assert certain.stored
+    assert judged.stored
+    assert all(fact not in proof.facts for proof in judged.proofs)
+    [without] = model.using(graph=set(stored) - {fact}).ask(query)
+    assert judged.score == pytest.approx(without.score, rel=1e-4)
+    assert fact[2] not in [a.entity for a in model.ask(f"citizenOf({fact[0]}, X)", new=True)]
+
+
+def test_a_false_fact_is_improbable(model, world):
+    person, _, country = next(fact for fact in world(0)[0] if fact[1] == "citizenOf")
+    wrong = [f"land{n}" for n in range(6) if f"land{n}" != country]
+    assert max(model.ask(f"citizenOf({person}, {land})")[0].probability for land in wrong) < 0.1
+
+
+def test_a_second_answer_is_doubted_where_a_relation_has_one(model, world):
+    person, _, _ = next(fact for fact in world(0)[0] if fact[1] == "citizenOf")
+    moved = model.using(add=[(person, "livesIn", "port"), ("port", "in", "atlantis")])
+    moved = moved.using(add=[("newcomer", "livesIn", "port")])
+    [second], [first] = (moved.ask(f"citizenOf({who}, atlantis)") for who in (person, "newcomer"))
+    assert second.probability < first.probability / 5
+
+
+def test_evaluate_ranks_by_the_scores_that_ask_gives(model, world):
+    stored, missing = world(0)
+    test = [*missing[:4], ("p1", "knows", "p77"), ("p2", "livesIn", "town9")]
+    true, found = {*stored, *test}, []
+    for s, r, o in test:
+        for query, answer in ((f"{r}({s}, X)", o), (f"{r}(X, {o})", s)):
+            answers = model.ask(query, top=999, proofs=0)
+            assert [a.score for a in answers] == sorted((a.score for a in answers), reverse=True)
+            own = next(a.score for a in answers if a.entity == answer)
+            rivals = [a.score for a in answers if a.fact not in true]
+            found.append(1 + sum(x > own for x in rivals) + rivals.count(own) / 2)
+            by_name = dict(zip(model.entities, model.scores([query])[0], strict=True))
+            assert by_name == pytest.approx({a.entity: a.score for a in answers})
+    assert model.evaluate(test).mrr == pytest.approx(np.mean(1 / np.array(found)))
+
+
+def test_ties_get_their_mean_rank_and_true_answers_are_filtered():
+    scores = np.array([9.0, 5, 5, 5, 5, 1])
+    assert mean_rank(scores, 1, np.array([1])) == 3.5
+    assert mean_rank(scores, 1, np.array([0, 1, 2])) == 2
+
+
+def test_known_facts_are_filtered(model, world):
+    missing = world(0)[1]
+    together = model.evaluate(missing).mrr
+    alone = np.mean([model.evaluate([fact], known=[missing]).mrr for fact in missing])
+    assert alone == pytest.approx(together)
+    assert np.mean([model.evaluate([fact]).mrr for fact in missing]) < together
+
+
+def test_unseen_names_count_at_their_tied_rank_and_are_reported(model, caplog):
+    result = model.evaluate([("p1", "citizenOf", "atlantis"), ("p1", "hates", "p2")])
+    assert (result.triples, result.unseen) == (2, 2)
+    assert result.mrr == pytest.approx(2 / (len(model.entities) + 1))
+    assert "2 of 2 test facts name" in caplog.text
+
+
+def test_predict_lists_the_missing_facts_first(model, world):
+    missing = world(0)[1]
+    found = list(model.predict(top=len(missing) + 5))
+    assert {answer.fact for answer in found[: len(missing)]} == set(missing)
+    assert not any(answer.stored for answer in found)
+    assert np.all(np.diff([answer.probability for answer in found]) <= 1e-5)
+    assert {answer.fact[1] for answer in model.predict(top=3, relation="knows")} == {"knows"}
+
+
+def test_predict_finds_the_same_facts_when_it_must_screen_its_queries(model, world, monkeypatch):
+    monkeypatch.setattr(prediction, "_MOST_QUERIES", 1)
+    assert {answer.fact for answer in model.predict(top=12)} == set(world(0)[1])
+
+
+def test_predict_agrees_with_asking_about_every_fact(model):
+    towns = [name for name in model.entities if name.startswith("town")]
+    asked = (model.ask(f"in({s}, {o})", proofs=0)[0] for s in towns for o in model.entities)
+    expected = sorted((answer.probability for answer in asked if not answer.stored), reverse=True)
+    found = [a for a in model.predict(top=200, relation="in", proofs=0) if a.fact[0] in towns]
+    assert len(found) > 20
+    np.testing.assert_allclose([a.probability for a in found], expected[: len(found)], rtol=1e-3)
+
+
+def test_predict_does_not_take_a_country_for_a_city():
+    model = datalog.train(example("datalog/geography.tsv"))
+    countries = {o for _, r, o in model.facts if r == "cityOf"}
+    found = [answer.fact for answer in model.predict(top=15, proofs=0)]
+    assert ("vienna", "cityOf", "austria") in found
+    assert [fact for fact in found if fact[1] == "cityOf" and fact[0] in countries] == []
+
+
+def films(prequels):
+    """Pairs of films by one writer, of which only the first few are prequel and sequel."""
+    written = [(f"{part}{n}", "by", f"writer{n}") for n in range(150) for part in ("old", "new")]
+    return written + [(f"new{n}", "prequel", f"old{n}") for n in range(prequels)]
+
+
+def test_a_small_relation_is_not_expected_to_lack_many_times_its_facts():
+    model = datalog.train(films(20))
+    found = list(model.predict(top=400, relation="prequel", proofs=0))
+    assert model.ask("prequel(new99, X)")[0].entity == "old99"
+    assert sum(answer.probability for answer in found) <= 1.2 * (20 / 4 + 2)
+
+
+def test_known_rules_may_add_any_number_of_facts():
+    model = datalog.train(films(20), rules="colleague(X, Y) :- by(X, Z), by(Y, Z).")
+    assert model.ask("colleague(new99, old99)")[0].probability > 0.5
+
+
+def test_added_facts_serve_a_new_entity(model):
+    wider = model.using(add=[("newcomer", "livesIn", "town3"), ("newcomer", "owns", "boat")])
+    assert wider.ask("citizenOf(newcomer, X)")[0].entity == "land3"
+    assert wider.ask("owns(X, boat)")[0].stored
+    with pytest.raises(MollifierError, match="unknown entity 'newcomer'"):
+        model.ask("citizenOf(newcomer, X)")
+
+
+def test_another_graph_takes_the_place_of_the_first(model, world):
+    stored, missing = world(1, prefix="new_")
+    other = model.using(graph=stored)
+    assert other.evaluate(missing).mrr > 0.95
+    assert all(
+        a.entity.startswith("new_") for a in other.ask("knows(new_p0, X)", top=999, proofs=0)
+    )
+
+
+def test_labels_are_shown_and_accepted(model):
+    labelled = model.using(labels={"p0": "Ada", "p1": "Twin", "p2": "Twin", "citizenOf": "holds"})
+    [answer] = labelled.ask("holds(Ada, X)", top=1)
+    assert answer.fact[:2] == ("p0", "citizenOf")
+    assert str(answer).startswith("holds(Ada, land")
+    assert str(labelled.rules(relation="holds")[0]).startswith("holds(X, Y) :- ")
+    with pytest.raises(MollifierError, match=r"ambiguous.*'p1', 'p2'"):
+        labelled.ask("knows('Twin', X)")
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ("citizenof(p0, X)", "unknown relation 'citizenof'. Did you mean 'citizenOf'"),
+        ("in(twon3, X)", "unknown entity 'twon3'. Did you mean 'town3'"),
+        ("in(Town3, X)", "unknown entity 'Town3'. Did you mean 'town3'"),
+        ("in(X, Y)", "two variables"),
+        ("in(town3)", "two arguments, not 1"),
+    ],
+)
+def test_a_bad_query_says_what_to_try(model, query, message):
+    with pytest.raises(MollifierError, match=message):
+        model.ask(query)
+
+
+def test_a_saved_model_gives_the_same_answers(model, model_file):
+    loaded = datalog.load(model_file)
+    assert loaded.summary == model.summary
+    for query in QUERIES:
+        assert loaded.ask(query) == model.ask(query)
