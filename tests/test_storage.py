@@ -29,7 +29,7 @@ def path(tmp_path):
 
 
 def load(path, kind=KIND):
-    with storage.opened(path, kind) as (details, tensors):
+    with storage.opened(path, kind) as (details, tensors, _):
         return details, {name: tensor.tolist() for name, tensor in tensors.items()}
 
 
@@ -80,6 +80,30 @@ def test_a_foreign_or_newer_file_is_named_as_such(contents, says, path):
         load(path)
 
 
+def test_a_changed_type_or_shape_is_refused(path):
+    whole = path.read_bytes()
+    for old, new in [(b'"F32"', b'"I32"'), (b"[4,3]", b"[3,4]")]:
+        assert old in whole
+        path.write_bytes(whole.replace(old, new))
+        with pytest.raises(MollifierError, match="checksum"):
+            load(path)
+
+
+def test_details_stay_out_of_the_header_and_each_block_has_a_checksum(path):
+    details, large = {"text": "x" * 100_000}, np.ones(storage.BLOCK * 2 + 1, np.uint8)
+    storage.save(path, KIND, details, {"large": large, "scalar": np.float32(2)})
+    assert int.from_bytes(path.read_bytes()[:8], "little") < 1000
+    assert len(safetensors.numpy.load_file(path)[".checksums"]) == 1 + 3 + 1
+    with storage.opened(path, KIND) as saved:
+        assert (saved.details, saved.format, saved.tensors["scalar"]) == (details, 2, 2)
+
+
+@posix
+def test_a_new_model_may_be_read_as_any_new_file_may(path, tmp_path):
+    (tmp_path / "plain").touch()
+    assert path.stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
 def test_a_model_of_the_other_interpreter_names_its_command(path):
     with pytest.raises(MollifierError, match=r"is a forth model, not a datalog.*`mollifier forth`"):
         load(path, "datalog model")
@@ -88,9 +112,9 @@ def test_a_model_of_the_other_interpreter_names_its_command(path):
 def test_a_missing_part_is_reported_as_damage(path):
     with (
         pytest.raises(MollifierError, match="damaged"),
-        storage.opened(path, KIND) as (_, tensors),
+        storage.opened(path, KIND) as saved,
     ):
-        tensors["absent"]
+        saved.tensors["absent"]
 
 
 def test_a_model_is_known_by_its_contents_or_its_suffix(path, tmp_path):

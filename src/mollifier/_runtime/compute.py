@@ -1,8 +1,9 @@
-"""Where PyTorch's work runs: the device and the number of threads."""
+"""PyTorch's devices and threads, and its tensors as arrays to save."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 import torch
 
 from mollifier.errors import MollifierError
@@ -29,3 +30,16 @@ def torch_threads(count: int | None) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+def to_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    """Copies to save. NumPy has no bfloat16, so that is widened; loading narrows it exactly."""
+    return {
+        name: (t.float() if t.dtype == torch.bfloat16 else t).numpy(force=True).copy()
+        for name, t in tensors.items()
+    }
+
+
+def to_tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    """Saved arrays as `load_state_dict` takes them."""
+    return {name: torch.tensor(array) for name, array in arrays.items()}

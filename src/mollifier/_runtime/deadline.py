@@ -8,27 +8,33 @@ import time
 from collections.abc import Iterator
 
 from mollifier._runtime.progress import log
-from mollifier._runtime.workers import WorkerPool
+from mollifier._runtime.workers import ALONE, WorkerPool
 
 
 class Deadline:
-    def __init__(self, seconds: float | None, workers: WorkerPool) -> None:
-        self._start, self._seconds, self._workers = (
-            time.perf_counter(),
-            seconds or math.inf,
-            workers,
-        )
+    """A limit of `seconds` from now, or no limit. Work asks `is_up` between its short steps."""
+
+    def __init__(self, seconds: float | None = None, workers: WorkerPool = ALONE) -> None:
+        self._start, self._workers = time.perf_counter(), workers
+        self._seconds = math.inf if seconds is None else seconds
         self._interrupted = False
         self.stopped = "finished"  # Or why `is_up` said so: "time" or "interrupt".
 
-    def is_up(self, share: float) -> bool:
-        """Whether to stop work that may use this share of the time. All processes agree."""
-        late = time.perf_counter() - self._start > share * self._seconds
-        lates, interrupts = zip(*self._workers.gather((late, self._interrupted)), strict=True)
-        if any(lates) or any(interrupts):
-            self.stopped = "interrupt" if any(interrupts) else "time"
-            return True
-        return False
+    def left(self, share: float = 1.0) -> float:
+        """Seconds until this share of the time is used, by this process's clock alone."""
+        spent = time.perf_counter() - self._start
+        return 0.0 if self._interrupted else max(0.0, share * self._seconds - spent)
+
+    def is_up(self, share: float = 1.0) -> bool:
+        """Whether to stop work that may use this share of the time.
+
+        Every process must ask at the same point, and all get the same answer.
+        """
+        mine = (self.left(share) == 0, self._interrupted)
+        late, interrupted = map(any, zip(*self._workers.gather(mine), strict=True))
+        if late:
+            self.stopped = "interrupt" if interrupted else "time"
+        return late
 
     @contextlib.contextmanager
     def catching_interrupts(self) -> Iterator[None]:

@@ -1,11 +1,14 @@
-"""Model files: tensors and one JSON header in a safetensors file, so loading runs no code."""
+"""Model files: tensors and JSON in a safetensors file, so loading runs no code.
+
+`docs/model-format.md` describes the formats.
+"""
 
 import contextlib
 import json
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mollifier._runtime.files import PathLike, reading, replacing
 from mollifier.errors import MollifierError
@@ -13,8 +16,40 @@ from mollifier.errors import MollifierError
 if TYPE_CHECKING:
     import numpy as np
 
-FORMAT = 1
-_KEY = "mollifier"
+FORMAT = 2
+BLOCK = 1 << 20  # Bytes of a tensor for each checksum, so that a part can be checked alone.
+_KEY, _DETAILS, _CHECKSUMS = "mollifier", ".details", ".checksums"
+
+Arrays = dict[str, "np.ndarray"]
+
+
+class State(NamedTuple):
+    """Something to save: JSON and arrays."""
+
+    details: dict[str, Any]
+    tensors: Arrays
+
+    @classmethod
+    def nested(cls, states: Mapping[str, "State"]) -> "State":
+        """Several states as one, each under its name."""
+        tensors = {f"{n}/{key}": each for n, s in states.items() for key, each in s.tensors.items()}
+        return cls({name: state.details for name, state in states.items()}, tensors)
+
+    def unnested(self) -> dict[str, "State"]:
+        states = {name: State(details, {}) for name, details in self.details.items()}
+        for path, tensor in self.tensors.items():
+            name, slash, key = path.partition("/")
+            if slash:
+                states[name].tensors[key] = tensor
+        return states
+
+
+class Saved(NamedTuple):
+    """What a file holds, and the format that it was written in."""
+
+    details: dict[str, Any]
+    tensors: Arrays
+    format: int
 
 
 def save(
@@ -22,22 +57,21 @@ def save(
 ) -> None:
     """Write a file of some `kind`, such as "forth model", atomically.
 
-    Equal contents give equal bytes.
+    Equal contents give equal bytes. Contiguous arrays are written from where they lie.
     """
     import numpy as np
-    import safetensors.numpy
 
     arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
-    checksum = _checksum(details, arrays)
-    header = {"format": FORMAT, "kind": kind, "checksum": checksum, "details": details}
-    contents = safetensors.numpy.save(arrays, metadata={_KEY: json.dumps(header)})
+    arrays[_DETAILS] = np.frombuffer(json.dumps(details).encode(), np.uint8)
+    blocks = np.array(_block_checksums(arrays), np.uint32)
+    header = {"format": FORMAT, "kind": kind, "checksum": _layout_checksum(arrays)}
     with replacing(path) as temporary:
-        temporary.write_bytes(contents)
+        _write(temporary, arrays | {_CHECKSUMS: blocks}, {_KEY: json.dumps(header)})
 
 
 @contextlib.contextmanager
-def opened(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, "np.ndarray"]]]:
-    """Give the details and tensors of a saved file.
+def opened(path: PathLike, kind: str) -> Iterator[Saved]:
+    """Give the checked contents of a saved file.
 
     Build the model inside the block: a missing or misshapen part is then reported as damage.
     """
@@ -49,9 +83,8 @@ def opened(path: PathLike, kind: str) -> Iterator[tuple[dict[str, Any], dict[str
         with safetensors.safe_open(path, framework="numpy") as file:
             header = _checked_header(path, kind, file.metadata() or {})
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if header["checksum"] != _checksum(header["details"], tensors):
-            raise ValueError("its checksum does not match")
-        yield header["details"], tensors
+        details = _checked_details(header, tensors)
+        yield Saved(details, tensors, header["format"])
     except (
         safetensors.SafetensorError,
         LookupError,
@@ -94,8 +127,39 @@ def _checked_header(path: PathLike, kind: str, metadata: Mapping[str, str]) -> d
     return header
 
 
-def _checksum(details: Mapping[str, Any], tensors: Mapping[str, "np.ndarray"]) -> int:
-    total = zlib.crc32(json.dumps([details, sorted(tensors)]).encode())
-    for name in sorted(tensors):
-        total = zlib.crc32(tensors[name].tobytes(), total)
-    return total
+def _write(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
+    import safetensors.numpy
+
+    path.touch()
+    mode = path.stat().st_mode  # The library makes a file that only its owner may read.
+    try:
+        safetensors.numpy.save_file(arrays, path, metadata)
+    except safetensors.SafetensorError as error:
+        raise OSError(error) from None
+    path.chmod(mode)
+
+
+def _checked_details(header: Mapping[str, Any], tensors: Arrays) -> dict[str, Any]:
+    """The details, once the checksums match. The format's own tensors leave `tensors`."""
+    if header["format"] == 1:
+        total = zlib.crc32(json.dumps([header["details"], sorted(tensors)]).encode())
+        for name in sorted(tensors):
+            total = zlib.crc32(tensors[name].data, total)
+        if total == header["checksum"]:
+            return header["details"]
+    else:
+        expected = tensors.pop(_CHECKSUMS).tolist(), header["checksum"]
+        if (_block_checksums(tensors), _layout_checksum(tensors)) == expected:
+            return json.loads(tensors.pop(_DETAILS).tobytes())
+    raise ValueError("its checksum does not match")
+
+
+def _block_checksums(arrays: Arrays) -> list[int]:
+    """The CRC-32 of each block of each array, in the order of their names."""
+    flat = (arrays[name].reshape(-1).view("u1") for name in sorted(arrays))
+    return [zlib.crc32(a[at : at + BLOCK].data) for a in flat for at in range(0, len(a), BLOCK)]
+
+
+def _layout_checksum(arrays: Arrays) -> int:
+    layout = [(name, arrays[name].dtype.name, arrays[name].shape) for name in sorted(arrays)]
+    return zlib.crc32(json.dumps(layout).encode())

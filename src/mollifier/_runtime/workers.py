@@ -64,6 +64,9 @@ class WorkerPool:
                 tensor /= self.size
 
 
+ALONE = WorkerPool()
+
+
 @contextlib.contextmanager
 def worker_pool(threads: int | None) -> Iterator[WorkerPool]:
     """This process's threads, joined with the other processes if `torchrun` started it."""

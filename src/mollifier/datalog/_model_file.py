@@ -66,7 +66,7 @@ def save(path: PathLike, learned: Learned, graph: Graph, labels: Mapping[str, st
 
 
 def load(path: PathLike, reader: Any) -> tuple[Learned, Graph, dict[str, str]]:
-    with storage.opened(path, _KIND) as (details, tensors):
+    with storage.opened(path, _KIND) as (details, tensors, _):
         states = State(details["evidence"], tensors).unnested()
         evidence = [registry.restore(name, state, reader) for name, state in states.items()]
         summary = details["summary"]

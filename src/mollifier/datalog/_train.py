@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from mollifier._runtime.checkpoint import Checkpoint
 from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log, progress
@@ -13,7 +14,6 @@ from mollifier.datalog._model import Model
 from mollifier.datalog._model_file import Learned, Summary
 from mollifier.datalog._reading import Source, read, read_labels
 from mollifier.datalog._settings.prover import Settings, kinds_in
-from mollifier.datalog._training.checkpoint import Checkpoint
 from mollifier.datalog._training.given import describe, read_given
 from mollifier.datalog._training.split import split, unleaked
 from mollifier.datalog._training.weighing import weigh
@@ -66,8 +66,18 @@ def train(
         task = Task(
             graph, held_out, chosen, known, shapes, reader, seed, device, workers, bool(time)
         )
-        keeper = Checkpoint(checkpoint, task)
-        states = keeper.states() if resume else {}
+        run = (
+            graph.entities,
+            graph.relations,
+            graph.triples,
+            held_out,
+            chosen,
+            known,
+            shapes,
+            seed,
+        )
+        keeper = Checkpoint(checkpoint, "datalog checkpoint", run, writes=workers.rank == 0)
+        states = saved.unnested() if resume and (saved := keeper.load()) else {}
         with clock.catching_interrupts():
             learned = _learn(task, clock, keeper, states, [note], len(whole.triples))
     return Model(learned, whole, names)
@@ -112,6 +122,9 @@ def _learn(
 
 
 def _run(name: str, learners: Mapping[str, Learner], clock: Deadline, keeper: Checkpoint) -> None:
+    def state() -> State:
+        return State.nested({kind: each.state() for kind, each in learners.items()})
+
     learner = learners[name]
     more = learner.steps > 0
     with progress(f"Learning {name}", learner.steps) as advance:
@@ -119,7 +132,7 @@ def _run(name: str, learners: Mapping[str, Learner], clock: Deadline, keeper: Ch
             more = learner.step()
             advance()
             stopping = more and clock.is_up(_LEARNING_SHARE)
-            keeper.save(learners, now=stopping or not more)
+            keeper.save(state, now=stopping or not more)
             more = more and not stopping
 
 

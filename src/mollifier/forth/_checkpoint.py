@@ -65,7 +65,7 @@ class Checkpoint(NamedTuple):
 
 
 def load_checkpoint(path: PathLike, fingerprint: str) -> Checkpoint:
-    with storage.opened(path, _KIND) as (details, arrays):
+    with storage.opened(path, _KIND) as (details, arrays, _):
         if details["fingerprint"] != fingerprint:
             raise MollifierError(
                 f"{path} comes from another sketch, other examples or other settings. "

@@ -181,7 +181,7 @@ def test_ctrl_c_keeps_a_model_and_resume_ends_as_an_unbroken_run(
     partial = datalog.train(facts, threads=1, checkpoint=checkpoint)
     assert partial.summary.stopped == "interrupt"
     assert 0 < len(partial.rules(top=None)) < len(model.rules(top=None))
-    with pytest.raises(MollifierError, match="other facts, settings or seed"):
+    with pytest.raises(MollifierError, match="other inputs, settings or seed"):
         datalog.train(facts[1:], checkpoint=checkpoint, resume=True)
     resumed = datalog.train(facts, threads=1, checkpoint=checkpoint, resume=True)
     assert len(steps) == 8  # One for each direction: none is done twice.

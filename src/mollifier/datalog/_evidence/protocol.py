@@ -5,13 +5,14 @@ resumed. `Evidence` is what a model file keeps. Laid over a graph it gives a `Sc
 gives each candidate a few *features*. The model's score is their weighted sum.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int32
 
+from mollifier._runtime.storage import State
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._language.proofs import Derivation
@@ -19,27 +20,6 @@ from mollifier.datalog._language.syntax import Rule, Template
 
 if TYPE_CHECKING:
     from mollifier.datalog._settings.prover import Settings
-
-
-class State(NamedTuple):
-    """Something to save: JSON and arrays."""
-
-    details: dict[str, Any]
-    tensors: dict[str, np.ndarray]
-
-    @classmethod
-    def nested(cls, states: Mapping[str, "State"]) -> "State":
-        """Several states as one, each under its name."""
-        tensors = {f"{n}/{key}": each for n, s in states.items() for key, each in s.tensors.items()}
-        return cls({name: state.details for name, state in states.items()}, tensors)
-
-    def unnested(self) -> dict[str, "State"]:
-        states = {name: State(details, {}) for name, details in self.details.items()}
-        for path, tensor in self.tensors.items():
-            name, slash, key = path.partition("/")
-            if slash:
-                states[name].tensors[key] = tensor
-        return states
 
 
 class Part(NamedTuple):

@@ -90,7 +90,7 @@ class SoftLearner:
     def state(self) -> State:
         trainer = self._trainer
         tensors = saving.arrays("now", trainer.symbols.state_dict())
-        tensors |= saving.arrays("adam", trainer.adam.moments)
+        tensors |= State.nested({"adam": trainer.adam.state()}).tensors
         tensors |= saving.index_arrays("index", trainer.index)
         if self._best is not None:
             tensors |= saving.arrays("best", self._best._symbols.state_dict())
@@ -105,8 +105,7 @@ class SoftLearner:
             index = saving.index_from("best index", tensors)
             self._best = SoftEvidence(trainer.symbols.copy(), index)
         trainer.symbols.load_state_dict(saving.tensors("now", tensors))
-        for name, moments in saving.tensors("adam", tensors).items():
-            trainer.adam.moments[name].copy_(moments)
+        trainer.adam.resume(State({}, {k.removeprefix("adam/"): t for k, t in tensors.items()}))
         trainer.index = saving.index_from("index", tensors)
 
     def _snapshot(self) -> SoftEvidence:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mollifier._runtime.compute import to_arrays
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.symbols import Symbols
@@ -66,7 +67,7 @@ def rebuild(details: Mapping[str, Any], saved: Arrays, reader: nn.Module | None)
 
 
 def arrays(prefix: str, values: Mapping[str, Tensor]) -> Arrays:
-    return {f"{prefix}/{k}": value.detach().cpu().numpy().copy() for k, value in values.items()}
+    return {f"{prefix}/{k}": value for k, value in to_arrays(values).items()}
 
 
 def tensors(prefix: str, saved: Arrays) -> dict[str, Tensor]:

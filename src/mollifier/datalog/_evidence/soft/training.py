@@ -1,13 +1,12 @@
 """Training by batches, each of which is hidden from every proof of its own facts (§4.2.2)."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from mollifier._runtime.adam import adam_ascent
+from mollifier._runtime.adam import Adam
 from mollifier._runtime.compute import torch_threads
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._evidence.soft.engine import Engine, index_of
@@ -40,7 +39,9 @@ class Trainer:
         paces = {"entities": _ENTITY_PACE * caution, "named": _NAME_PACE}
         if not self.settings.attention:  # A step moves a vector much further than a mixture.
             paces["learned"] = _ENTITY_PACE
-        self.adam = Adam(symbols, paces)
+        parameters = {k: p for k, p in symbols.named_parameters() if p.requires_grad}
+        rates = {name: self.settings.learning_rate * paces.get(name, 1) for name in parameters}
+        self.adam = Adam(parameters, rates, _BETAS)
         self.done = 0
         self.index: Neighbours | None = None
 
@@ -52,14 +53,13 @@ class Trainer:
         mine = batch[self.workers.rank :: self.workers.size]
         if self.index is None or self.done % self.settings.refresh == 0:
             self.index = self.fresh_index()
-        self.symbols.train().zero_grad()
+        self.symbols.train()
         self.symbols.entities.requires_grad_(self.done >= self.batches_for_rules)
-        rate = self.settings.learning_rate * min(1, 2 * (1 - self.done / self.batches))
+        pace = min(1, 2 * (1 - self.done / self.batches))
         # After a search, tensors are too small for more threads to earn their waiting.
         with torch_threads(self.workers.threads if self.symbols.is_dense else 1):
-            if len(mine) and (value := self._loss(mine, batch)).requires_grad:
-                (value * len(mine) * self.workers.size / len(batch)).backward()
-            self.adam.step(rate, self.done + 1, self.workers)
+            value = self._loss(mine, batch) if len(mine) else torch.zeros(())
+            self.adam.step(value * len(mine) * self.workers.size / len(batch), pace, self.workers)
         self.done += 1
         self.symbols.eval().entities.requires_grad_(True)
 
@@ -75,26 +75,3 @@ class Trainer:
             torch.default_generator.manual_seed(int(rng.integers(2**62)))
             engine = Engine(self.symbols, self.symbols.program, self.index, hidden)
             return loss(engine, self.graph.triples[facts], self.stored, rng)
-
-
-class Adam:
-    """Moves each named parameter at its own pace, by the mean gradient of all the processes."""
-
-    def __init__(self, module: nn.Module, paces: Mapping[str, float]) -> None:
-        self.parameters = {
-            k: value for k, value in module.named_parameters() if value.requires_grad
-        }
-        self.paces = paces
-        self.moments: dict[str, Tensor] = {
-            name: value.new_zeros(2, *value.shape) for name, value in self.parameters.items()
-        }
-
-    @torch.no_grad()
-    def step(self, rate: float, count: int, workers: WorkerPool) -> None:
-        for name, value in self.parameters.items():
-            if not value.requires_grad:
-                continue
-            gradient = torch.zeros_like(value) if value.grad is None else value.grad
-            workers.average([gradient])
-            ascent = adam_ascent(self.moments[name], gradient, count, _BETAS)
-            value.sub_(ascent, alpha=rate * self.paces.get(name, 1))
