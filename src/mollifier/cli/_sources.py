@@ -1,7 +1,8 @@
 """The flags that say how to read facts, which every `datalog` command shares."""
 
 import argparse
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from mollifier import datalog
 from mollifier._runtime.files import PathLike
@@ -9,18 +10,58 @@ from mollifier._runtime.files import PathLike
 if TYPE_CHECKING:
     from mollifier.datalog import Facts
 
+_EXTRAS = {
+    "negatives": "facts that are known to be false, or a review whose wrong rows are",
+    "nodes": "a row for each entity: its key, then categories, numbers, dates and text",
+    "texts": "rows of an entity and its description",
+    "values": "rows of an entity, an attribute, and a number or date",
+}
+_PARSING = ("columns", "encoding", "language", "keys", "types")
+
+
+def source(text: str) -> PathLike:
+    """An argument that is a path or a database's URL, whose `//` a `Path` would lose."""
+    return text if "://" in text else Path(text)
+
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--columns", metavar="S,R,O", help="the tables' columns, by name or by number from 1"
+    add = parser.add_argument_group("reading data").add_argument
+    for name, holds in _EXTRAS.items():
+        add(f"--{name}", type=source, action="append", metavar="F", help=holds)
+    add("--columns", metavar="S,R,O", help="the tables' columns, by name or by number from 1")
+    add("--encoding", metavar="NAME", help="of text files, such as windows-1252; default: utf-8")
+    add("--language", metavar="TAG", help="of the RDF labels and descriptions to use; default: en")
+    add(
+        "--keys",
+        action="append",
+        metavar="T.COLUMN[=TABLE]",
+        help="a table's key, or the table that a column points to, or with `=` alone, none",
     )
+    add(
+        "--types",
+        action="append",
+        metavar="COLUMN=TYPE",
+        help="what a column holds: category, text, label, link, number, decimal-comma, date, "
+        "day-first, month-first or skip",
+    )
+
+
+def parsing(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `datalog.read` that say how to parse a source."""
+    return {name: getattr(options, name, None) for name in _PARSING}
+
+
+def has_extras(options: argparse.Namespace) -> bool:
+    """Whether any flag brings negatives, nodes, texts or values."""
+    return any(getattr(options, name) for name in _EXTRAS)
 
 
 def read_sources(options: argparse.Namespace, *paths: PathLike) -> "Facts":
     """The facts to learn from or to add, with all that the flags bring beside them."""
-    return read_facts(options, *paths)
+    extras = {name: getattr(options, name) for name in _EXTRAS}
+    return datalog.read([], *paths, **extras, **parsing(options))
 
 
 def read_facts(options: argparse.Namespace, *paths: PathLike) -> "Facts":
     """The facts of some files alone, such as those of `--test`."""
-    return datalog.read(*paths, columns=options.columns)
+    return datalog.read([], *paths, **parsing(options))

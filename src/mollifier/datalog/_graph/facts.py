@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, Int32
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Attribute(NamedTuple):
@@ -36,6 +39,7 @@ class Facts:
     labels: Mapping[str, str] = field(default_factory=dict)  # What to show for a name.
     texts: Mapping[str, str] = field(default_factory=dict)  # Each entity's description.
     values: Mapping[str, Attribute] = field(default_factory=dict)  # By attribute.
+    sources: Sequence[tuple[str, str]] = ()  # Each source, and how it was read, in words.
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, str, str]]) -> "Facts":
@@ -46,6 +50,28 @@ class Facts:
         relation = {name: number for number, name in enumerate(relations)}
         triples = [(entity[s], relation[r], entity[o]) for s, r, o in distinct]
         return cls(entities, relations, np.array(triples, np.int32).reshape(-1, 3))
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars frame with the columns subject, relation and object, which `read` reads back.
+
+        Weights add the column `weight`. Negatives add their rows, and the column `true`.
+        """
+        import polars as pl  # It takes a while to import, and a saved model opens without it.
+
+        entities, relations = (
+            pl.Series(list(names), dtype=pl.String) for names in (self.entities, self.relations)
+        )
+        s, r, o = self.triples.T
+        frame = pl.DataFrame(
+            {"subject": entities[s], "relation": relations[r], "object": entities[o]}
+        )
+        if self.negatives:
+            false = pl.DataFrame(list(self.negatives), frame.schema, orient="row")
+            frame = pl.concat([frame.with_columns(true=True), false.with_columns(true=False)])
+        if self.weights is None:
+            return frame
+        weights = pl.Series(self.weights).extend_constant(None, len(self.negatives))
+        return frame.with_columns(weight=weights)
 
     def __len__(self) -> int:
         return len(self.triples)

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from mollifier._runtime.files import PathLike
-from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._language.parser import parse_query_in
 from mollifier.datalog._language.syntax import Atom, Variable
 from mollifier.datalog._reading import formats, frames
@@ -27,7 +27,19 @@ Source = PathLike | Facts | pl.DataFrame | pl.LazyFrame | Iterable[Sequence[Any]
 _ATOM = re.compile(r"(?!.*\S\t+\S|.*[,;]\s*\?\s*$)\s*(?:\?-\s*)?(?:'.*?'|\".*?\"|[^\s,;%]+?)\(")
 
 
-def read(source: Source, *more: Source, columns: Columns = None) -> Facts:
+def read(
+    source: Source,
+    *more: Source,
+    columns: Columns = None,
+    negatives: Any = None,
+    nodes: Any = None,
+    texts: Any = None,
+    values: Any = None,
+    encoding: str | None = None,
+    language: str | None = None,
+    keys: Any = None,
+    types: Any = None,
+) -> Facts:
     """The distinct facts of one source, or of several together.
 
     A source is a `Facts`, a pandas or Polars frame, an iterable of (subject, relation, object),
@@ -37,12 +49,47 @@ def read(source: Source, *more: Source, columns: Columns = None) -> Facts:
     their numbers from 1, as `["drug", "link", "gene"]` or `"2,3,1"`. A header with the usual
     names, or a table of three columns, does not need it.
     """
-    if isinstance(source, Facts) and not more:
+    if nodes or encoding or language or keys or types:
+        raise MollifierError("--nodes, --encoding, --language, --keys and --types are not built.")
+    if isinstance(source, Facts) and not (more or negatives or texts or values):
         return source
-    return numbered([_named(each, FACTS, columns) for each in (source, *more)])
+    given = [each for each in (source, *more) if isinstance(each, Facts)]
+    described = {name: text for each in given for name, text in each.texts.items()}
+    described |= read_labels(texts or [])
+    numbers = {name: dict(of) for each in given for name, (of, _) in each.values.items()}
+    dates = {name for each in given for name in each.values if each.values[name].is_date}
+    for each in _several(values or []):
+        for entity, attribute, value in _named(each, FACTS, "1,2,3").rows.iter_rows():
+            numbers.setdefault(attribute, {})[entity] = float(value)
+    false = {row for each in given for row in each.negatives}
+    return replace(
+        numbered([_named(each, FACTS, columns) for each in (source, *more)]),
+        negatives=sorted(false.union(read_false(negatives or [], columns=columns))),
+        labels=read_labels([each.labels for each in given]),
+        texts=described,
+        values={name: Attribute(of, name in dates) for name, of in numbers.items()},
+    )
 
 
-def read_mentions(source: Source) -> Facts:
+def read_false(
+    sources: Any, *, columns: Columns = None, encoding: str | None = None
+) -> list[tuple[str, str, str]]:
+    """The facts that these sources list as false, sorted."""
+    return list(read([], *_several(sources), columns=columns)) if sources else []
+
+
+def read_names(source: Any, *, encoding: str | None = None) -> list[str]:
+    """A list of entities, one a line."""
+    is_path = isinstance(source, str | os.PathLike)
+    return [name for name in (File.at(source).text().split("\n") if is_path else source) if name]
+
+
+def _several(given: Any) -> list[Any]:
+    is_list = isinstance(given, list) and not any(isinstance(each, tuple) for each in given)
+    return given if is_list else [given]
+
+
+def read_mentions(source: Source, *, encoding: str | None = None) -> Facts:
     """Facts whose relation is a phrase, in which X is the subject and Y the object."""
     rows = _named(source, MENTIONS, None).rows
     where = source if isinstance(source, str | os.PathLike) else "the mentions"
@@ -51,9 +98,15 @@ def read_mentions(source: Source) -> Facts:
     return numbered([Named(rows, phrases=frozenset(phrases.values()))])
 
 
-def read_labels(source: PathLike | Mapping[str, str]) -> dict[str, str]:
+def read_labels(
+    sources: Any, *, encoding: str | None = None, language: str | None = None
+) -> dict[str, str]:
     """What to show for each name. A name that is labelled twice keeps its first label."""
-    pairs = source.items() if isinstance(source, Mapping) else formats.labels(File.at(source))
+    pairs = (
+        pair
+        for each in _several(sources)
+        for pair in (each.items() if isinstance(each, Mapping) else formats.labels(File.at(each)))
+    )
     labels: dict[str, str] = {}
     for name, label in pairs:
         if label:
@@ -61,7 +114,7 @@ def read_labels(source: PathLike | Mapping[str, str]) -> dict[str, str]:
     return labels
 
 
-def read_queries(path: PathLike) -> list[Atom]:
+def read_queries(path: PathLike, *, encoding: str | None = None) -> list[Atom]:
     """A file's queries in order. Each line is an atom, or a row with `?` for what is asked."""
     file = File.at(path)
     text = file.text()
