@@ -7,6 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 from mollifier.datalog._language import parser
 from mollifier.datalog._language.parser import (
+    parse_facts,
     parse_goals,
     parse_program,
     parse_query,
@@ -112,7 +113,27 @@ known(X, Y) :- q(X, Y).
     assert templates[1].rule == Rule(Atom("#1", (X, Y)), (Atom("#1", (Y, X)),))
 
 
+def test_a_file_of_facts_may_weigh_and_deny_them():
+    text = r"""0.8::p(a, b). 1/4 :: p(b). \+ p(c). not p(d). not(p(e)). \+(p(f)).
+    query(p(X)). evidence(p(g), false). evidence(p(h)). not(i). query(j)."""
+    *facts, plain = parse_facts(text, "test")
+    assert [(str(atom), weight, true) for atom, weight, true in facts] == [
+        ("p(a, b)", 0.8, True),
+        ("p(b)", 0.25, True),
+        *((f"p({name})", None, False) for name in "cdefg"),
+        ("p(h)", None, True),
+    ]
+    assert plain == [["not", "i"], ["query", "j"]]
+    with pytest.raises(SourceError, match="not between 0 and 1"):
+        list(parse_facts("1.5::p(a).", "test"))
+
+
+def test_true_always_holds():
+    assert shown("p(a) :- true. q :- true, p(a).") == ["p(a)", "q :- p(a)"]
+
+
 def test_queries():
+    assert parse_query("?(a, b)") == Atom("?", ("a", "b"))
     assert parse_query("?- likes(Jean-Paul, X).") == Atom("likes", ("Jean-Paul", X))
     assert parse_goals("p(X), q(X, Y)?") == (Atom("p", (X,)), Atom("q", (X, Y)))
 
@@ -203,14 +224,21 @@ def test_a_printed_rule_reads_back(first, second, third):
 
 
 @pytest.mark.skipif(not shutil.which("swipl"), reason="SWI-Prolog is not installed")
-def test_prolog_reads_printed_names_as_we_do(tmp_path):
-    (tmp_path / "names.pl").write_text(
-        f":- encoding(utf8).\n{Atom('p', tuple(AWKWARD))}.\n", "utf-8"
-    )
-    goal = f"functor(P, p, {len(AWKWARD)}), P, P =.. [_|N], maplist(atom_codes, N, C), print(C)"
+@pytest.mark.parametrize(
+    "fact",
+    [
+        str(Atom("p", (*AWKWARD, "table", "is", "true", "\0\x7f\x85\u2028\ufeff😀"))),
+        r"p('\101\', '\101', '\x41', '\x41g\x42\', '\0\', '\e\s\a\`', '\U0001F600', 'a\c  b')",
+        "p('a\\\nb', 'a\\\n  b')",
+    ],
+)
+def test_prolog_reads_quoted_names_as_we_do(fact, tmp_path):
+    (tmp_path / "names.pl").write_text(f":- encoding(utf8).\n{fact}.\n", "utf-8")
+    ours = parse_query(fact).arguments
+    goal = f"functor(P, p, {len(ours)}), P, P =.. [_|N], maplist(atom_codes, N, C), print(C)"
     command = ["swipl", "-q", "-g", goal, "-t", "halt", tmp_path / "names.pl"]
     codes = json.loads(subprocess.run(command, capture_output=True, timeout=30).stdout)
-    assert ["".join(map(chr, name)) for name in codes] == AWKWARD
+    assert tuple("".join(map(chr, name)) for name in codes) == ours
 
 
 PIECES = [

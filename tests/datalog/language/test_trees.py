@@ -1,6 +1,5 @@
 from mollifier.datalog._language.parser import parse_query, parse_rules
-from mollifier.datalog._language.proofs import Derivation, Match
-from mollifier.datalog._language.trees import tree_lines
+from mollifier.datalog._language.proofs import Derivation, Match, tree_lines
 
 
 def stored(text):

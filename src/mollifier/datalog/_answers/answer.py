@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mollifier.datalog._language.proofs import Derivation, Match
+from mollifier.datalog._language.proofs import Derivation, Match, tree_lines
 from mollifier.datalog._language.syntax import Atom
-from mollifier.datalog._language.trees import atom_text, tree_lines
+from mollifier.datalog._language.wording import atom_text
 from mollifier.errors import printable
 
 _WORTH_PRINTING = 0.005

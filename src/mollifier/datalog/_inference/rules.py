@@ -7,7 +7,7 @@ from typing import Any
 
 from mollifier.datalog import _exact
 from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable
-from mollifier.datalog._language.trees import rule_text
+from mollifier.datalog._language.wording import rule_text
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import printable
 

@@ -1,7 +1,7 @@
 """Datalog text to rules, templates and queries. `docs/datalog-language.md` is the reference."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from mollifier.datalog._language.syntax import Atom, Rule, Template, Term, Variable, quoted
 from mollifier.datalog._language.tokens import Scanner, Token
@@ -62,6 +62,25 @@ def parse_program(
         yield parser.take_plain_facts(arities) or parser.rule()
 
 
+class Fact(NamedTuple):
+    """A ground atom that a file states, with its probability if it has one, or denies."""
+
+    atom: Atom
+    weight: float | None = None
+    true: bool = True
+
+
+def parse_facts(text: str, name: str) -> Iterator[Fact | list[list[str]]]:
+    """A file of facts of one or two arguments, such as `p(a, b).`, `0.8::p(a).` or `\\+ p(b).`
+
+    A run of simple facts comes as rows of a predicate and arguments. ProbLog's `evidence` states
+    or denies a fact, and its `query` is skipped.
+    """
+    parser = _Parser(text, name)
+    for _ in parser.clauses():
+        yield parser.take_plain_facts(range(1, 3)) or parser.fact()
+
+
 def parse_query(text: str) -> Atom:
     """One atom, such as `locatedIn(ghana, X)`."""
     first, *others = parse_goals(text)
@@ -104,6 +123,10 @@ class _Parser(Scanner):
         while self.ahead.kind != "end":
             if self.accept(":-"):
                 self._skip_directive()
+            elif self._accept_wrapper("query"):
+                self._atom()
+                self._close()
+                self.accept(".")
             else:
                 yield
 
@@ -115,6 +138,75 @@ class _Parser(Scanner):
         if self.ahead.kind == "count":
             raise self._misplaced_count()
         return self._finished(rule, start, self.accept("."))
+
+    def fact(self) -> Fact:
+        start, weight = self.ahead.start, self.take_weight()
+        self._variables = []
+        head, true = self._observation() if self._accept_wrapper("evidence") else self._literal()
+        if self.ahead.kind in (":-", ";"):
+            hint = "Give rules with --rules to learn beside them, or apply them with `datalog run`."
+            raise SourceError("found a rule in a file of facts", span_of(head), hint)
+        self._finished(Rule(head), start, self.accept("."))
+        if len(head.arguments) not in (1, 2):
+            raise SourceError(
+                f"this fact has {len(head.arguments)} arguments, but the prover learns from one "
+                "or two",
+                span_of(head),
+                "`datalog run` answers exactly over facts of any arity.",
+            )
+        if weight is not None and not true:
+            return Fact(head, 1 - weight)
+        return Fact(head, weight, true)
+
+    def _literal(self) -> tuple[Atom, bool]:
+        """An atom, and whether it is stated and not denied."""
+        denied = self.accept("\\+") or self._accept_not()
+        bracketed = denied and self.accept("(")
+        atom = self._atom()
+        if bracketed:
+            self._close()
+        return atom, not denied
+
+    def _observation(self) -> tuple[Atom, bool]:
+        """What follows `evidence(`."""
+        atom, true = self._literal()
+        if self.accept(","):
+            if self.ahead.text not in ("true", "false"):
+                raise self._expected("`true` or `false`")
+            true ^= self.take().text == "false"
+        self._close()
+        return atom, true
+
+    def _accept_not(self) -> bool:
+        """Pass `not` where it is an operator, as in `not p(a)` or `not(p(a))`, and no predicate."""
+        if self.ahead.text != "not":
+            return False
+        place = self.passed
+        wraps = self._accept_wrapper("not")
+        self.move_to(place)
+        self.take()
+        if wraps or (self.ahead.is_name and self._on_same_line()):
+            return True
+        self.move_to(place)
+        return False
+
+    def _accept_wrapper(self, name: str) -> bool:
+        """Pass `name(` if a goal follows. With only names inside, it is an ordinary predicate."""
+        if self.ahead.text != name:
+            return False
+        place = self.passed
+        self.take()
+        if self.accept("("):
+            inside = self.passed
+            if self.ahead.kind in ("\\+", "(") or (self.take().is_name and self.ahead.kind == "("):
+                self.move_to(inside)
+                return True
+        self.move_to(place)
+        return False
+
+    def _close(self) -> None:
+        if not self.accept(")"):
+            raise self._expected("`)`")
 
     def template(self) -> Template:
         start = self.ahead.start
@@ -129,13 +221,14 @@ class _Parser(Scanner):
     def _clause(self) -> Rule:
         self._variables, self._blanks = [], 0
         head = self._atom()
-        return Rule(head, self._body() if self.accept(":-") else ())
+        body = self._body() if self.accept(":-") else ()
+        return Rule(head, tuple(goal for goal in body if goal != Atom("true", ())))
 
     def _body(self) -> tuple[Atom, ...]:
         return self._listed(self._atom, MAX_BODY, "goals in a body")
 
     def _atom(self) -> Atom:
-        if not self.ahead.is_name:
+        if not self._at_predicate():
             raise self._expected("a predicate's name")
         predicate = self.take()
         arguments: tuple[Term, ...] = ()
@@ -146,6 +239,9 @@ class _Parser(Scanner):
         elif self.passed == predicate.end:
             self._check_bare_goal(predicate)
         return Atom(self.name_in(predicate), arguments, self.span(predicate.start, self.passed))
+
+    def _at_predicate(self) -> bool:
+        return self.ahead.is_name
 
     def _check_bare_goal(self, token: Token) -> None:
         if _is_variable(token):
@@ -280,6 +376,10 @@ class _QueryParser(_Parser):
         goal = self._atom()
         self._end_query()
         return goal
+
+    def _at_predicate(self) -> bool:
+        """`?(a, b)` asks which relation joins a pair."""
+        return self.ahead.is_name or self.text.startswith("?(", self.ahead.start)
 
     def _end_query(self) -> None:
         if self.ahead.kind in (".", "?") and self._on_same_line():

@@ -1,5 +1,6 @@
 """Datalog's words: what a name is, and a scanner that knows where each token stands."""
 
+import math
 import re
 import sys
 from typing import NamedTuple
@@ -11,14 +12,18 @@ _LETTER = r"""[^\s\x00-\x1f\x7f(),.:;%'"`‘’“”<>=\\|!?*+\[\]{}\ufeff\ud80
 # name belongs to it only where no clause could end, as in `capital(u.s.a., X)`.
 _BARE = rf"(?!/\*){_LETTER}(?:(?!/\*){_LETTER}|[.:'’]++(?<!:(?=-)){_LETTER}|\.(?=[,()]))*+"
 _GAP = r"(?:[\s\ufeff]++|%[^\n]*+|/\*(?s:.*?)\*/)*+"
+# As in SWI-Prolog: a character's code, a gap to leave out, or one letter.
+_ESCAPE = (
+    r"\\(?:x[0-9a-fA-F]++\\?+|[0-7]++\\?+|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|c\s*+|\r?\n[^\S\n]*+|.)"
+)
 _TOKEN = re.compile(
     rf"""{_GAP}(?:
         (?P<bare>{_BARE})
-      | (?P<quoted>'(?:[^'\\\n]|''|\\x\w+\\|\\.)*+'|"(?:[^"\\\n]|""|\\x\w+\\|\\.)*+")
+      | (?P<quoted>'(?:[^'\\\n]|''|{_ESCAPE})*+'|"(?:[^"\\\n]|""|{_ESCAPE})*+")
       | (?P<iri><[A-Za-z][\w+.-]*:[^\s<>]*>)
       | (?P<count><[ \t]*[0-9]+[ \t]*>)
       | (?P<end>\Z)
-      | (?P<mark>:-|\?-|/\*|[<>=\\+*!]+|.)
+      | (?P<mark>:-|::|\?-|\\\+|/\*|[<>=\\+*!]+|.)
     )""",
     re.VERBOSE,
 )
@@ -32,8 +37,10 @@ _PLAIN_FACT = re.compile(
 _PLAIN_NAME = re.compile(r"'([^']+)'|([^ (),]+)")
 _RUN = 10_000  # Facts to hold as lists of strings before the caller packs them.
 
-_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]+)\\|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))|''|\"\"")
-_ESCAPED = dict(zip("abfnrtv\\'\"`", "\a\b\f\n\r\t\v\\'\"`", strict=True))
+_SPECIAL = re.compile(rf"{_ESCAPE}|''|\"\"")
+_ESCAPED = dict(zip("abefnrstv\\'\"`", "\a\b\x1b\f\n\r \t\v\\'\"`", strict=True))
+_ESCAPED |= dict.fromkeys("c\r\n", "")
+_WEIGHT = re.compile(r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)(?: */ *([0-9]+))?\s*::")
 
 
 class Token(NamedTuple):
@@ -93,22 +100,33 @@ class Scanner:
             self.move_to(place)
         return facts
 
+    def take_weight(self) -> float | None:
+        """Pass a probability such as `0.8::` or `1/6::`, if one is next."""
+        if not (match := _WEIGHT.match(self.text, self.ahead.start)):
+            return None
+        part, whole = float(match[1]), float(match[2] or 1)
+        if not (0 <= part <= whole and 0 < whole < math.inf):
+            hint = "A weight is a probability, such as 0.8 or 1/6."
+            raise SourceError("this weight is not between 0 and 1", self.span(*match.span()), hint)
+        self.move_to(match.end())
+        return part / whole
+
     def span(self, start: int, end: int) -> Span:
         return Span(self.name, self.text, start, end)
 
     def name_in(self, token: Token) -> str:
         """The name that a token spells."""
         if token.kind == "quoted":
-            return _ESCAPE.sub(lambda escape: self._unescape(escape, token), token.text[1:-1])
+            return _SPECIAL.sub(lambda escape: self._unescape(escape, token), token.text[1:-1])
         return token.text[1:-1] if token.kind == "iri" else token.text
 
     def _unescape(self, escape: re.Match[str], token: Token) -> str:
-        *codes, letter = escape.groups()
-        if letter in _ESCAPED:
-            return _ESCAPED[letter]
         if not escape[0].startswith("\\"):  # Only the quote that opened the name is doubled.
             return token.text[0] if escape[0][0] == token.text[0] else escape[0]
-        code = int(next(filter(None, codes), "-1"), 16)
+        letter, digits = escape[0][1], escape[0][2:].rstrip("\\")
+        if letter in _ESCAPED:
+            return _ESCAPED[letter]
+        code = int(letter + digits, 8) if letter in "01234567" else int(digits or "-1", 16)
         if 0 <= code <= sys.maxunicode and not 0xD800 <= code <= 0xDFFF:
             return chr(code)
         start = token.start + 1

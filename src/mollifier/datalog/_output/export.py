@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TextIO
 
 from mollifier.datalog._answers.answer import Answer
-from mollifier.datalog._language.trees import atom_text
+from mollifier.datalog._language.wording import atom_text
 from mollifier.errors import printable
 
 _ENDS = ("subject", "relation", "object")

@@ -10,8 +10,9 @@ import jinja2
 from mollifier import __version__
 from mollifier._runtime.files import PathLike, check_writable, replacing
 from mollifier.datalog import _exact
+from mollifier.datalog._language.proofs import tree_lines
 from mollifier.datalog._language.syntax import Atom
-from mollifier.datalog._language.trees import Namer, atom_text, tree_lines
+from mollifier.datalog._language.wording import Namer, atom_text
 from mollifier.datalog._output.report.charts import line_chart
 from mollifier.datalog._output.report.drawing import draw
 from mollifier.errors import printable

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom
-from mollifier.datalog._language.trees import Namer
+from mollifier.datalog._language.wording import Namer
 
 _MOST_ENTITIES, _MOST_STEPS = 7, 16
 _LONGEST_CAPTION = 26
