@@ -73,7 +73,6 @@ def test_control_c_keeps_the_best_model_so_far(sketches, write_examples, tmp_pat
     examples = [forth.Example(e.input, e.output[::-1]) for e in addition(200, 4, random.Random(0))]
     model, checkpoint = tmp_path / "model", tmp_path / "model.checkpoint"
     script = (
-        "from mollifier.forth import _trainer; _trainer._SECONDS_BETWEEN_CHECKPOINTS = 0;"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from mollifier.cli import main; raise SystemExit(main())"
     )

@@ -79,15 +79,3 @@ def _gradients(loss: Tensor, parameters: list[Tensor]) -> list[Tensor]:
         return [torch.zeros_like(p) for p in parameters]
     found = torch.autograd.grad(loss, parameters, materialize_grads=True)
     return [torch.empty_like(p).copy_(g) for p, g in zip(parameters, found, strict=True)]
-
-
-def adam_ascent(moments: Tensor, gradient: Tensor, step: int, betas: tuple[float, float]) -> Tensor:
-    """Update both `moments` in place, and give the move up the gradient at a rate of 1.
-
-    Steps count from 1.
-    """
-    mean, square = moments
-    mean.lerp_(gradient, 1 - betas[0])
-    square.lerp_(gradient.square(), 1 - betas[1])
-    spread = (square / (1 - betas[1] ** step)).sqrt_().add_(_EPSILON)
-    return mean.div(1 - betas[0] ** step).div_(spread)

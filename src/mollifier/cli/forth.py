@@ -25,8 +25,8 @@ from mollifier.cli._common import (
     seconds,
 )
 from mollifier.errors import MollifierError
-from mollifier.forth._limits import Limits, flag
-from mollifier.forth._settings import Settings
+from mollifier.forth._language.limits import Limits, flag
+from mollifier.forth._training.settings import Settings
 
 if TYPE_CHECKING:
     from mollifier.forth import Program, Sketch, SlotTable

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError, SourceError
-from mollifier.forth._exact import Machine
+from mollifier.forth._exact.machine import Machine
 from mollifier.forth._examples import Example, Examples, as_examples
-from mollifier.forth._limits import DEFAULT_LIMITS
-from mollifier.forth._program import Program
+from mollifier.forth._language.limits import DEFAULT_LIMITS
 
-if TYPE_CHECKING:
-    from mollifier.forth._sketch import Sketch
+
+class Runnable(Protocol):
+    """A `Program` or a `Sketch`."""
+
+    def _machine(self) -> Machine: ...
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Measurement(NamedTuple):
     gave_up: bool
 
 
-def evaluate(model: "Program | Sketch", examples: Examples) -> Accuracy:
+def evaluate(model: Runnable, examples: Examples) -> Accuracy:
     """Run every example exactly, and compare the results with the wanted stacks."""
     machine = model._machine()
     most_waste = max(machine.limits.max_steps, DEFAULT_LIMITS.max_steps) * 3 // 2

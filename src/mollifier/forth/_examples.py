@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError
-from mollifier.forth._program import whole_numbers
-from mollifier.forth._tokens import MOST_DIGITS
+from mollifier.forth._exact.program import whole_numbers
+from mollifier.forth._language.tokens import MOST_DIGITS
 
 _NUMBER = re.compile(rf"([-+]?[0-9]{{1,{MOST_DIGITS}}})(?:\.0*)?")
 _TWO_STACKS = re.compile(r'"?\[([^][]*)\]"?[\s,;]*"?\[([^][]*)\]"?(?:[\s,;][^][]*)?')

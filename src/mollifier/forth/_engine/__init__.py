@@ -1,0 +1,1 @@
+"""The fast engine, which runs a batch softly so that gradients reach the slots."""

@@ -1,0 +1,66 @@
+"""A compiled program, which runs exactly and without PyTorch."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any, Self
+
+from mollifier._runtime.files import PathLike, read_text
+from mollifier.errors import MollifierError, SourceError, Span
+from mollifier.forth._exact.machine import Decide, Machine
+from mollifier.forth._language.compile import compile_tree
+from mollifier.forth._language.instructions import Slot
+from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits
+from mollifier.forth._language.parse import parse
+
+
+class Program:
+    """Forth source, compiled. A program with slots needs a `Sketch` to run.
+
+    `name` is what messages call the source.
+    """
+
+    def __init__(
+        self, source: str, *, name: str = "<source>", limits: Limits = DEFAULT_LIMITS
+    ) -> None:
+        self.source = source.removeprefix("\ufeff")
+        self.name = name
+        self.limits = limits
+        self._tree = parse(self.source, name, limits)
+        end = len(self.source.rstrip())
+        self._end = Span(name, self.source, end, end)
+        bodies = {definition: definition.body for definition in self._tree.definitions}
+        self._code = compile_tree(self._tree.main, bodies, self._end)
+
+    @classmethod
+    def from_file(cls, path: PathLike, *, limits: Limits = DEFAULT_LIMITS) -> Self:
+        return cls(read_text(path), name=str(path), limits=limits)
+
+    def run(self, stack: Iterable[int] = ()) -> list[int]:
+        """The data stack that the program leaves, given the one it starts with, bottom first."""
+        return self._machine().run(whole_numbers(stack))
+
+    def _machine(self, limits: Limits | None = None, decide: Decide | None = None) -> Machine:
+        if decide is None and self._tree.slots:
+            raise _untrained(self._tree.slots[0])
+        return Machine(self._code, self._tree.heap, limits or self.limits, decide or _no_slots)
+
+
+def whole_numbers(stack: Iterable[Any]) -> list[int]:
+    """The cells of `stack` as Python's own integers, which never overflow."""
+    try:
+        return list(map(operator.index, stack))
+    except TypeError as error:
+        raise MollifierError(f"a stack is a list of whole numbers, but {error}.") from None
+
+
+def _no_slots(slot: Slot, cells: tuple[Any, ...]) -> tuple[int, ...]:
+    raise _untrained(slot)
+
+
+def _untrained(slot: Slot) -> SourceError:
+    return SourceError(
+        "this slot has not been trained",
+        slot.span,
+        "Train the sketch with `mollifier forth train` (forth.Sketch and forth.train in Python), "
+        "and use the model.",
+    )

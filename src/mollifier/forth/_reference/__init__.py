@@ -1,0 +1,1 @@
+"""The thesis's dense machine, which the fast engine is tested against."""

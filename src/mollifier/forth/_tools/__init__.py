@@ -1,0 +1,1 @@
+"""Using a trained sketch: explain, export, trace and invert."""

@@ -1,0 +1,150 @@
+"""What the slots have learned, as tables."""
+
+import html
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mollifier.errors import printable
+from mollifier.forth._exact.program import Program
+from mollifier.forth._examples import Examples, as_examples
+from mollifier.forth._language.instructions import Slot
+from mollifier.forth._sketch.module import Sketch
+
+_SHOWN_WHOLE = 300  # A larger table is shown only over the ranges that training saw.
+_MOST_SHOWN = 10_000
+_Grid = tuple[str, list[list[str]]]
+
+
+@dataclass(frozen=True)
+class SlotTable:
+    """A slot's decision for each combination of the cells that it observes.
+
+    `unseen` holds the combinations that no training example led to, and is None if that is not
+    known. If the slot cannot be a table, `decisions` is empty and `problem` says why.
+    """
+
+    name: str
+    source: str
+    line: int
+    observes: tuple[str, ...]
+    decisions: dict[tuple[int, ...], str] = field(default_factory=dict)
+    unseen: frozenset[tuple[int, ...]] | None = None
+    problem: str | None = None
+
+    def __str__(self) -> str:
+        lines = [self._heading()]
+        for title, rows in self._grids():
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            lines += ["", *filter(None, [title])]
+            lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join(map(printable, [*lines, "", self._remark()])).rstrip()
+
+    def _repr_html_(self) -> str:
+        parts = [f"<p><code>{html.escape(self._heading())}</code></p>"]
+        for title, (header, *rows) in self._grids():
+            head = "".join(f"<th>{html.escape(cell)}</th>" for cell in header)
+            body = "".join(
+                f"<tr><th>{html.escape(label)}</th>{''.join(map(_html_cell, cells))}</tr>"
+                for label, *cells in rows
+            )
+            parts.append(
+                f"<table><caption>{html.escape(title)}</caption><tr>{head}</tr>{body}</table>"
+            )
+        return "".join([*parts, f"<p>{html.escape(self._remark())}</p>"])
+
+    def _heading(self) -> str:
+        return f"Slot {self.name}, line {self.line}: {self.source}"
+
+    def _remark(self) -> str:
+        if self.problem or self.unseen is None or not self.observes:
+            return self.problem or ""
+        total = len(self.decisions)
+        if not self.unseen:
+            return f"Training saw all {total} of these inputs, and no others."
+        return (
+            f"{len(self.unseen)} of these {total} inputs, marked (?), were never seen in training."
+        )
+
+    def _grids(self) -> Iterator[_Grid]:
+        """The last two inputs span a grid, and there is one grid for each value of the others."""
+        if len(self.observes) < 2 and self.decisions:
+            header = [*self.observes, "decision"] if self.observes else ["input", "decision"]
+            rows = [[str(key[0]) if key else "any", self._entry(key)] for key in self.decisions]
+            yield "", [header, *rows]
+            return
+        for fixed, keys in itertools.groupby(self.decisions, lambda key: key[:-2]):
+            lines = [list(line) for _, line in itertools.groupby(keys, lambda key: key[-2])]
+            header = [" \\ ".join(self.observes[-2:]), *(str(key[-1]) for key in lines[0])]
+            rows = [[str(line[0][-2]), *map(self._entry, line)] for line in lines]
+            yield ", ".join(map("{} = {}".format, self.observes, fixed)), [header, *rows]
+
+    def _entry(self, key: tuple[int, ...]) -> str:
+        return self.decisions[key] + ("(?)" if key in (self.unseen or ()) else "")
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A table for each slot. It prints as text, and shows as HTML in a notebook."""
+
+    slots: tuple[SlotTable, ...]
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.slots)) or "This program has no slots."
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in self.slots)
+
+
+def explain(model: Program | Sketch, examples: Examples | None = None) -> Explanation:
+    """Each slot's table. `examples` stand in for the training set, if `train` was not used."""
+    sketch = Sketch._of(model)
+    seen = sketch._seen if examples is None else sketch._measure(as_examples(examples))[1]
+    slots = sketch.program._tree.slots
+    tables = [_table(sketch, slot, seen[slot.name] if seen else None) for slot in slots]
+    return Explanation(tuple(tables))
+
+
+def axes(sketch: Sketch, slot: Slot, seen: set[tuple[int, ...]] | None, most: int) -> list[range]:
+    """The values of each input to tabulate: all or, if that is over `most` rows, those seen."""
+    if not seen or len(sketch.values) ** len(slot.observed) <= most:
+        return [sketch.values] * len(slot.observed)
+    return [range(min(column), max(column) + 1) for column in zip(*seen, strict=True)]
+
+
+def obstacle(sketch: Sketch, slot: Slot, ranges: Sequence[range], most: int) -> str | None:
+    """Why the slot cannot be a table of at most `most` rows, if it cannot."""
+    if slot.name in sketch._observing_vectors:
+        return "This slot cannot be a table: it observes vectors, which have no list of values."
+    if math.prod(map(len, ranges)) > most:
+        return (
+            f"This slot cannot be a table: its {len(ranges)} inputs have more than {most:,} "
+            "combinations of values. Observe fewer cells, or train with a smaller width."
+        )
+    return None
+
+
+def _table(sketch: Sketch, slot: Slot, seen: set[tuple[int, ...]] | None) -> SlotTable:
+    about = slot.name, slot.text, slot.span.line, tuple(place.label for place in slot.observed)
+    ranges = axes(sketch, slot, seen, _SHOWN_WHOLE)
+    if problem := obstacle(sketch, slot, ranges, _MOST_SHOWN):
+        return SlotTable(*about, problem=problem)
+    keys = list(itertools.product(*ranges))
+    labels = [_label(slot, decision) for decision in sketch._decisions().table(slot, keys)]
+    unseen = None if seen is None else frozenset(keys) - seen
+    return SlotTable(*about, dict(zip(keys, labels, strict=True)), unseen)
+
+
+def _label(slot: Slot, decision: tuple[int, ...]) -> str:
+    """The chosen word, or what each named cell gets: a value, or another cell."""
+    if slot.action == "choose":
+        return slot.labels[decision[0]]
+    if slot.action == "manipulate":
+        return ",".join(map(str, decision))
+    return ",".join(slot.places[source].label for source in slot.permutations[decision[0]])
+
+
+def _html_cell(entry: str) -> str:
+    style = ' style="opacity: 0.55; font-style: italic"' if entry.endswith("(?)") else ""
+    return f"<td{style}>{html.escape(entry)}</td>"

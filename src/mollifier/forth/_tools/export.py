@@ -1,0 +1,219 @@
+"""A trained sketch as a program without slots, which both Gforth and this package run.
+
+The two differ in the value of a true flag, the unit of an address and how a word calls itself, so
+the program is written in the part of the language that they share.
+"""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from mollifier.errors import SourceError
+from mollifier.forth._exact.program import Program
+from mollifier.forth._language import vocabulary
+from mollifier.forth._language.instructions import (
+    Begin,
+    Call,
+    Definition,
+    Do,
+    Fetch,
+    If,
+    Leave,
+    Node,
+    Operator,
+    Push,
+    Return,
+    Shuffle,
+    Slot,
+    Store,
+)
+from mollifier.forth._language.parse import RESERVED
+from mollifier.forth._sketch.module import Sketch
+from mollifier.forth._tools.explain import axes, obstacle
+
+_MOST_ROWS = 40_000  # Tables must fit in Gforth's dictionary and in our own `max_words`.
+_PLAIN_NAME = re.compile(r"[A-Za-z][\w?!@+*/<>=-]{0,30}", re.ASCII)
+_MARK = -(2**62)
+
+_HEAP = """\
+CREATE heap {size} CELLS ALLOT
+: in-heap ( address -- address ) \\ Aborts on an address outside the heap.
+  DUP 0< OVER {size} >= OR IF ABORT THEN CELLS heap + ;
+: fetch ( address -- x ) in-heap @ ;
+: store ( x address -- ) in-heap ! ;
+: clear-heap ( -- ) {size} 0 DO 0 I store LOOP ;"""
+
+_LOOKUP = """\
+CREATE spilled {size} CELLS ALLOT
+VARIABLE row
+: spill ( x n -- ) CELLS spilled + ! ;
+: reload ( n -- x ) CELLS spilled + @ ;
+: entry ( n -- x ) CELLS row @ + @ ;
+: axis ( index x low count -- index ) \\ Aborts on a value that the table lacks.
+  >R - DUP 0< OVER R@ >= OR IF ABORT THEN SWAP R> * + ;"""
+
+_HELPERS = "heap in-heap fetch store clear-heap spilled row spill reload entry axis main"
+
+
+def export(model: Program | Sketch) -> str:
+    """Forth source that does what `model.run` does, and takes its input from the stack."""
+    return "\n\n".join(_Writer(Sketch._of(model)).sections()) + "\n"
+
+
+class _Writer:
+    def __init__(self, sketch: Sketch) -> None:
+        self.sketch, self.decisions, self.tree = sketch, sketch._decisions(), sketch.program._tree
+        self.taken = {*vocabulary.NAMES, *RESERVED, *_HELPERS.upper().split()}
+        self.names: dict[Definition | Slot | str, str] = {}
+        self.current: Definition | None = None
+        self.main_uses_returns = False
+
+    def sections(self) -> Iterator[str]:
+        yield "\\ A trained sketch, with a table for each slot. It takes its input from the stack."
+        if self.tree.heap:
+            yield _HEAP.format(size=len(self.tree.heap))
+        if self.tree.slots:
+            yield _LOOKUP.format(size=max(1, *(len(_cells(slot)) for slot in self.tree.slots)))
+        yield from map(self.table, self.sketch._slots.values())
+        yield from map(self.slot_word, self.tree.slots)
+        for definition in self.tree.definitions:
+            self.current = definition
+            yield _definition(
+                self.name(definition, definition.name), self.block(definition.body[:-1])
+            )
+        self.current = None
+        yield _definition("main", self.main()) + "\nmain"
+
+    def name(self, thing: Definition | Slot | str, wanted: str) -> str:
+        """A name for `thing` that any Forth can read, and that hides no other word."""
+        stem = wanted if _PLAIN_NAME.fullmatch(wanted) else "word"
+        candidates = itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2)))
+        self.names[thing] = next(name for name in candidates if name.upper() not in self.taken)
+        self.taken.add(self.names[thing].upper())
+        return self.names[thing]
+
+    def main(self) -> list[str]:
+        words = self.block(self.tree.main)
+        if self.main_uses_returns:  # Only the top level may leave cells there, so clear them.
+            words = [f"{_MARK} >R", *words, f"BEGIN R> {_MARK} = UNTIL"]
+        initial = [f"{x} {address} store" for address, x in enumerate(self.tree.heap) if x]
+        return ["clear-heap", *initial, *words] if self.tree.heap else words
+
+    def block(self, body: Sequence[Node]) -> list[str]:
+        words = []
+        for node, following in itertools.pairwise([*body, None]):
+            assert node is not None
+            words += self.node(node)
+            is_flag = isinstance(node, Operator) and node.name in vocabulary.COMPARISONS
+            if is_flag and not isinstance(following, If):
+                words.append("ABS")  # True is −1 in standard Forth, and 1 here.
+        return words
+
+    def node(self, node: Node) -> list[str]:
+        match node:
+            case Push():
+                return [str(node.value)]
+            case Shuffle() | Operator():
+                self.main_uses_returns |= not self.current and node.name in (">R", "2>R")
+                return [] if node.name in ("NOP", "CELLS") else [node.name]
+            case Fetch() | Store():
+                return ["fetch" if isinstance(node, Fetch) else "store"]
+            case Call():
+                return [
+                    "RECURSE" if node.definition is self.current else self.names[node.definition]
+                ]
+            case If():
+                otherwise = ["ELSE", *self.block(node.otherwise)] if node.otherwise else []
+                return ["IF", *self.block(node.then), *otherwise, "THEN"]
+            case Begin():
+                rest = [*self.block(node.body), "REPEAT"] if node.kind == "WHILE" else []
+                return ["BEGIN", *self.block(node.test), node.kind, *rest]
+            case Do():
+                return ["?DO" if node.checked else "DO", *self.block(node.body), "LOOP"]
+            case Slot():
+                return self.slot_use(node)
+        return [
+            "EXIT" if isinstance(node, Return) else "LEAVE" if isinstance(node, Leave) else "ABORT"
+        ]
+
+    def ranges(self, slot: Slot) -> list[range]:
+        seen = self.sketch._seen and self.sketch._seen[slot.name]
+        ranges = axes(self.sketch, slot, seen or None, _MOST_ROWS)
+        if problem := obstacle(self.sketch, slot, ranges, _MOST_ROWS):
+            raise SourceError("the sketch cannot be exported", slot.span, problem)
+        return ranges
+
+    def table(self, slot: Slot) -> str:
+        ranges = self.ranges(slot)
+        rows = self.decisions.table(slot, list(itertools.product(*ranges)))
+        if slot.action == "permute":
+            rows = [slot.permutations[option] for (option,) in rows]
+        numbers = [f"{number} ," for row in rows for number in row]
+        length = min(len(ranges[-1]) if ranges else 1, 20) * len(rows[0])
+        lines = [
+            "  " + " ".join(numbers[at : at + length]) for at in range(0, len(numbers), length)
+        ]
+        name = self.name(slot.name, f"table-{slot.name.lstrip('#')}")
+        return "\n".join([f"CREATE {name}", *lines])
+
+    def slot_word(self, slot: Slot) -> str:
+        """A word that looks up the slot's row, given all the cells that it names on the stack."""
+        cells, written = _cells(slot), [place[:2] for place in slot.places]
+        order = written + [cell for cell in cells if cell not in written]
+        words = [f"{order.index(cell)} spill" for cell in reversed(cells)] + ["0"]
+        for place, values in zip(slot.observed, self.ranges(slot), strict=True):
+            words.append(f"{order.index(place[:2])} reload {values.start} {len(values)} axis")
+        words.append(f"{max(1, len(written))} * CELLS {self.names[slot.name]} + row !")
+        new_value = "{} entry reload" if slot.action == "permute" else "{} entry"
+        for cell in cells:
+            words.append((new_value if cell in written else "{} reload").format(order.index(cell)))
+        if slot.action == "choose":
+            words.append("0 entry")
+        comment = f"\\ The slot on line {slot.span.line}.\n"
+        return comment + _definition(self.name(slot, f"slot-{slot.name.lstrip('#')}"), words)
+
+    def slot_use(self, slot: Slot) -> list[str]:
+        """Bring the slot's cells to the data stack, call its word, and put them back."""
+        elsewhere = [(area, position) for area, position in _cells(slot) if area != "data"]
+        gather = ["R>" if area == "returns" else f"{at} fetch" for area, at in elsewhere]
+        restore = [">R" if area == "returns" else f"{at} store" for area, at in elsewhere[::-1]]
+        if slot.action != "choose":
+            return [*gather, self.names[slot], *restore]
+        dispatch = self.dispatch(slot.options, range(len(slot.options)))
+        return [*gather, self.names[slot], *(f"SWAP {words}" for words in restore), *dispatch]
+
+    def dispatch(self, options: Sequence[list[Node]], among: range) -> list[str]:
+        """Run the option whose number is on the stack, which is one of `among`."""
+        blocks = [self.block(options[number]) for number in among]
+        if blocks == [[str(number)] for number in among]:
+            return []
+        if len(among) == 1:
+            return ["DROP", *blocks[0]]
+        if among == range(2):
+            return ["IF", *blocks[1], *(["ELSE", *blocks[0]] if blocks[0] else []), "THEN"]
+        half = len(among) // 2
+        low, high = self.dispatch(options, among[:half]), self.dispatch(options, among[half:])
+        return [f"DUP {among[half]} < IF", *low, "ELSE", *high, "THEN"]
+
+
+def _cells(slot: Slot) -> list[tuple[str, int]]:
+    """The cells that a slot's word gets, deepest first: all down to the deepest that it names."""
+    places = slot.observed + slot.places
+    data, returns = (
+        min([0, *(place.position for place in places if place.area == area)])
+        for area in ("data", "returns")
+    )
+    heap = sorted({place.position for place in places if place.area == "heap"})
+    return [
+        *(("data", position) for position in range(data, 0)),
+        *(("returns", position) for position in range(-1, returns - 1, -1)),
+        *(("heap", address) for address in heap),
+    ]
+
+
+def _definition(name: str, words: Sequence[str]) -> str:
+    text = " ".join([":", name, *words, ";"])
+    return textwrap.fill(
+        text, 88, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )

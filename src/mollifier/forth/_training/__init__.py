@@ -1,0 +1,1 @@
+"""Filling the slots from examples, and deciding when to stop."""

@@ -1,0 +1,248 @@
+"""The training loop: rounds of a few steps and a check, with a fresh start after a stall."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from mollifier._runtime.adam import Adam
+from mollifier._runtime.checkpoint import Checkpoint
+from mollifier._runtime.compute import to_arrays, to_tensors
+from mollifier._runtime.deadline import Deadline
+from mollifier._runtime.files import PathLike
+from mollifier._runtime.progress import log, progress
+from mollifier._runtime.storage import State
+from mollifier.errors import MollifierError, SourceError
+from mollifier.forth._engine.outcome import Outcome
+from mollifier.forth._evaluate import Accuracy, measure
+from mollifier.forth._examples import Example
+from mollifier.forth._reference.unroll import Reference
+from mollifier.forth._sketch.module import Sketch
+from mollifier.forth._sketch.networks import Perceptron
+from mollifier.forth._training.batches import Group, shuffled_batches
+from mollifier.forth._training.diagnosis import Diagnosis
+from mollifier.forth._training.settings import Settings
+from mollifier.forth._training.stopping import VALIDATION_STEPS, Attempt, Fit, History, check
+
+BETAS = (0.9, 0.95)
+_STEPS_IN_ROUND = 8
+_WORK_IN_ROUND = 20_000  # Long runs are checked more often.
+_PATIENCE = 160  # Steps without progress before a fresh start.
+_MOST_WORK = 4_000_000  # Engine steps, about a minute, after which no fresh start is made.
+_GOOD_FIT, _AGREEING_ATTEMPTS = 0.75, 3  # Attempts that agree on a good fit have found the best.
+
+
+class _Regime(NamedTuple):
+    """An attempt's learning rate, initial scale and noise. Restarts cycle through several.
+
+    Noise on the scores stops a network from hiding information in soft cells, which an exact run
+    would lose. Large first weights start a long chain of slots off nearly discrete.
+    """
+
+    rate: float
+    output_scale: float
+    noise: float
+
+
+_REGIMES = (_Regime(1, 0.1, 0), _Regime(0.5, 0.1, 1), _Regime(0.3, 1, 0), _Regime(1, 1, 0.5))
+
+
+Reason = Literal["solved", "stalled", "epochs", "time"]
+
+
+class Trainer:
+    def __init__(
+        self,
+        sketch: Sketch,
+        examples: list[Example],
+        valid: list[Example],
+        settings: Settings,
+        reference: Reference | None,
+        path: PathLike | None,
+    ) -> None:
+        self.sketch, self.examples, self.valid = sketch, examples, valid
+        self.settings, self.reference, self.deadline = settings, reference, Deadline(settings.time)
+        # A budget only says where a run ends, so a run with another budget can resume it.
+        unbounded = replace(settings, epochs=None, time=None)
+        shape = (sketch.program.source, sketch.values, sketch._vector_size)
+        run = [shape, examples, valid, unbounded, reference]
+        self.checkpoint = Checkpoint(path, "forth checkpoint", run)
+        self.own_weights = self.weights()
+        self.history = History()
+        self.best_weights: dict[str, np.ndarray] = {}
+        self.last_round: State | None = None
+        self.batches: list[list[Group]] = []
+        self.diagnosis = Diagnosis()
+        self.start_attempt()
+
+    def run(
+        self,
+    ) -> Reason:
+        self.sketch.train()
+        with progress("Training, attempt", self.settings.restarts + 1) as advance:
+            advance(self.history.attempt.number + 1)
+            while not self.out_of_epochs():
+                if reason := self.verdict():
+                    return reason
+                if self.history.attempt.stalled_steps >= _PATIENCE:
+                    self.restart()
+                    advance()
+                advance(0, note=self.round())
+                if self.deadline.is_up():
+                    break
+                self.save_checkpoint(now=False)
+        self.save_checkpoint()
+        return self.verdict() or ("epochs" if self.out_of_epochs() else "time")
+
+    def out_of_epochs(self) -> bool:
+        return self.settings.epochs is not None and self.history.epochs >= self.settings.epochs
+
+    def verdict(self) -> Reason | None:
+        """Why training is over, if it is."""
+        history, attempt = self.history, self.history.attempt
+        # Going on a little longer widens the margins, which helps on inputs that were never seen.
+        if attempt.solved_rounds >= max(2, attempt.rounds // 4):
+            return "solved"
+        fits = [*history.fits, attempt.best_fit]
+        no_more_attempts = (
+            attempt.number >= self.settings.restarts
+            or history.work > _MOST_WORK
+            or (max(fits) >= _GOOD_FIT and fits.count(max(fits)) >= _AGREEING_ATTEMPTS)
+        )
+        return "stalled" if attempt.stalled_steps >= _PATIENCE and no_more_attempts else None
+
+    def restart(self) -> None:
+        history = self.history
+        log.info("Training stalled at epoch %d; starting again from a new seed.", history.epochs)
+        history.fits.append(history.attempt.best_fit)
+        history.attempt = Attempt(history.attempt.number + 1)
+        self.start_attempt()
+
+    def start_attempt(self) -> None:
+        """Fresh weights for our networks, and the ones that they came with for the user's."""
+        number = self.history.attempt.number
+        self.load(self.own_weights)
+        self.seed_torch()
+        regime = _REGIMES[number % len(_REGIMES)]
+        for network in self.perceptrons():
+            network.reset_parameters(regime.output_scale)
+        self.set_noise(regime.noise)
+        groups = self.sketch.parameter_groups(self.settings.learning_rate * regime.rate)
+        parameters = {str(n): group["params"][0] for n, group in enumerate(groups)}
+        rates = {str(n): group["lr"] for n, group in enumerate(groups)}
+        self.optimiser = Adam(parameters, rates, BETAS, max_norm=1)
+
+    def perceptrons(self) -> list[Perceptron]:
+        return [net for net in self.sketch.networks.values() if isinstance(net, Perceptron)]
+
+    def set_noise(self, scale: float) -> None:
+        for network in self.perceptrons():
+            network.noise = scale
+
+    def seed_torch(self) -> None:
+        """Random numbers depend on the seed and the round alone, so that a run can resume."""
+        attempt = self.history.attempt
+        sequence = np.random.SeedSequence([self.settings.seed, attempt.number, attempt.rounds])
+        torch.manual_seed(int(sequence.generate_state(1)[0]))
+
+    def round(self) -> str:
+        """Take a few steps, check the result exactly, and describe it."""
+        self.seed_torch()
+        work_before, losses, self.diagnosis = self.history.work, [], Diagnosis()
+        whole = False
+        while not (whole or self.out_of_epochs()):
+            losses.append(self.step(self.next_batch()))
+            work = self.history.work - work_before
+            whole = len(losses) == _STEPS_IN_ROUND or (len(losses) > 1 and work > _WORK_IN_ROUND)
+        if not self.best_weights:
+            self.diagnosis.refuse_if_hopeless()
+        attempt, loss = self.history.attempt, fmean(losses)
+        fit = check(self.sketch, self.examples, self.valid, 1000 + work, attempt.best_fit)
+        attempt.record(len(losses), loss, fit.train.exact, fit.solved)
+        self.remember(fit, loss)
+        if whole:  # A longer run would not have checked here, so it cannot go on from here.
+            self.snapshot()
+        return f"epoch {self.history.epochs}, loss {loss:.3g}, {fit.train.exact:.0%} right"
+
+    def next_batch(self) -> list[Group]:
+        history = self.history
+        if not self.batches:
+            random = np.random.default_rng([self.settings.seed, history.epochs])
+            self.batches = shuffled_batches(self.examples, self.settings.batch_size, random)
+        batch = self.batches[history.batches_done]
+        history.batches_done += 1
+        if history.batches_done == len(self.batches):
+            history.epochs, history.batches_done, self.batches = history.epochs + 1, 0, []
+        return batch
+
+    def step(self, batch: list[Group]) -> float:
+        terms = []
+        for group in batch:
+            outcome = self.soft_run(group)
+            self.history.work += outcome._batch.work
+            self.diagnosis.note(outcome, group.examples)
+            terms.append(outcome.log_likelihood([example.output for example in group.examples]))
+        loss = -torch.cat(terms).mean()
+        self.optimiser.step(loss)
+        return loss.item()
+
+    def soft_run(self, group: Group) -> Outcome:
+        try:
+            if self.reference is None:
+                outcome: Outcome = self.sketch(group.inputs)
+                return outcome
+            return self.reference.run(self.sketch, group.inputs)
+        except SourceError as error:
+            where = f"inputs as deep as that of {group.examples[0].origin}"
+            raise MollifierError(f"the sketch fails on {where}:\n{error}") from None
+
+    def remember(self, fit: Fit, loss: float) -> None:
+        accuracies = [fit.valid or fit.train, fit.train]
+        score = [*(a.exact for a in accuracies), *(a.cells for a in accuracies), -loss]
+        if score > self.history.best:
+            self.history.best, self.best_weights = score, self.weights()
+
+    def snapshot(self) -> None:
+        parts = {
+            "now": State(asdict(self.history), self.weights()),
+            "best": State({}, self.best_weights),
+        }
+        self.last_round = State.nested(parts | {"optimiser": self.optimiser.state()})
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return to_arrays(self.sketch.state_dict())
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> None:
+        self.sketch.load_state_dict(to_tensors(weights))
+
+    def keep_best(self) -> tuple[Accuracy, Accuracy | None]:
+        """Give the sketch the best weights, and note which inputs its slots saw in training."""
+        self.load(self.best_weights)
+        (train, failure, _), self.sketch._seen = self.sketch._measure(
+            self.examples, VALIDATION_STEPS
+        )
+        machine = self.sketch._machine()
+        valid = measure(machine, self.valid, VALIDATION_STEPS).accuracy if self.valid else None
+        if train.exact < 1:
+            log.warning("the best model fits only some of its training examples: %s.", train)
+        if failure:
+            log.warning("it fails %s", failure)
+        return train, valid
+
+    def save_checkpoint(self, *, now: bool = True) -> None:
+        if state := self.last_round:
+            self.checkpoint.save(lambda: state, now=now)
+
+    def resume(self) -> None:
+        self.last_round = self.checkpoint.load()
+        if self.last_round:
+            parts = self.last_round.unnested()
+            history, weights = parts["now"]
+            self.history = History(**history | {"attempt": Attempt(**history["attempt"])})
+            self.best_weights = dict(parts["best"].tensors)
+            self.start_attempt()
+            self.load(weights)
+            self.optimiser.resume(parts["optimiser"])

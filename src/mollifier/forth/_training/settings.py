@@ -1,0 +1,34 @@
+"""How a sketch is trained."""
+
+import math
+from dataclasses import dataclass
+
+from mollifier.errors import MollifierError
+from mollifier.forth._language.limits import whole_setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Settings for `train`. The defaults are meant to serve every sketch.
+
+    Training ends by itself, or sooner at `epochs` or after `time` seconds. It starts afresh, up to
+    `restarts` times, when it stalls. `learning_rate` is divided by √fan-in for each layer.
+    """
+
+    seed: int = 0
+    epochs: int | None = None
+    time: float | None = None
+    restarts: int = 15
+    learning_rate: float = 0.3
+    batch_size: int = 64
+
+    def __post_init__(self) -> None:
+        for name, least in {"seed": 0, "epochs": 1, "restarts": 0, "batch_size": 1}.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_setting(name, value, least))
+        for name in ("time", "learning_rate"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise MollifierError(f"{name} is {value}. Give a number above 0.")
+
+
+DEFAULT_SETTINGS = Settings()
