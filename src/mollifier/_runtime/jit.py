@@ -1,16 +1,34 @@
 """How the searches are compiled. Leaving out what is unused shortens the first run."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
 
-Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+Function = Callable[..., Any]
 
 
-def _compiler(**options: Any) -> Compiler:
+class _Cache(FunctionCache):
+    """Numba's cache, for which a full disk only means compiling again next time."""
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def _compiler(*, cache: bool = False, **options: Any) -> Callable[[Function], Function]:
     options |= {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return numba.njit(**options)
+
+    def compiled(function: Function) -> Function:
+        dispatcher = numba.njit(**options)(function)
+        if cache:
+            with contextlib.suppress(RuntimeError):  # Numba found no folder that it may write.
+                dispatcher._cache = _Cache(function)
+        return dispatcher
+
+    return compiled
 
 
 # Called from Python, and kept on disk.

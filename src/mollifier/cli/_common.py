@@ -2,14 +2,16 @@
 
 import argparse
 import json
+import logging
 import math
-import os
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
 from mollifier._runtime.files import check_writable
+from mollifier._runtime.progress import log
+from mollifier._runtime.workers import is_first_process
 from mollifier.errors import MollifierError, printable
 
 if TYPE_CHECKING:
@@ -75,9 +77,11 @@ def check_out(options: argparse.Namespace) -> None:
             raise MollifierError(f"--out would overwrite the input {path}. Name another file.")
 
 
-def is_first_process() -> bool:
-    """Of the processes that `torchrun` starts, only the first prints and writes."""
-    return os.environ.get("RANK", "0") == "0"
+def join_processes() -> bool:
+    """Begin a command whose work `torchrun` shares. Says whether this process prints and writes."""
+    if not (is_first := is_first_process()):
+        log.setLevel(logging.ERROR)
+    return is_first
 
 
 def say(text: object = "", file: TextIO | None = None) -> None:

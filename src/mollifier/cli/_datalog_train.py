@@ -2,19 +2,19 @@
 
 import argparse
 import json
-import logging
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import datalog
 from mollifier._runtime.progress import log
+from mollifier._runtime.workers import is_first_process
 from mollifier.cli._common import (
     Commands,
     add_command,
     add_learning_options,
     check_out,
-    is_first_process,
+    join_processes,
     natural,
     positive,
     say,
@@ -86,10 +86,8 @@ def _tune(options: argparse.Namespace) -> None:
 
 
 def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
-    if is_first_process():
+    if join_processes():
         check_out(options)
-    else:
-        log.setLevel(logging.ERROR)
     start = time.perf_counter()
     facts = datalog.read(*options.facts, columns=options.columns)
     valid, test = (
@@ -100,12 +98,13 @@ def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
     settings = {name: value for name, value in flags.items() if value is not None}
     settings.update(options.set or ())
     more |= {name: getattr(options, name) for name in (*_INPUTS, *_OPTIONS)}
-    model: Model = learn(facts, valid=valid, test=test, settings=settings, **more)
+    model: Model = learn(facts, valid=valid, test=test, settings=settings, distributed=True, **more)
     if is_first_process():
         model.save(options.out)
     elapsed = time.perf_counter() - start
     known = [] if valid is None else [valid]
-    result = None if test is None else model.evaluate(test, known=known, threads=options.threads)
+    compute = {"threads": options.threads, "distributed": True}
+    result = None if test is None else model.evaluate(test, known=known, **compute)
     if is_first_process():
         _show(options, model, elapsed, result)
     return model

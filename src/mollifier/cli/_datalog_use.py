@@ -14,7 +14,7 @@ from mollifier.cli._common import (
     Handler,
     add_command,
     check_out,
-    is_first_process,
+    join_processes,
     natural,
     positive,
     say,
@@ -94,10 +94,11 @@ def _facts(options: argparse.Namespace, *paths: Path) -> "Facts":
 
 def _evaluate(options: argparse.Namespace) -> None:
     """Rank test facts against all entities, filtered, with ties at their mean rank."""
+    is_first = join_processes()
     known = [_facts(options, path) for path in options.known]
     test = _facts(options, options.test)
-    result = _model(options).evaluate(test, known=known, threads=options.threads)
-    if not is_first_process():
+    result = _model(options).evaluate(test, known=known, threads=options.threads, distributed=True)
+    if not is_first:
         return
     if options.json:
         say_json(result.to_json())
@@ -145,10 +146,14 @@ def _predict(options: argparse.Namespace) -> None:
         raise MollifierError(f"--json and --format {options.format} disagree. Give one of them.")
     suffix = options.out.suffix.lower() if options.out else ""
     format_ = options.format or _FORMATS.get(suffix, "jsonl" if options.json else "text")
-    if options.out:
+    if (is_first := join_processes()) and options.out:
         check_out(options)
     names = ("top", "relation", "proofs", "threads")
-    answers = _model(options).predict(**{name: getattr(options, name) for name in names})
+    asked = {name: getattr(options, name) for name in names}
+    answers = _model(options).predict(**asked, distributed=True)
+    if not is_first:
+        list(answers)  # Its share of the search.
+        return
     with contextlib.ExitStack() as stack:
         file: TextIO = sys.stdout
         if options.out:

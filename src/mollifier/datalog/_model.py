@@ -114,7 +114,12 @@ class Model:
         return table
 
     def evaluate(
-        self, test: Source, *, known: Iterable[Source] = (), threads: int | None = None
+        self,
+        test: Source,
+        *,
+        known: Iterable[Source] = (),
+        threads: int | None = None,
+        distributed: bool = False,
     ) -> Evaluation:
         """Rank each test fact's subject and object against all entities, with ties at their mean.
 
@@ -122,7 +127,7 @@ class Model:
         """
         sources = [known] if isinstance(known, str | os.PathLike | Facts) else known
         tests, others = read(test), [read(source) for source in sources]
-        with worker_pool(threads) as workers:
+        with worker_pool(threads, distributed) as workers:
             return evaluation.evaluate(self._score, tests, others, workers)
 
     def predict(
@@ -132,13 +137,14 @@ class Model:
         relation: str | None = None,
         proofs: int = 3,
         threads: int | None = None,
+        distributed: bool = False,
     ) -> Iterator[Answer]:
         """The missing facts of highest probability, in the whole graph or in one relation."""
         _check_counts(top, proofs)
         relations = np.flatnonzero(self._graph.is_goal).tolist()
         if relation is not None:
             relations = [self._vocabulary.goal(relation)]
-        with worker_pool(threads) as workers:
+        with worker_pool(threads, distributed) as workers:
             return prediction.predict(self._answerer, relations, top, proofs, workers)
 
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> list[LearnedRule]:

@@ -1,5 +1,6 @@
 """The soft prover as a PyTorch module, for a user's own training loop."""
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -49,7 +50,7 @@ class Prover(nn.Module):
     ) -> None:
         graph, known, learned = read_given(facts, rules, templates, mentions)
         soft = Settings.of(preset, settings or {}).soft
-        self._adopt(build(graph, known, learned, soft, reader, seed), graph)
+        self._adopt(build(graph, known, learned, soft, reader, operator.index(seed)), graph)
 
     @classmethod
     def _of(cls, symbols: Symbols, graph: Graph) -> "Prover":

@@ -1,5 +1,6 @@
 """`train`: read, split, learn each kind of evidence, weigh them."""
 
+import operator
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +44,7 @@ def train(
     time: float | None = None,
     checkpoint: PathLike | None = None,
     resume: bool = False,
+    distributed: bool | None = None,
 ) -> Model:
     """Learn to complete `facts`, which are anything that `read` takes.
 
@@ -51,10 +53,12 @@ def train(
     `rules` and `templates` are paths, or the text itself if it holds `:-`. `settings` changes
     the preset's settings by name. After `time` seconds, or at Ctrl-C, the best model so far is
     returned. Progress is kept at `checkpoint`, from which `resume` goes on.
+    With `distributed`, the processes that `torchrun` started share the work; all must call this.
     """
     chosen = Settings.of(preset, settings or {})
-    _check_options(seed, threads, device, time)
-    with worker_pool(threads) as workers:
+    chosen.warn_of_unused()
+    _check_options(seed := operator.index(seed), threads, device, time)
+    with worker_pool(threads, distributed) as workers:
         clock = Deadline(time, workers)
         names = read_labels({} if labels is None else labels)
         whole, known, shapes = read_given(facts, rules, templates, mentions)

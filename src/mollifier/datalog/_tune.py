@@ -1,12 +1,13 @@
 """`tune`: a search over settings with Optuna, judged on validation facts."""
 
 import logging
-import time as clock
 from collections.abc import Mapping
 from typing import Any
 
+from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.lazy import require
 from mollifier._runtime.progress import log
+from mollifier._runtime.workers import worker_pool
 from mollifier.datalog._model import Model
 from mollifier.datalog._reading import Source, read
 from mollifier.datalog._train import train
@@ -20,6 +21,7 @@ def tune(
     valid: Source | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
+    distributed: bool | None = None,
     **options: Any,
 ) -> Model:
     """The best model found in `time` seconds, starting from the preset's own settings.
@@ -29,21 +31,24 @@ def tune(
     optuna = require("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-    end, fixed = clock.perf_counter() + time, dict(settings or {})
+    with worker_pool(1, distributed) as workers:
+        deadline = Deadline(time, workers)
+    fixed, options = (
+        dict(settings or {}),
+        options | {"seed": seed, "distributed": bool(distributed)},
+    )
     given, held_out = read(facts), None if valid is None else read(valid)
 
     def attempt(changes: Mapping[str, Any]) -> Model:
-        left = max(end - clock.perf_counter(), 1e-3)
-        return train(
-            given, valid=held_out, settings={**changes, **fixed}, seed=seed, time=left, **options
-        )
+        left = max(deadline.left(), 1e-3)
+        return train(given, valid=held_out, settings={**changes, **fixed}, time=left, **options)
 
     best = last = attempt({})
     if not best.summary.curve:
         raise MollifierError("there are too few facts to hold out, so tuning needs --valid.")
     kinds = [name for name, _ in best.summary.curve]
-    log.info(f"With the usual settings, validation MRR is {_merit(best):.4f}.")
-    while last.summary.stopped == "finished" and clock.perf_counter() < end:
+    log.info(f"With the default settings, validation MRR is {_merit(best):.4f}.")
+    while last.summary.stopped == "finished" and not deadline.is_up():
         trial, level = study.ask(), log.level
         log.setLevel(logging.ERROR)
         try:

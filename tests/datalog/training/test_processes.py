@@ -69,7 +69,7 @@ def test_a_dead_worker_is_reported_and_the_checkpoint_resumes(
     )
     errors = [process.communicate(timeout=240)[1] for process in (first, second)]
     assert (first.returncode, second.returncode) == (2, 9)
-    assert "error: lost contact with another training process" in errors[0]
+    assert "error: lost contact with another process" in errors[0]
     assert "Traceback" not in errors[0]
     assert not out.exists()
     resumed = subprocess.run([*command, "--resume"], capture_output=True, text=True, timeout=240)

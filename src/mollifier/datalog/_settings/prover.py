@@ -1,10 +1,11 @@
 """The prover's settings, which the library, the command and saved models share."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+from mollifier._runtime.progress import log
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._settings.ranges import check
 from mollifier.datalog._settings.soft import PRESETS, SoftSettings
@@ -12,6 +13,7 @@ from mollifier.errors import MollifierError
 
 KINDS = ("priors", "known", "rules", "similar", "soft")
 
+_LISTS = ("evidence", "without")
 _RANGES = {
     "rule_length": (0, 8),
     "rules_per_relation": (1, 100_000),
@@ -54,16 +56,33 @@ class Settings:
         soft = {each.name for each in fields(SoftSettings)}
         for name in changes.keys() - own - soft:
             raise MollifierError(f"unknown setting {name!r}.{suggestion(name, own | soft)}")
+        changes = {name: _plain(name, value) for name, value in changes.items()}
         return cls(
             preset=preset,
             soft=replace(PRESETS[preset], **{name: changes[name] for name in soft & set(changes)}),
             **{name: changes[name] for name in own & set(changes)},
         )
 
+    def warn_of_unused(self) -> None:
+        for name in _LISTS:
+            if self.preset != "default" and getattr(self, name):
+                log.warning(
+                    f"the preset {self.preset} is soft unification alone, so the setting {name} "
+                    "has no effect. Use the default preset to choose kinds of evidence."
+                )
+
     def flat(self) -> dict[str, Any]:
         """Every setting but the preset, as `of` takes them."""
         own = {name: value for name, value in asdict(self).items() if name != "preset"}
         return own.pop("soft") | own
+
+
+def _plain(name: str, value: Any) -> Any:
+    """A setting as JSON holds it: NumPy's values as Python's, and a list of kinds as text."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if name in _LISTS and isinstance(value, list | tuple | Set):
+        return ",".join(sorted(map(str, value)))
+    return value
 
 
 def kinds_in(listed: object) -> list[str]:

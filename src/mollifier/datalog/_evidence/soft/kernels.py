@@ -1,14 +1,14 @@
 """The search's inner loops. Each works on flat arrays, and its caller allocates the results."""
 
-import numba
 import numpy as np
 
+from mollifier._runtime.jit import helper, kernel
 from mollifier.datalog._graph.index import Edges
 
 MIN, TIMES, PLUS = 0, 1, 2  # The ways that `join` can combine two scores.
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def join(
     groups: np.ndarray,
     left_score: np.ndarray,
@@ -59,7 +59,7 @@ def join(
     return row_count, pair_count
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def nearest_runs(
     edges: Edges,
     run_end: np.ndarray,
@@ -98,7 +98,7 @@ def nearest_runs(
                 run = end
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def best_in_groups(
     starts: np.ndarray, values: np.ndarray, scores: np.ndarray, places: np.ndarray
 ) -> None:
@@ -111,7 +111,7 @@ def best_in_groups(
                 least = scores[group, 0]
 
 
-@numba.njit(cache=True, nogil=True)
+@helper
 def _offer(scores: np.ndarray, items: np.ndarray, heap: int, score: float, item: int) -> None:
     """Put `item` in place of the least member of a heap."""
     size, parent = scores.shape[1], 0
