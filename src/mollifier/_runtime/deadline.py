@@ -5,10 +5,20 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import ALONE, WorkerPool
+
+Stop = Callable[[], bool]  # Whether time has run out. Once true, it stays true.
+
+
+def never() -> bool:
+    return False
+
+
+class TimeUpError(Exception):
+    """Unwinds work that its `Stop` cut short. Whoever gave the `Stop` catches it."""
 
 
 class Deadline:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from mollifier._runtime.files import PathLike
 from mollifier.datalog._evidence.soft.building import build
 from mollifier.datalog._evidence.soft.engine import Engine, index_of
-from mollifier.datalog._evidence.soft.losses import Stored, loss
+from mollifier.datalog._evidence.soft.losses import FactLookup, loss
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.scorer import SoftScorer
@@ -61,7 +61,7 @@ class Prover(nn.Module):
     def _adopt(self, symbols: Symbols, graph: Graph) -> None:
         super().__init__()
         self.symbols = symbols
-        self._program, self._stored = symbols.program.over(graph), Stored(graph)
+        self._program, self._stored = symbols.program.over(graph), FactLookup(graph)
         self._entities = Names("entity", graph.entity_numbers, {})
         self._relations = Names("relation", graph.relation_numbers, {})
         self._index: Neighbours | None = None

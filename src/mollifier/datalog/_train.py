@@ -68,7 +68,17 @@ def train(
         graph, held_out, note = split(whole, None if valid is None else read(valid), seed)
         log.info(note)
         task = Task(
-            graph, held_out, chosen, known, shapes, reader, seed, device, workers, bool(time)
+            graph,
+            held_out,
+            chosen,
+            known,
+            shapes,
+            reader,
+            seed,
+            device,
+            workers,
+            bool(time),
+            lambda: not clock.left(_LEARNING_SHARE),
         )
         run = (
             graph.entities,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, run
 import numpy as np
 from jaxtyping import Float, Int32
 
+from mollifier._runtime.deadline import Stop, never
 from mollifier._runtime.storage import State
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._graph.index import Graph
@@ -50,6 +51,7 @@ class Task:
     device: str = "cpu"
     workers: WorkerPool = WorkerPool()  # noqa: RUF009
     hurried: bool = False  # Whether a time limit may stop training early.
+    stop: Stop = never  # Whether learning's time is up, by this process's clock, for long steps.
 
 
 class Scorer(Protocol):

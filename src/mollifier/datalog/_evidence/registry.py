@@ -12,11 +12,9 @@ from mollifier.datalog._evidence.paths.learner import RuleLearner
 from mollifier.datalog._evidence.priors import Priors
 from mollifier.datalog._evidence.protocol import Evidence, Learner, State, Task
 from mollifier.datalog._evidence.similar.evidence import SimilarEntities
+from mollifier.datalog._evidence.soft.cost import worth_trying
 from mollifier.datalog._settings.prover import KINDS, kinds_in
 from mollifier.errors import MollifierError
-
-# Soft unification earns its time on small graphs with many facts about each entity.
-_SOFT_MOST_ENTITIES, _SOFT_LEAST_DEGREE = 300, 20
 
 
 def choose(task: Task) -> dict[str, str]:
@@ -35,16 +33,11 @@ def choose(task: Task) -> dict[str, str]:
 def _called_for(task: Task) -> dict[str, str]:
     graph = task.graph
     reasons = dict.fromkeys(["priors", "known", "rules", "similar"], "")
-    degree = 2 * len(graph.triples) / len(graph.entities)
     if task.templates:
         reasons["soft"] = "templates were given"
     elif np.any(graph.is_phrase):
         reasons["soft"] = "mentions were given"
-    elif (
-        len(graph.entities) <= _SOFT_MOST_ENTITIES
-        and degree >= _SOFT_LEAST_DEGREE
-        and len(task.valid)
-    ):
+    elif worth_trying(task):
         reasons["soft"] = "the graph is small and dense"
     return reasons
 

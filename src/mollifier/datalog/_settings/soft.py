@@ -7,6 +7,7 @@ from mollifier.datalog._settings.ranges import check
 from mollifier.errors import MollifierError
 
 MAX_DEPTH = 8
+_LEAST_PARTS = 8  # A batch hides at most one fact in this many, so that proofs remain.
 
 _CHOICES = {
     "unification": ("joint", "symbols"),
@@ -40,7 +41,7 @@ class SoftSettings:
     aggregation: str = "sum"  # How an answer's proofs combine.
     depth: int = 1  # How many rules may stand between a goal and a fact.
     attention: bool = True  # A learned predicate is a mixture of relations (equation 4.12).
-    copies: int = 20  # Scales the usual templates, where none are given.
+    copies: int = 20  # Scales the default templates, where none are given.
     reflexive: bool = False  # Prove r(a, a) even if no fact or known rule of r is like that.
     phrases: str = "tokens"  # Read a mention's tokens (equation 4.13), or take it as one symbol.
 
@@ -50,7 +51,8 @@ class SoftSettings:
     neighbours: int = 8  # The entities that one entity may unify with, itself included.
     bindings: int = 4  # Values for a variable inside a rule.
     frontier: int = 128  # Partial proofs of a goal, for each shape of rule.
-    rivals: int = 32  # Wrong answers that training sets against a right one.
+    spread: int = 2  # Times nearest_facts: the facts that also answer their targets' neighbours.
+    rivals: int = 32  # The highest-scoring negatives that training sets against a right answer.
     widening: int = 1  # Answers try this many times training's facts, neighbours and frontier.
     refresh: int = 20  # Batches between searches for each entity's neighbours.
 
@@ -73,6 +75,13 @@ class SoftSettings:
     @property
     def sums(self) -> bool:
         return self.aggregation == "sum"
+
+    def batches_per_epoch(self, facts: int) -> int:
+        return min(facts, max(_LEAST_PARTS, math.ceil(facts / self.batch_size)))
+
+    def batches(self, facts: int) -> int:
+        """How many steps training takes on so many facts."""
+        return min(self.epochs * self.batches_per_epoch(facts), self.max_batches)
 
     def answering(self) -> "SoftSettings":
         """The search that answers queries, which can afford more than training's."""

@@ -12,7 +12,7 @@ from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._evidence.protocol import Task
 from mollifier.datalog._evidence.soft.engine import Engine
 from mollifier.datalog._evidence.soft.evidence import SoftEvidence, SoftLearner
-from mollifier.datalog._evidence.soft.losses import Stored, loss
+from mollifier.datalog._evidence.soft.losses import FactLookup, loss
 from mollifier.datalog._graph.index import Graph, both_ways
 from mollifier.datalog._language.parser import parse_rules, parse_templates
 from mollifier.datalog._settings.prover import Settings
@@ -95,6 +95,39 @@ def test_resuming_ends_as_an_unbroken_run_does(trained):
     assert_same(second.result().state(), unbroken.result().state())
 
 
+@pytest.mark.parametrize("share", [0, 0.1, 0.5, 0.99])
+def test_time_may_run_out_at_any_moment_and_the_run_still_resumes(family, share):
+    """The clock here is the number of times that it was asked."""
+    task = task_for(family, "gntp", max_batches=2, copies=1, depth=2)
+    clock = itertools.count()
+    unbroken = learned(replace(task, stop=lambda: next(clock) < 0))
+    limit, clock = int(share * next(clock)), itertools.count()
+    assert limit >= 20 * share  # Far more often than once a batch.
+    first, second = SoftLearner(replace(task, stop=lambda: next(clock) >= limit)), SoftLearner(task)
+    assert all(first.step() for _ in range(3))
+    assert np.isfinite(table(first.result().over(task.graph), task.graph)).all()
+    second.resume(first.state())
+    while second.step():
+        pass
+    assert_same(second.state(), unbroken.state())
+
+
+def test_a_reader_in_bfloat16_saves_and_loads(family, tmp_path):
+    class Lengths(torch.nn.Linear):
+        def forward(self, phrases):
+            return super().forward(torch.tensor([[len(p)] for p in phrases]).bfloat16())
+
+    first, second = (Lengths(1, 3, dtype=torch.bfloat16) for _ in range(2))
+    mentions = [("p1", "X is a child of Y", "p0"), ("p2", "X was born to Y", "p0")]
+    options = {"preset": "gntp", "settings": {"max_batches": 2, "copies": 1}}
+    model = datalog.train(family[0], mentions=mentions, reader=first, **options)
+    model.save(tmp_path / "model")
+    loaded = datalog.load(tmp_path / "model", reader=second)
+    assert second.weight.dtype == torch.bfloat16
+    assert second.weight.equal(model.prover.symbols.reader.weight)
+    assert (loaded.scores(["parent(p1, X)"]) == model.scores(["parent(p1, X)"])).all()
+
+
 def test_rules_serve_entities_and_relations_that_training_never_saw(trained):
     task, learner = trained
     new = datalog.read([("x", "parent", "y"), ("y", "parent", "z"), ("x", "knows", "p1")])
@@ -153,7 +186,7 @@ def test_each_variant_lowers_its_loss(family, settings):
     def measured(symbols):
         engine = Engine(symbols, symbols.program, None, np.arange(0, len(family[0]), 6))
         rng = np.random.default_rng(0)
-        return loss(engine, task.graph.triples[::6], Stored(task.graph), rng).item()
+        return loss(engine, task.graph.triples[::6], FactLookup(task.graph), rng).item()
 
     assert measured(learned(task)._trainer.symbols) < measured(SoftLearner(task)._trainer.symbols)
 
@@ -179,18 +212,19 @@ def test_entities_stay_still_while_rules_are_trained_first(family):
 
 
 def test_processes_share_a_batch_and_average_to_its_gradient(family):
-    def gradient(workers):
-        trainer = SoftLearner(replace(task_for(family, "default"), workers=workers))._trainer
-        trainer.train_batch()
-        return trainer.symbols.entities.grad
-
     class Unconnected(WorkerPool):
-        def average(self, tensors):
-            pass
+        def gather(self, value):
+            return [value]
 
-    halves = [gradient(Unconnected(1, rank, 2)) for rank in (0, 1)]
+        def average(self, tensors):
+            gradients.append(torch.cat([tensor.flatten() for tensor in tensors]))
+
+    gradients = []
+    for workers in (Unconnected(1, 0, 2), Unconnected(1, 1, 2), Unconnected()):
+        SoftLearner(replace(task_for(family, "default"), workers=workers))._trainer.train_batch()
+    *halves, whole = gradients
     assert not torch.allclose(*halves)
-    torch.testing.assert_close(sum(halves) / 2, gradient(WorkerPool()), rtol=1e-3, atol=1e-6)
+    torch.testing.assert_close(sum(halves) / 2, whole, rtol=1e-3, atol=1e-6)
 
 
 def test_a_template_may_mix_known_predicates_constants_and_unary_atoms(tmp_path):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from torch import nn
 
-from mollifier.datalog._evidence.soft.program import Program, usual_templates
+from mollifier._runtime.deadline import Stop, never
+from mollifier.datalog._evidence.soft.program import Program, default_templates
 from mollifier.datalog._evidence.soft.start import start_from_data
 from mollifier.datalog._evidence.soft.symbols import Symbols
 from mollifier.datalog._graph.index import Graph
@@ -20,9 +21,11 @@ def build(
     settings: SoftSettings,
     reader: nn.Module | None,
     seed: int,
+    stop: Stop = never,
 ) -> Symbols:
-    templates = templates or usual_templates(graph, settings.copies)
+    """Initial parameters, in evaluation mode. With no `templates`, the default ones are used."""
+    templates = templates or default_templates(graph, settings.copies)
     symbols = Symbols(Program(graph, rules, templates, settings.depth), settings, reader, seed)
     if settings.start == "data":
-        start_from_data(symbols.eval(), np.random.default_rng(seed))
+        start_from_data(symbols.eval(), np.random.default_rng(seed), stop)
     return symbols.eval()

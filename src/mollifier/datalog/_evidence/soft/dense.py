@@ -4,62 +4,43 @@ A Gaussian kernel over an atom is the product of a kernel for each symbol. Where
 and add, the sum over all facts therefore factorises, and nothing need be pruned.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mollifier.datalog._evidence.soft.plan import Mode, Step, joins, plan
+from mollifier.datalog._evidence.soft.cost import contractions
+from mollifier.datalog._evidence.soft.plan import Mode, plan
 from mollifier.datalog._evidence.soft.program import Family, Program
 from mollifier.datalog._evidence.soft.vectors import Vectors, squared_distances, take
-from mollifier.datalog._settings.soft import SoftSettings
 
 Cells = Float[Tensor, "tables cells"]  # Square tables, each as one row.
-
-_TABLE_COST = 200  # What writing a cell costs, in multiplications.
-_MAX_PRODUCTS = 1e9  # Multiplications for one batch. Past this, the search is quicker.
-
-
-def is_quicker(program: Program, settings: SoftSettings, patience: float = 1) -> bool:
-    """Whether this path gives the scores that `settings` describe, at a modest cost."""
-    algebra = (settings.unification, settings.kernel, settings.conjunction, settings.aggregation)
-    if algebra != ("joint", "gaussian", "product", "sum") or settings.depth > 1:
-        return False
-    entities, relations = float(len(program.graph.entities)), program.identity + 1
-    products = relations * entities**2 * _TABLE_COST
-    for family in program.families:
-        if len(family.shape.body) > 1 or family.shape.constants:
-            products += len(family.rules) * entities**2 * (relations + _TABLE_COST)
-        for step, held, _ in _contractions(family):
-            products += len(family.rules) * entities ** len({*held, *step.terms})
-    return products <= patience * _MAX_PRODUCTS
 
 
 class Dense:
     """A table of scores for each relation, with the parameters of one moment.
 
-    Most proofs compare each argument of the goal with one stored entity. Their `sharp` tables
-    leave those comparisons out, and only the rows that are asked for pay for them.
+    With K the kernel between entities, most proofs contribute K·T·K for some table T. Their T
+    are summed in `_inner`, and only the rows that are asked for are multiplied by K. The other
+    proofs, whose heads have constants or repeated variables, are summed in `_complete`.
     """
 
     def __init__(
         self, program: Program, vectors: Vectors, hidden: Int[np.ndarray, " facts"]
     ) -> None:
         self._program, self._predicates = program, vectors.predicates.vectors
-        self._alike = (-vectors.entities.table).exp()
+        self._kernel = (-vectors.entities.table).exp()
         self._facts = np.delete(program.searched.triples, hidden, axis=0).astype(np.int64)
         relations = np.arange(program.identity)
         direct = self._to_relations(relations)
         # What each relation takes from each stored one: as that stands, and reversed.
         self._linear = [direct, torch.zeros_like(direct)]
         self._joined: Cells | None = None
-        self._blurred: Cells | None = None
+        self._complete: Cells | None = None
         for family in program.families if program.depth else ():
             weights = take(vectors.rule_weights, family.rules)
             self._add(family, self._closeness(relations, family.heads) * weights)
-        self._sharp = self._spread(*self._linear, onto=self._joined)
+        self._inner = self._spread(*self._linear, onto=self._joined)
 
     def scores(
         self, directions: Int[np.ndarray, " queries"], sources: Int[np.ndarray, " queries"]
@@ -67,17 +48,17 @@ class Dense:
         """The summed proofs of every entity as the target of each query."""
         order = np.argsort(directions, kind="stable")
         asked, counts = np.unique(directions, return_counts=True)
-        starts, tables = take(self._alike, sources[order]), self._sharp.unbind()
+        starts, tables = take(self._kernel, sources[order]), self._inner.unbind()
         rows = [
             part @ (tables[direction // 2].T if direction % 2 else tables[direction // 2])
             for direction, part in zip(asked, starts.split(counts.tolist()), strict=True)
         ]
-        scores = take(torch.cat([starts[:0], *rows]), np.argsort(order)) @ self._alike
-        if self._blurred is None:
+        scores = take(torch.cat([starts[:0], *rows]), np.argsort(order)) @ self._kernel
+        if self._complete is None:
             return scores
-        blurred = self._blurred.view_as(self._sharp)
-        both_ways = torch.stack([blurred, blurred.mT], 1).flatten(0, 2)
-        return scores + take(both_ways, directions * len(self._alike) + sources)
+        complete = self._complete.view_as(self._inner)
+        both_ways = torch.stack([complete, complete.mT], 1).flatten(0, 2)
+        return scores + take(both_ways, directions * len(self._kernel) + sources)
 
     def _add(self, family: Family, heads: Float[Tensor, "relations rules"]) -> None:
         steps = plan(family.shape, Mode()).steps
@@ -88,24 +69,26 @@ class Dense:
         elif terms.count(0) == terms.count(1) == 1:
             self._joined = _plus_mixed(self._joined, heads, self._bodies(family, {0, 1}))
         else:
-            self._blurred = _plus_mixed(self._blurred, heads, self._bodies(family, set()))
+            self._complete = _plus_mixed(self._complete, heads, self._bodies(family, set()))
 
-    def _bodies(self, family: Family, sharp: set[int]) -> Float[Tensor, "rules entities entities"]:
+    def _bodies(
+        self, family: Family, deferred: set[int]
+    ) -> Float[Tensor, "rules entities entities"]:
         """Join the atoms in turn, summing out each variable after its last use."""
         count = len(family.rules)
-        joined = self._alike.new_ones(count)
-        for step, held, kept in _contractions(family):
+        joined = self._kernel.new_ones(count)
+        for step, held, kept in contractions(family):
             identity = np.full(count, self._program.identity)
             predicates = identity if step.place is None else family.bodies[:, step.place]
             table = self._spread(self._to_relations(predicates))
-            if not (step.mode.free[0] or step.terms[0] in sharp):
-                table = self._alike @ table
-            if not (step.mode.free[1] or step.terms[1] in sharp):
-                table = table @ self._alike
+            if not (step.mode.free[0] or step.terms[0] in deferred):
+                table = self._kernel @ table
+            if not (step.mode.free[1] or step.terms[1] in deferred):
+                table = table @ self._kernel
             operands = [table, [..., *step.terms], *([joined, [..., *held]] if held else [])]
             for term, entities in zip(family.shape.constant_terms, family.constants.T, strict=True):
                 if term in step.terms:
-                    one_hot = take(torch.eye(len(self._alike)).to(joined), entities)
+                    one_hot = take(torch.eye(len(self._kernel)).to(joined), entities)
                     operands += [one_hot, [..., term]]
             joined = torch.einsum(*operands, [..., *kept])
         return joined
@@ -116,10 +99,10 @@ class Dense:
         """Tables that hold each stored fact with its relation's weight, and with a second
         set of weights, its reverse. They are added `onto` others, in place."""
         subjects, relations, objects = self._facts.T
-        size, (count, width), ways = len(self._alike), weights[0].shape, len(weights)
+        size, (count, width), ways = len(self._kernel), weights[0].shape, len(weights)
         cells = np.concatenate([subjects * size + objects, objects * size + subjects][:ways])
         columns = np.concatenate([relations, relations + width][:ways])
-        to, from_ = (torch.as_tensor(i, device=self._alike.device) for i in (cells, columns))
+        to, from_ = (torch.as_tensor(i, device=self._kernel.device) for i in (cells, columns))
         values = torch.cat(weights, 1).gather(1, from_.expand(count, -1))
         tables = values.new_zeros(count, size * size) if onto is None else onto
         return tables.scatter_add_(1, to.expand(count, -1), values).view(-1, size, size)
@@ -135,13 +118,3 @@ class Dense:
 
 def _plus_mixed(total: Cells | None, heads: Float[Tensor, "tables rules"], bodies: Tensor) -> Cells:
     return heads @ bodies.flatten(1) if total is None else total.addmm(heads, bodies.flatten(1))
-
-
-def _contractions(family: Family) -> Iterator[tuple[Step, list[int], list[int]]]:
-    """Each step, with the variables that the partial result has before it and after it."""
-    constants = family.shape.constant_terms
-    held: list[int] = []
-    for step, _, needed in joins(plan(family.shape, Mode()).steps, [0, *constants]):
-        kept = sorted({*held, *step.terms} & {0, 1, *needed} - {*constants})
-        yield step, held, kept
-        held = kept

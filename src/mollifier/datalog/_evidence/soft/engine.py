@@ -8,8 +8,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from mollifier._runtime.deadline import Stop, never
 from mollifier.datalog._evidence.soft import dense, neighbours
 from mollifier.datalog._evidence.soft.circuit import Goals
+from mollifier.datalog._evidence.soft.cost import prefers_dense
 from mollifier.datalog._evidence.soft.matching import Answers
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.program import Program
@@ -19,13 +21,14 @@ from mollifier.datalog._evidence.soft.vectors import take
 
 Queries = Int[np.ndarray, "queries columns"]  # Rows of a direction, a source and perhaps a target.
 
-_ONE_OFF = 30  # How much more the dense path may cost on a graph that training did not use.
+_ONE_OFF = 30  # Answering makes the dense tables once, so they may cost this many batches.
 
 
 class Engine:
     """Scores goals with the parameters as they are now, without the `hidden` facts.
 
     An `index` of neighbours may be older than the parameters. With none, a fresh one is made.
+    Once `stop` says so, the search raises `TimeUpError`.
     """
 
     def __init__(
@@ -34,12 +37,13 @@ class Engine:
         program: Program,
         index: Neighbours | None = None,
         hidden: Int[np.ndarray, " facts"] | None = None,
+        stop: Stop = never,
     ) -> None:
         self.symbols, self.program, self.settings = symbols, program, symbols.search_settings
         self.vectors = symbols(program)
-        self.is_dense = symbols.is_dense and dense.is_quicker(program, self.settings, _ONE_OFF)
+        self.is_dense = symbols.is_dense and prefers_dense(program, self.settings, _ONE_OFF)
         self.hidden = np.empty(0, int) if hidden is None else hidden
-        self._index = index
+        self._index, self._stop = index, stop
 
     @cached_property
     def _dense(self) -> dense.Dense:
@@ -48,7 +52,7 @@ class Engine:
     @cached_property
     def search(self) -> Search:
         index = self._index or index_of(self.symbols)
-        return Search(self.program, self.settings, self.vectors, index, self.hidden)
+        return Search(self.program, self.settings, self.vectors, index, self.hidden, self._stop)
 
     def candidates(self, queries: Queries) -> Float[Tensor, "queries entities"]:
         """The score of every entity as the target of each query."""
@@ -85,7 +89,7 @@ class Engine:
         return scores.view(len(queries), width)
 
 
-def index_of(symbols: Symbols) -> Neighbours:
-    """Wide enough for answering, and so for training too."""
+def index_of(symbols: Symbols, stop: Stop = never) -> Neighbours:
+    """Each entity's nearest entities: as many as answering uses, which is enough for training."""
     vectors = symbols.entities.detach().float().cpu().numpy()
-    return neighbours.find(vectors, symbols.settings.answering().neighbours)
+    return neighbours.find(vectors, symbols.settings.answering().neighbours, stop)

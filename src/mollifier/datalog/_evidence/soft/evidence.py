@@ -8,6 +8,7 @@ import numpy as np
 from torch import nn
 
 from mollifier._runtime.compute import find_device, torch_threads
+from mollifier._runtime.deadline import TimeUpError
 from mollifier.datalog._evidence.protocol import State, Task
 from mollifier.datalog._evidence.soft import saving
 from mollifier.datalog._evidence.soft.building import build
@@ -20,8 +21,8 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.ranking import ranks
 from mollifier.datalog._prover import Prover
 
-_MEASUREMENTS = 5
-_FACTS_TO_MEASURE = 1000
+_MEASUREMENTS = 5  # Times that the parameters are validated, of which the best are kept.
+_FACTS_TO_MEASURE = 1000  # Enough to know the MRR within about 0.01.
 
 
 class SoftEvidence:
@@ -63,8 +64,12 @@ class SoftLearner:
         is_alone = task.settings.preset != "default"  # Else the exact solver takes other arities.
         rules = [rule for rule in task.rules if is_alone or is_searchable(rule)]
         with torch_threads(1):
-            symbols = build(task.graph, rules, task.templates, settings, reader, task.seed)
-        self._trainer = Trainer(symbols.to(find_device(task.device)), task.seed, task.workers)
+            symbols = build(
+                task.graph, rules, task.templates, settings, reader, task.seed, self._out_of_time
+            )
+        self._trainer = Trainer(
+            symbols.to(find_device(task.device)), task.seed, task.workers, task.stop
+        )
         rng = np.random.default_rng(task.seed)
         self._valid = rng.permutation(task.valid)[:_FACTS_TO_MEASURE]
         self._true = task.graph.holding(np.concatenate([task.graph.triples, task.valid]))
@@ -76,13 +81,11 @@ class SoftLearner:
 
     def step(self) -> bool:
         trainer = self._trainer
-        if trainer.done == trainer.batches:
-            return False
-        trainer.train_batch()
-        left = trainer.batches - trainer.done
-        if len(self._valid) and left % math.ceil(self.steps / _MEASUREMENTS) == 0:
+        if trainer.done < trainer.batches and not self._owes_measurement():
+            trainer.train_batch()
+        if self._owes_measurement():
             self._measure()
-        return left > 0
+        return trainer.done < trainer.batches or self._owes_measurement()
 
     def result(self) -> SoftEvidence:
         return self._best or self._snapshot()
@@ -98,6 +101,8 @@ class SoftLearner:
         return State({"done": trainer.done, "curve": list(self.curve)}, tensors)
 
     def resume(self, state: State) -> None:
+        if not state.details["done"]:  # Even its start may have been cut short.
+            return
         trainer, tensors = self._trainer, state.tensors
         trainer.done, self.curve = state.details["done"], list(state.details["curve"])
         if self.curve:
@@ -111,10 +116,31 @@ class SoftLearner:
     def _snapshot(self) -> SoftEvidence:
         return SoftEvidence(self._trainer.symbols.copy(), self._trainer.fresh_index())
 
+    def _out_of_time(self) -> bool:
+        """In any of the processes, all of which must ask."""
+        return any(self._task.workers.gather(self._task.stop()))
+
+    def _owes_measurement(self) -> bool:
+        """Validation falls after evenly spaced batches, the last batch among them."""
+        after = range(self.steps, 0, -max(1, math.ceil(self.steps / _MEASUREMENTS)))
+        due = sum(batches <= self._trainer.done for batches in after)
+        return len(self._valid) > 0 and len(self.curve) < due
+
     def _measure(self) -> None:
-        evidence = self._snapshot()
-        scorer = evidence.over(self._task.graph)
-        found = ranks(scorer.scores, self._valid, self._true, self._task.workers)
+        """Rank the validation facts and keep the best parameters, unless time runs out first."""
+        evidence, task = self._snapshot(), self._task
+        symbols = evidence._symbols
+        scorer = SoftScorer(symbols, symbols.program, evidence._index, task.stop)
+
+        def scores(direction: int, sources: np.ndarray) -> np.ndarray:
+            try:
+                return scorer.scores(direction, sources)
+            except TimeUpError:  # The other processes still wait for this one's ranks.
+                return np.zeros((len(sources), len(task.graph.entities)), np.float32)
+
+        found = ranks(scores, self._valid, self._true, task.workers)
+        if self._out_of_time():
+            return
         self.curve.append(float(np.mean(1 / found)))
         if self.curve[-1] == max(self.curve):
             self._best = evidence

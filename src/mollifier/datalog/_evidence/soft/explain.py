@@ -20,7 +20,7 @@ from mollifier.datalog._evidence.soft.search import Search
 from mollifier.datalog._language.proofs import Derivation, Match
 from mollifier.datalog._language.syntax import Atom, Rule
 
-_LEAST_SHARE = 0.02  # Of a relation's facts, that a listed rule must have proved.
+_LEAST_SHARE = 0.02  # Of a relation's facts, that a listed rule must prove. Less is chance.
 
 
 def derivation(search: Search, trace: Trace) -> Derivation:
@@ -37,7 +37,7 @@ def used_rules(search: Search, parts: Iterable[Int[np.ndarray, " facts"]]) -> li
     asked: Counter[str] = Counter()
     for facts in parts:
         asked.update(program.names[relation] for relation in program.graph.triples[facts, 1])
-        for fact, trace in _telling_proofs(search, facts):
+        for fact, trace in _decisive_proofs(search, facts):
             for node in derivation(search, trace).walk():
                 if node.rule is not None:
                     scores[node.rule].setdefault(fact, trace.score)
@@ -51,7 +51,7 @@ def used_rules(search: Search, parts: Iterable[Int[np.ndarray, " facts"]]) -> li
     return sorted(used, key=lambda found: (-found.weight, str(found.rule)))
 
 
-def _telling_proofs(search: Search, facts: np.ndarray) -> Iterator[tuple[int, Trace]]:
+def _decisive_proofs(search: Search, facts: np.ndarray) -> Iterator[tuple[int, Trace]]:
     """Any rule proves any fact a little, so only some proofs say what a rule is used for.
 
     They are each fact's best proof, and its best by each shape in which entities match exactly.

@@ -1,4 +1,4 @@
-"""How badly an engine proves facts that it cannot see."""
+"""Training losses: how well hidden facts are proved, against negative answers."""
 
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from mollifier.datalog._graph.index import Graph, both_ways
 _NEVER = -1e4  # The logit of an entity that is not a candidate.
 
 
-class Stored:
+class FactLookup:
     """Finds rows of (direction, source, target) among a graph's facts."""
 
     def __init__(self, graph: Graph) -> None:
@@ -27,7 +27,7 @@ class Stored:
 
     @cached_property
     def table(self) -> Bool[np.ndarray, "directions sources targets"]:
-        """For small graphs."""
+        """Whether each row is a fact, as a full table. Only the dense path can afford it."""
         table = np.zeros(self._sizes, bool)
         table.flat[self._keys[:-1]] = True
         return table.swapaxes(0, 1)
@@ -43,18 +43,21 @@ class Stored:
 
 
 def loss(
-    engine: Engine, triples: Int32[np.ndarray, "facts 3"], stored: Stored, rng: np.random.Generator
+    engine: Engine,
+    triples: Int32[np.ndarray, "facts 3"],
+    stored: FactLookup,
+    rng: np.random.Generator,
 ) -> Float[Tensor, ""]:
     """The mean loss of asking for each fact's object, and for its subject."""
     queries = both_ways(triples)
     if engine.settings.negatives:
         return _against_samples(engine, queries, stored, rng)
-    logits = (_all_logits if engine.is_dense else _rival_logits)(engine, queries, stored)
+    logits = (_all_logits if engine.is_dense else _hardest_logits)(engine, queries, stored)
     return (logits.logsumexp(1) - logits[:, 0]).sum() / len(queries)
 
 
 def _against_samples(
-    engine: Engine, queries: Queries, stored: Stored, rng: np.random.Generator
+    engine: Engine, queries: Queries, stored: FactLookup, rng: np.random.Generator
 ) -> Tensor:
     """Equation 4.7. A sum of proofs is taken as odds."""
     facts = len(queries) // 2
@@ -66,19 +69,21 @@ def _against_samples(
     return -((true + 1e-9).log().sum() / 2 + (1 - false + 1e-6).log().sum()) / facts
 
 
-def _all_logits(engine: Engine, queries: Queries, stored: Stored) -> Float[Tensor, "queries _"]:
+def _all_logits(engine: Engine, queries: Queries, stored: FactLookup) -> Float[Tensor, "queries _"]:
     """The right answer's logit, then those of all entities that are not stored answers."""
     logits = engine.symbols.logits(engine.candidates(queries))
     directions, sources, targets = queries.T[:, :, None]
     entities = np.arange(stored.entities)
     true = stored.table[directions[:, 0], sources[:, 0]] | (entities == targets)
     own = logits.gather(1, torch.as_tensor(targets, device=logits.device).long())
-    rivals = logits.masked_fill(torch.as_tensor(true, device=logits.device), _NEVER)
-    return torch.cat([own, rivals], 1)
+    negatives = logits.masked_fill(torch.as_tensor(true, device=logits.device), _NEVER)
+    return torch.cat([own, negatives], 1)
 
 
-def _rival_logits(engine: Engine, queries: Queries, stored: Stored) -> Float[Tensor, "queries _"]:
-    """The right answer's logit, then those of the best wrong answers that the search finds."""
+def _hardest_logits(
+    engine: Engine, queries: Queries, stored: FactLookup
+) -> Float[Tensor, "queries _"]:
+    """The right answer's logit, then those of the highest-scoring negatives in the search."""
     width = 1 + min(engine.settings.rivals or stored.entities, stored.entities)
     cells, scores, proved = [], [], np.zeros(len(queries), bool)
     for asked, answers in engine.solve(queries[:, :2]):
@@ -86,12 +91,12 @@ def _rival_logits(engine: Engine, queries: Queries, stored: Stored) -> Float[Ten
         is_right = answers.target == targets
         is_wrong = ~(is_right | stored.holds(directions, sources, answers.target))
         right = np.flatnonzero(is_right)
-        rivals = np.flatnonzero(is_wrong)
-        rivals = rivals[answers.pick(rivals).best_rows(width - 1, ties=False)]
-        goals = answers.goal[rivals]
+        negatives = np.flatnonzero(is_wrong)
+        negatives = negatives[answers.pick(negatives).best_rows(width - 1, ties=False)]
+        goals = answers.goal[negatives]
         columns = 1 + places_in_groups(goals)
         cells += [asked[answers.goal[right]] * width, asked[goals] * width + columns]
-        scores.append(answers.node.rescore(np.concatenate([right, rivals]), engine.vectors))
+        scores.append(answers.node.rescore(np.concatenate([right, negatives]), engine.vectors))
         proved[asked[answers.goal[right]]] = True
     # An answer beyond the search's reach is proved on its own, so that it has a gradient.
     cells.append(np.flatnonzero(~proved) * width)

@@ -18,7 +18,6 @@ from mollifier.datalog._evidence.soft.tables import Joined, Joiner, best_rows, h
 from mollifier.datalog._evidence.soft.vectors import Vectors
 from mollifier.datalog._settings.soft import SoftSettings
 
-_SPREAD = 2  # For each of the nearest runs, how many facts are offered to neighbours.
 _FARTHEST = {"gaussian": -69.0, "laplace": -(69.0**2)}  # The nearness that scores 1e-30.
 
 
@@ -37,6 +36,8 @@ class Answers(NamedTuple):
 
 
 class Matcher:
+    """Unifies goals with the facts that are not `hidden`, through each entity's neighbours."""
+
     def __init__(
         self,
         program: Program,
@@ -112,7 +113,8 @@ class Matcher:
         entity, score = self.neighbours
         first = target.astype(np.int64) * entity.shape[1]
         last = first + 1
-        best = best_rows(goal, nearness, _SPREAD * self.settings.nearest_facts, ties=False)
+        count = self.settings.spread * self.settings.nearest_facts
+        best = best_rows(goal, nearness, count, ties=False)
         last[best] = first[best] + entity.shape[1]
         return self.join(goal, nearness, (first, last), entity.ravel(), score.ravel())
 

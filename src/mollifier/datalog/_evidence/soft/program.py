@@ -20,12 +20,13 @@ from mollifier.datalog._language.parser import parse_templates, span_of
 from mollifier.datalog._language.syntax import Atom, Rule, Template, Term, constants_in
 from mollifier.errors import MollifierError, SourceError
 
+# Limits on the input, past which one batch would not end in useful time (docs/limits.md).
 MAX_RULES = 100_000
 MAX_BODY = 16
 MAX_CALLS = 20_000
 
 # Their counts multiply the setting `copies`. Rules of one atom cost the least.
-_USUAL_TEMPLATES = """
+_DEFAULT_TEMPLATES = """
 3 p(X, Y) :- q(X, Y).
 3 p(X, Y) :- q(Y, X).
 1 p(X, Y) :- q(X, Z), r(Z, Y).
@@ -182,12 +183,12 @@ class Program:
             )
 
 
-def usual_templates(graph: Graph, copies: int) -> list[Template]:
+def default_templates(graph: Graph, copies: int) -> list[Template]:
     """Templates for a user who gives none, with no more copies than could differ."""
     relations = len(graph.relations)
     return [
-        Template(usual.rule, min(copies * usual.copies, relations ** (len(usual.rule.body) + 1)))
-        for usual in parse_templates(_USUAL_TEMPLATES, "usual templates")
+        Template(each.rule, min(copies * each.copies, relations ** (len(each.rule.body) + 1)))
+        for each in parse_templates(_DEFAULT_TEMPLATES, "default templates")
         if copies
     ]
 

@@ -22,7 +22,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def describe(symbols: Symbols) -> tuple[dict[str, Any], Arrays]:
-    """Facts, and entities that no rule names, are left out: the model's graph holds them."""
+    """The JSON and arrays that `rebuild` takes. The model's graph holds the facts."""
     program, graph = symbols.program, symbols.program.graph
     details = {
         "settings": asdict(symbols.settings),
@@ -32,6 +32,7 @@ def describe(symbols: Symbols) -> tuple[dict[str, Any], Arrays]:
         "constants": {name: graph.entity_numbers[name] for name in program.constants},
         "rules": [_to_lists(rule) for rule in program.rules],
         "templates": [[_to_lists(each.rule), each.copies] for each in program.templates],
+        "dense": symbols.is_dense,
         "custom reader": symbols.projection is not None,
     }
     with torch.no_grad():
@@ -55,6 +56,7 @@ def rebuild(details: Mapping[str, Any], saved: Arrays, reader: nn.Module | None)
         settings = replace(settings, phrases="symbols")
         values = {k: v for k, v in values.items() if not k.startswith(("reader.", "projection"))}
     symbols = Symbols(Program(graph, rules, templates, settings.depth), settings, reader, 0)
+    symbols.is_dense = details.get("dense", symbols.is_dense)  # Format 1 did not say.
     try:
         symbols.load_state_dict(values)
     except RuntimeError as error:

@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Float, Int32
 
 from mollifier._runtime.compute import torch_threads
+from mollifier._runtime.deadline import Stop, never
 from mollifier.datalog._evidence.protocol import Part, WeightedRule
 from mollifier.datalog._evidence.soft import neighbours
 from mollifier.datalog._evidence.soft.circuit import Goals, Trace
@@ -22,16 +23,18 @@ from mollifier.datalog._evidence.soft.tables import TooManyProofsError
 
 # The dense path sums proofs without listing any. A search this wide then finds the best of them.
 _WIDE = {"nearest_facts": 32, "nearest_rules": 8, "neighbours": 32, "bindings": 16}
-_FACTS_TO_DECODE = 3000
+_FACTS_TO_DECODE = 3000  # Facts whose proofs are read, to list the rules in use.
 _PARTS = 8  # Those facts are hidden and proved in this many parts.
 
 
 class SoftScorer:
     """The `Scorer` of soft unification. It keeps the parameters as they were when it was made."""
 
-    def __init__(self, symbols: Symbols, program: Program, index: Neighbours | None) -> None:
+    def __init__(
+        self, symbols: Symbols, program: Program, index: Neighbours | None, stop: Stop = never
+    ) -> None:
         with torch.no_grad(), torch_threads(1):
-            self._engine = engine = Engine(symbols, program, index)
+            self._engine = engine = Engine(symbols, program, index, stop=stop)
             self._table = _whole_table(engine) if engine.is_dense else None
             self._gain = symbols.log_gain.exp().item()
             self._temperature = symbols.log_temperature.exp().item()

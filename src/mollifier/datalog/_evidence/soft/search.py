@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
+from mollifier._runtime.deadline import Stop, TimeUpError, never
 from mollifier.datalog._evidence.soft import kernels
 from mollifier.datalog._evidence.soft.circuit import Goals, Heads, Merged, Node, Picked, Stacked
 from mollifier.datalog._evidence.soft.matching import Answers, Matcher
@@ -27,7 +28,7 @@ from mollifier.datalog._evidence.soft.tables import (
 from mollifier.datalog._evidence.soft.vectors import Vectors
 from mollifier.datalog._settings.soft import SoftSettings
 
-FLOOR = 1e-30  # A score this low is no proof.
+FLOOR = 1e-30  # A score this low is no proof: float32 could not hold its products.
 
 _GOAL, _MEMBER = -2, -1  # A frontier's columns, beside its terms: whose proof, and by which rule.
 
@@ -49,7 +50,10 @@ class _Frontier(NamedTuple):
 
 
 class Search:
-    """Proves goals with the parameters of one moment. Several threads may share it."""
+    """Proves goals with fixed parameters, without the `hidden` facts. Threads may share it.
+
+    Once `stop` says so, it raises `TimeUpError`: one deep search can take minutes.
+    """
 
     def __init__(
         self,
@@ -58,8 +62,9 @@ class Search:
         vectors: Vectors,
         neighbours: Neighbours,
         hidden: Int[np.ndarray, " facts"],
+        stop: Stop = never,
     ) -> None:
-        self.program, self.settings = program, settings
+        self.program, self.settings, self._stop = program, settings, stop
         self.matcher = Matcher(program, settings, vectors, neighbours, hidden)
         self.rule_weights = vectors.rule_weights.detach().float().cpu().numpy()
         self.entities = len(program.graph.entities)
@@ -86,6 +91,8 @@ class Search:
 
     def _or(self, goals: Goals, mode: Mode, depth: int) -> Answers:
         """Equation 4.4: gather the proofs by facts, and by each shape of rule."""
+        if self._stop():
+            raise TimeUpError
         parts = [self.matcher.match(goals, mode)]
         if depth:
             parts += [self._apply(family, goals, mode, depth) for family in self.program.families]

@@ -12,7 +12,8 @@ from jaxtyping import Float32, Int32
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from mollifier.datalog._evidence.soft.fillings import Filling, fillings
+from mollifier._runtime.deadline import Stop
+from mollifier.datalog._evidence.soft.instantiations import Instantiation, instantiations
 from mollifier.datalog._evidence.soft.plan import Shape
 from mollifier.datalog._evidence.soft.reader import MeanOfTokens, tokens
 from mollifier.datalog._evidence.soft.symbols import Symbols
@@ -22,22 +23,24 @@ from mollifier.datalog._graph.index import Graph, both_ways
 Table = Float32[np.ndarray, "entities dimension"]
 Triples = Int32[np.ndarray, "facts 3"]
 
-_SURE, _UNSURE = 0.95, 0.5  # A relation's share of a learned predicate that starts at it.
-_ROUNDS = 3
+# These only set where gradient descent begins, so a saved model does not depend on them.
+_SURE, _UNSURE = 0.95, 0.5  # A relation's share of a predicate, at a rule's confidence 1 and 0.
+_ROUNDS = 3  # Of averaging. Each lets similarity travel one step further.
 _LINKS, _OWN = 0.7, 0.3  # What an entity's links and its own random vector add to its traits.
 
 
 @torch.no_grad()
-def start_from_data(symbols: Symbols, rng: np.random.Generator) -> None:
-    _start_templates(symbols, rng)
+def start_from_data(symbols: Symbols, rng: np.random.Generator, stop: Stop) -> None:
+    """Initialise `symbols` in place. Once `stop` says so, the templates left stay random."""
+    _start_templates(symbols, rng, stop)
     graph = symbols.program.graph
     triples = _by_tokens(graph) if isinstance(symbols.reader, MeanOfTokens) else graph.triples
     blended = _blended(symbols.entities.numpy(), triples)
     symbols.entities.copy_(torch.from_numpy(blended) * symbols.entities.norm(dim=1).mean())
 
 
-def _start_templates(symbols: Symbols, rng: np.random.Generator) -> None:
-    """Give each copy a filling that no other has. Copies that are left over stay random."""
+def _start_templates(symbols: Symbols, rng: np.random.Generator, stop: Stop) -> None:
+    """Give each copy an instantiation that no other has. Copies that are left over stay random."""
     program = symbols.program
     vectors = symbols(program).predicates.vectors
     taken: set[tuple[Shape, tuple[int, ...]]] = set()
@@ -45,21 +48,31 @@ def _start_templates(symbols: Symbols, rng: np.random.Generator) -> None:
     for template in program.templates:
         copies = program.clauses[first : first + template.copies]
         first += template.copies
-        if not copies or max(copies[0].predicates) < program.first_learned:
+        if not copies or max(copies[0].predicates) < program.first_learned or stop():
             continue
         shape, _ = program.shape(template.rule)
-        found = fillings(program, copies[0], rng)
-        fresh = (filling for filling in found if (shape, filling.predicates) not in taken)
-        for copy, filling in zip(copies, fresh, strict=False):
-            taken.add((shape, filling.predicates))
-            _fill(symbols, vectors, copy.predicates, filling)
+        found = instantiations(program, copies[0], rng)
+        fresh = (
+            instantiation
+            for instantiation in found
+            if (shape, instantiation.predicates) not in taken
+        )
+        for copy, instantiation in zip(copies, fresh, strict=False):
+            taken.add((shape, instantiation.predicates))
+            _move_to(symbols, vectors, copy.predicates, instantiation)
 
 
-def _fill(symbols: Symbols, vectors: Tensor, predicates: tuple[int, ...], filling: Filling) -> None:
-    """Move a copy's predicates toward the filling's: its head the nearer, the surer the rule."""
+def _move_to(
+    symbols: Symbols, vectors: Tensor, predicates: tuple[int, ...], instantiation: Instantiation
+) -> None:
+    """Move a copy's predicates toward the instantiation's. A surer rule moves the head further."""
     named = symbols.program.first_learned
-    shares = [_UNSURE + (_SURE - _UNSURE) * filling.confidence] + [_SURE] * len(predicates[1:])
-    for predicate, relation, share in zip(predicates, filling.predicates, shares, strict=True):
+    shares = [_UNSURE + (_SURE - _UNSURE) * instantiation.confidence] + [_SURE] * len(
+        predicates[1:]
+    )
+    for predicate, relation, share in zip(
+        predicates, instantiation.predicates, shares, strict=True
+    ):
         if predicate < named:
             continue
         row = symbols.learned[predicate - named]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mollifier.datalog._evidence.soft import dense
+from mollifier.datalog._evidence.soft.cost import prefers_dense
 from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.reader import MeanOfTokens
 from mollifier.datalog._evidence.soft.vectors import Vectors, take
@@ -16,19 +16,22 @@ from mollifier.datalog._settings.soft import SoftSettings
 from mollifier.errors import MollifierError
 
 _GAP = 2.0  # About how far apart two random vectors start.
-_TEMPERATURE = 4.5
+_TEMPERATURE = 4.5  # Where the learned scale of the logits starts.
 _FAR = 1e3  # The spread of the vectors of unseen symbols, which then unify only with themselves.
 
 
 class Symbols(nn.Module):
-    """Learns vectors for the symbols of `program`, and lends them to programs that extend it."""
+    """The trainable vectors of the symbols of `program`.
+
+    Called with that program, or with one that has more names, it gives `Vectors` numbered for it.
+    """
 
     def __init__(
         self, program: Program, settings: SoftSettings, reader: nn.Module | None, seed: int
     ) -> None:
         super().__init__()
         self.program, self.settings = program, settings
-        self.is_dense = dense.is_quicker(program, settings)
+        self.is_dense = prefers_dense(program, settings)
         graph, generator = program.graph, torch.Generator().manual_seed(seed)
 
         def random(rows: int, columns: int, spread: float) -> nn.Parameter:
@@ -63,21 +66,21 @@ class Symbols(nn.Module):
         learned = self._learned(named)
         if program is not self.program:
             named = self._renumbered(named, program)
-        strangers = self._strangers(len(program.graph.entities) - len(self.entities))
+        unseen = self._unseen(len(program.graph.entities) - len(self.entities))
         weights = self.log_rule_weights.exp()
         return Vectors(
-            torch.cat([self.entities, strangers]) if len(strangers) else self.entities,
+            torch.cat([self.entities, unseen]) if len(unseen) else self.entities,
             torch.cat([named, learned]),
             weights if self.settings.sums else torch.ones_like(weights),
         )
 
     @property
     def search_settings(self) -> SoftSettings:
-        """Out of training mode, the search is wider."""
+        """The settings of the search: wider in evaluation mode than in training mode."""
         return self.settings if self.training else self.settings.answering()
 
     def copy(self) -> "Symbols":
-        """Parameters of its own, over the same program."""
+        """A deep copy of the parameters, which shares the program."""
         return copy.deepcopy(self, {id(self.program): self.program})
 
     def logits(self, scores: Tensor) -> Tensor:
@@ -107,9 +110,9 @@ class Symbols(nn.Module):
         rows = np.arange(program.first_learned) + len(named)
         for name, number in program.numbers.items():
             rows[number] = self.program.numbers.get(name, rows[number])
-        return self._named(program, take(torch.cat([named, self._strangers(len(rows))]), rows))
+        return self._named(program, take(torch.cat([named, self._unseen(len(rows))]), rows))
 
-    def _strangers(self, count: int) -> Tensor:
+    def _unseen(self, count: int) -> Tensor:
         generator = torch.Generator().manual_seed(0)
         far = _FAR * torch.randn(count, self.settings.dimension, generator=generator)
         return far.to(self.entities)

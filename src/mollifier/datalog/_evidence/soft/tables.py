@@ -10,7 +10,7 @@ from jaxtyping import Float32, Int, Int32
 from mollifier.datalog._evidence.soft import kernels
 from mollifier.errors import MollifierError
 
-MAX_PAIRS = 30_000_000
+MAX_PAIRS = 30_000_000  # Partial proofs in one table: under a gigabyte.
 
 
 class TooManyProofsError(MollifierError):

@@ -1,4 +1,8 @@
-"""The rules that a template could become, found by joining its body over all relations."""
+"""A template's instantiations: the rules that it could become, ranked by how well they hold.
+
+They are found by joining its body over all relations. Unlike the path miner's, a body may have any
+shape, with constants, unary atoms and shared predicates.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,47 +15,49 @@ from mollifier.datalog._evidence.soft.program import Clause, Program
 from mollifier.datalog._evidence.soft.tables import distinct, places_in_groups, starts_of
 from mollifier.datalog._graph.index import Graph
 
-_PATHS = 1_500_000  # Groundings of one template's body that are counted. More are sampled.
+_PATHS = 1_500_000  # Groundings of a body that are counted, about a second's. More are sampled.
 _BRANCHES = 4  # Facts followed from one entity by one relation, after a body's first atom.
-_DOUBT = 2  # Wrong predictions that every rule is charged with, so that rare ones rank lower.
+_PSEUDOCOUNT = 2  # Wrong predictions that every rule is charged with, so that rare ones rank lower.
 
 
-class Filling(NamedTuple):
+class Instantiation(NamedTuple):
     """Predicates for a template, the head's first, and how often that rule is right."""
 
     predicates: tuple[int, ...]
     confidence: float
 
 
-def fillings(program: Program, template: Clause, rng: np.random.Generator) -> Iterator[Filling]:
-    """The most useful first, with heads taking turns."""
-    filled, correct, predictions = _counted(program, template, rng)
-    confidence = correct / (predictions + _DOUBT)
+def instantiations(
+    program: Program, template: Clause, rng: np.random.Generator
+) -> Iterator[Instantiation]:
+    """Those that give stored facts, the most useful first, with head relations taking turns."""
+    found, correct, predictions = _counted(program, template, rng)
+    confidence = correct / (predictions + _PSEUDOCOUNT)
     merit = correct * confidence
-    order = np.lexsort((-merit, filled[:, 0]))
-    turn = 1 + places_in_groups(filled[order, 0])
+    order = np.lexsort((-merit, found[:, 0]))
+    turn = 1 + places_in_groups(found[order, 0])
     for best in order[np.argsort(-merit[order] / turn**2, kind="stable")]:
-        yield Filling(tuple(filled[best].tolist()), float(confidence[best]))
+        yield Instantiation(tuple(found[best].tolist()), float(confidence[best]))
 
 
 def _counted(
     program: Program, template: Clause, rng: np.random.Generator
 ) -> tuple[Int[np.ndarray, "rules predicates"], np.ndarray, np.ndarray]:
-    """Each filling that gives a stored fact, how many it gives, and how many facts in all."""
+    """Each instantiation that gives a stored fact, how many it gives, and how many facts in all."""
     shape, constants = program.shape(template.rule)
     subjects, objects, bodies = _groundings(program, shape, constants, template.predicates[1:], rng)
     examples, _ = distinct([*bodies.T, subjects, objects])
     subjects, objects, bodies = subjects[examples], objects[examples], bodies[examples]
     _, body = distinct([np.zeros_like(subjects), *bodies.T])
     rows, heads = _relations_between(program.graph, subjects, objects, rng)
-    filled = np.column_stack([heads, bodies[rows]])
-    fits = ~program.graph.is_phrase[heads] & _fits(program, template.predicates, filled)
+    found = np.column_stack([heads, bodies[rows]])
+    fits = ~program.graph.is_phrase[heads] & _fits(program, template.predicates, found)
     for place, terms in enumerate(shape.body, 1):
         if terms == shape.head or (terms[0],) * 2 == shape.head:
-            fits &= filled[:, place] != heads  # A fact would prove itself.
-    examples, candidate = distinct(list(filled[fits].T))
+            fits &= found[:, place] != heads  # A fact would prove itself.
+    examples, candidate = distinct(list(found[fits].T))
     predictions = np.bincount(body)[body[rows[fits][examples]]]
-    return filled[fits][examples], np.bincount(candidate), predictions
+    return found[fits][examples], np.bincount(candidate), predictions
 
 
 def _groundings(
