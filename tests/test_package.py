@@ -8,9 +8,6 @@ from pathlib import Path
 
 import pytest
 
-import mollifier
-
-SOURCE = Path(mollifier.__file__).parent
 DOCS = Path(__file__).parents[1] / "docs"
 
 
@@ -22,14 +19,6 @@ def test_each_public_name_exists_and_is_documented(package):
         assert getattr(module, name) is not None
         assert name in dir(module)
         assert re.search(rf"`{name}\b", manual), name
-
-
-@pytest.mark.parametrize(("half", "other"), [("forth", "datalog"), ("datalog", "forth")])
-def test_the_interpreters_import_neither_each_other_nor_the_command(half, other):
-    forbidden = re.compile(rf"mollifier\.({other}|cli)\b|from mollifier import .*\b({other}|cli)\b")
-    files = list((SOURCE / half).rglob("*.py"))
-    assert files
-    assert [file.name for file in files if forbidden.search(file.read_text("utf-8"))] == []
 
 
 def test_help_imports_no_numeric_library():

@@ -1,17 +1,55 @@
 """Whatever a release offered is still offered. `released.txt` lists it, and only ever grows.
 
-To add today's names and flags to it, run this file.
+To add today's names, flags, settings and JSON keys to it, run this file.
 """
 
 import argparse
+import contextlib
 import dataclasses
 import importlib
 import inspect
+import io
+import json
+import re
+import shlex
+import shutil
+import tempfile
+from importlib.resources import files
 from pathlib import Path
 
-from mollifier import cli
+from mollifier import cli, datalog, forth
 
 RELEASED = Path(__file__).with_name("released.txt")
+EXAMPLES = files("mollifier") / "examples"
+
+SMALL = "--threads 1 --set max_batches=2 --set copies=1"
+COMMANDS = f"""
+forth run sum.fs --stack '1 2'
+forth trace sum.fs --stack '1 2'
+forth invert sum.fs --stack '? 2' --output 5
+forth train sort.d4 --train sort.jsonl --valid sort.jsonl --epochs 1 --out sort
+forth evaluate sort --test sort.jsonl
+forth explain sort
+forth explain sort --code
+datalog train facts.tsv --test test.tsv --out model --threads 1
+datalog train facts.tsv --preset gntp --out soft {SMALL}
+datalog evaluate model --test test.tsv
+datalog ask model 'speaks(porto, X)'
+datalog ask soft 'speaks(porto, X)' --top 20
+datalog ask model --queries queries.txt
+datalog predict model --top 2
+datalog rules model --top 2
+datalog report model --top 2 --out report.html
+datalog run family.pl --query 'elder(X)' --proofs
+"""
+FILES = {
+    "sum.fs": "+",
+    "test.tsv": "porto\tspeaks\tportuguese\n",
+    "queries.txt": "speaks(nobody, X)\n",
+    "family.pl": "parent(ann, bob). elder(X) :- parent(X, Y).",
+}
+# The keys under these are there only if a model happens to have such evidence.
+UNPINNED = {"against", "other_proofs"}
 
 
 def parameters(name, function):
@@ -25,13 +63,22 @@ def parameters(name, function):
             yield f"{name}({each.name}) is at {place}"
 
 
+def is_buildable(class_):
+    """A class that needs a value of a private type is a result, which only we construct."""
+    public = {*forth.__all__, *datalog.__all__}
+    needed = inspect.signature(class_.__init__).parameters.values()
+    types = " ".join(str(each.annotation) for each in needed if each.default is each.empty)
+    return set(re.findall(r"mollifier\.[\w.]*\.(\w+)", types)) <= public
+
+
 def members(name, class_):
     fields = dataclasses.fields(class_) if dataclasses.is_dataclass(class_) else ()
     for member in {*vars(class_), *(field.name for field in fields)}:
         function = getattr(class_, member, None)
         if not member.startswith("_"):
             yield f"{name}.{member}"
-        if inspect.isroutine(function) and (member == "__init__" or not member.startswith("_")):
+        is_callable = not member.startswith("_") or (member == "__init__" and is_buildable(class_))
+        if inspect.isroutine(function) and is_callable:
             yield from parameters(f"{name}.{member}", function)
 
 
@@ -58,8 +105,42 @@ def commands(parser):
             yield from (f"{name} {choice}" for choice in action.choices or ())
 
 
+def keys(value, parent=""):
+    """Each key of some JSON, after the key that holds it."""
+    if isinstance(value, list):
+        for item in value:
+            yield from keys(item, parent)
+    elif isinstance(value, dict) and parent not in UNPINNED:
+        for key, item in value.items():
+            yield f"{parent}.{key}"
+            yield from keys(item, key)
+
+
+def printed(arguments):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        cli.main([*arguments, "--json"])
+    return [json.loads(line) for line in out.getvalue().splitlines()]
+
+
+def outputs():
+    """The keys that the commands really print, and the settings that `--set` really takes."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name, text in FILES.items():
+            Path(name).write_text(text)
+        shutil.copy(EXAMPLES / "forth/sort-compare.d4", "sort.d4")
+        shutil.copy(EXAMPLES / "forth/sort.jsonl", "sort.jsonl")
+        shutil.copy(EXAMPLES / "datalog/geography.tsv", "facts.tsv")
+        for arguments in map(shlex.split, COMMANDS.strip().splitlines()):
+            name = " ".join(arguments[:2])
+            yield from (f"mollifier {name} prints {key}" for key in keys(printed(arguments)))
+        settings = datalog.load("model").settings
+        flags = [f"--set={name}={json.dumps(value)}" for name, value in settings.items()]
+        [report] = printed(["datalog", "train", "facts.tsv", "--out", "model", *flags])
+        yield from (f"mollifier datalog train --set {name}" for name in report["settings"])
+
+
 def offered():
-    return {*library(), *commands(cli._parser())}
+    return {*library(), *commands(cli._parser()), *outputs()}
 
 
 def test_nothing_released_is_gone():

@@ -1,6 +1,8 @@
 """`mollifier reproduce`."""
 
 import argparse
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 from mollifier import reproduce
@@ -12,6 +14,9 @@ from mollifier.cli._common import (
     say_json,
     say_table,
 )
+
+# With the figures, a task and its metric fill 80 columns. A longer task's name is wrapped.
+_NAMES_WIDTH, _LEAST_TASK_WIDTH = 52, 24
 
 
 def add_commands(commands: Commands) -> None:
@@ -37,7 +42,12 @@ def _reproduce(options: argparse.Namespace) -> None:
     if options.json:
         say_json({"rows": [row._asdict() for row in rows]})
         return
-    cells = [(r.task, r.metric, _figure(r.thesis), _figure(r.ours), r.seeds) for r in rows]
+    width = max(_LEAST_TASK_WIDTH, _NAMES_WIDTH - max(len(row.metric) for row in rows))
+    cells: list[Sequence[object]] = []
+    for row in rows:
+        first, *more = textwrap.wrap(row.task, width, subsequent_indent="  ")
+        cells.append((first, row.metric, _figure(row.thesis), _figure(row.ours), row.seeds))
+        cells += [(line, "", "", "", "") for line in more]
     say_table(["task", "metric", "thesis", "ours", "seeds"], cells)
 
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from mollifier import datalog
+from mollifier import MollifierError, datalog
 
 # The second process dies in its third step, as if it had been killed.
 DYING = """
@@ -50,6 +50,42 @@ def test_torchrun_gives_the_accuracy_of_one_process(world, table, tmp_path, loop
     assert shared.evaluate(missing).mrr == pytest.approx(alone.evaluate(missing).mrr, abs=0.01)
     mined = [[r for r in each.rules(top=30) if r.kind == "rules"][:5] for each in (alone, shared)]
     assert mined[0] == mined[1]
+
+
+def test_a_process_in_a_users_own_job_works_alone(world, monkeypatch, caplog):
+    for name in ("MASTER_ADDR", "MASTER_PORT"):  # So joining would fail, rather than hang.
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    stored, missing = world(0)
+    model = datalog.train(stored, threads=1)
+    assert "Give distributed=True" in caplog.text
+    assert model.evaluate(missing).mrr > 0.9
+    assert len(list(model.predict(top=2))) == 2
+    with pytest.raises(MollifierError, match="torchrun, or unset WORLD_SIZE"):
+        model.evaluate(missing, distributed=True)
+
+
+def test_predict_prints_once_and_tune_stops_on_one_clock(
+    model_file, world, table, tmp_path, loopback, cli
+):
+    """The second process is given far more time, as if its clock were slow."""
+    predict = ["datalog", "predict", str(model_file), "--top", "3", "--json"]
+    tune = ["datalog", "tune", str(table(world(0)[0])), "--out", str(tmp_path / "model"), "--time"]
+    code = "from mollifier.cli import main; exit(main({}) or main({}))"
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-c", code.format(predict, [*tune, seconds])],
+            env=loopback | {"RANK": rank, "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        for rank, seconds in [("0", "2"), ("1", "1000")]
+    ]
+    first, second = (process.communicate(timeout=240)[0] for process in processes)
+    assert [process.returncode for process in processes] == [0, 0]
+    assert first.startswith(cli(*predict).out + "Saved")
+    assert second == ""
 
 
 def test_a_dead_worker_is_reported_and_the_checkpoint_resumes(
