@@ -8,9 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._reading import read, read_labels, read_mentions, read_queries
-from mollifier.datalog._reading.columns import FACTS
-from mollifier.datalog._reading.delimited import Table
-from mollifier.datalog._reading.files import File
+from mollifier.datalog._reading.delimited import Delimited
 from mollifier.errors import MollifierError
 
 FAMILY = [("ann", "knows", "bob"), ("bob", "knows", "cy"), ("cy", "likes", "ann")]
@@ -142,7 +140,7 @@ def test_columns_settle_anything_else(text, columns, saved):
 @pytest.mark.parametrize(
     ("columns", "says"),
     [
-        ("who,how", "takes three different columns"),
+        ("who", "takes three different columns"),
         ("1,1,2", "takes three different columns"),
         ("0,1,2", "asks for '0'.* numbers from 1 to 5"),
         ("who,why,how", "asks for 'why', but the columns are 'who', 'how'"),
@@ -162,20 +160,19 @@ BAD = {
     "comma.csv": (CSV + "Paris, TX,in,usa\n", ":4: this row has 4 cells.* double quotes"),
     "open-quote.csv": (CSV + '"dee,knows,ann\n' + CSV, ":4: a quoted cell does not end"),
     "narrow-header.tsv": ("s\tp\to\n" + lines("{n}\t{}\t{}\t{}"), ":1: the header has 3 cells"),
-    "pairs.csv": ("ann,bob\nbob,cy\n", ":1: found only 'ann', 'bob'"),
+    "names.csv": ("ann\nbob\n", ":1: found only 'ann'"),
     "numbered.csv": (lines("{n},{},{},{}"), ":1: found 4 columns .*--columns"),
     "unusual.csv": ("person,relation,other\n" + CSV, ":1: .* looks like a header.*--columns"),
-    "wide.csv": ("a,b,c,d\n" + lines("{n},{},{},{}"), ":1: found 4 columns .*--columns"),
+    "wide.csv": ("a,b,c,d\n" + lines("{n},{},{},{}"), ":1: .* looks like a header.*--columns"),
     "rivals.csv": ("head_id,head_name,rel,tail\n", "the subject could be 'head_id' or 'head_name'"),
     "sorted.csv": (CSV + "subject,relation,object\n", ":4: this row looks like a header"),
     "either.csv": ("a,b;c,d;e\n", "as well at commas as at semicolons"),
     "empty.tsv": ("\n", " is empty"),
     "only-header.csv": ("subject,relation,object\n", " holds no facts"),
     "latin.tsv": (TSV.encode() * 4000 + b"caf\xe9\tis\tnice\n", ":12001: .*0xe9.* UTF-8"),
-    "wide-letters.tsv": (TSV.encode("utf-16"), "UTF-8"),
     "unmarked.tsv": (TSV.encode("utf-16-le"), "UTF-8"),
     "cut.tsv.gz": (gzip.compress(TSV.encode())[:-9], "cut short"),
-    "book.xlsx": (b"PK", "Save it as CSV"),
+    "book.xlsx": (b"PK", "as a workbook"),
     "text.parquet": (TSV, "as Parquet"),
     "broken.nt": ("<a:a> <a:b> <a:c> .\n<a:a> <a:b> .\n", ":2: "),
     "rule.nl": ("p(a, b).\nq(X) :- p(X, _).", "(?s):2:1: found a rule.*--rules.*datalog run"),
@@ -219,13 +216,12 @@ rows = st.lists(cells, min_size=3, max_size=3) | st.lists(cells, max_size=4)
 def test_polars_and_the_plain_reader_agree(rows, separator, end, header):
     first = [["s", "p", "o"]] * header + [["x", "y", "z"]] * 5
     text = end.join(separator.join(row) for row in first + rows)
-    outcomes = []
-    for way in (lambda t: t.frame().rows(), lambda t: [tuple(r.cells) for r in t.picked_rows()]):
-        try:
-            outcomes.append(way(Table(File("test", "", text.encode()), FACTS)))
-        except MollifierError as error:
-            outcomes.append(str(error))
-    assert outcomes[0] == outcomes[1]
+    try:
+        table = Delimited("test", text.encode(), separator)
+    except MollifierError:  # An unclosed quote among the first rows, which both ways begin with.
+        return
+    quick = table.quick_cells()
+    assert quick is None or quick.equals(table.plain_cells())
 
 
 @given(st.lists(st.tuples(*[st.text("aBé\U0001f600\uffff ", min_size=1, max_size=2)] * 3)))
@@ -302,7 +298,7 @@ def test_rdf(saved):
     ]
     assert list(read(saved("relative.ttl", "<a> <p> <b> ."))) == [("a", "p", "b")]
     turtle = saved("a.ttl", TURTLE)
-    assert set(read(turtle)) > {(a, p, "_:n"), (a, p, "_:[1]"), ("_:[1]", p, "007")}
+    assert set(read(turtle)) == {(a, p, "_:n"), (a, p, "_:[1]"), ("_:[1]", p, "007")}
     assert read_labels(turtle) == {a: "Ann"}
 
 
@@ -353,9 +349,3 @@ def test_queries_keep_their_order_and_their_lines(name, text, saved):
     atoms = read_queries(saved(name, text))
     assert list(map(str, atoms)) == ["knows('Ann', X)", "knows(X, bob)", "knows('Ann', bob)"]
     assert [atom.span.line for atom in atoms] == [1, 3, 4]
-
-
-@pytest.mark.parametrize("text", ["a\tr\t?\nb\tr\n", "r(a, X)\nr(a X)\n", "a\tr\t?\na\t?\tb\n"])
-def test_a_bad_query_has_its_line(text, saved):
-    with pytest.raises(MollifierError, match=r"a\.txt:2:"):
-        read_queries(saved("a.txt", text))

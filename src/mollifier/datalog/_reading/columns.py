@@ -1,15 +1,40 @@
-"""Which columns of a table to read, as its header, its contents or the user says."""
+"""The usual names of columns, and the columns that the user asks for."""
 
-import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from mollifier.errors import MollifierError
 
 Columns = str | Sequence[str | int] | None
 
-_QUALIFIERS = ("id", "name", "label", "entity", "node", "uri", "iri")
+_QUALIFIERS = ("id", "name", "label", "entity", "node", "uri", "iri", "nodeid", "entityid")
+# What Neo4j and Gremlin write after a name, as in `born:int` and `:START_ID(Person)`.
+_ANNOTATION = re.compile(
+    r"(?i)(?<=.):(?:int|long|float|double|boolean|bool|byte|short|char|string|point|duration"
+    r"|(?:local)?(?:date|time|datetime))(?:\[\]|\(\w+\)(?:\[\])?)?$|(?<=[:_]ID)\(.*\)$"
+)
+
+
+def bare(name: str) -> str:
+    """A column's name without the type or the marks that a graph database adds."""
+    return _ANNOTATION.sub("", name).lstrip(":~") or name
+
+
+def folded(name: str) -> str:
+    """A column's name without letter case or punctuation, for comparing."""
+    return re.sub(r"[\W_]", "", bare(name).lower())
+
+
+def words_in(name: str) -> list[str]:
+    """The words of a name such as `SupportRepId` or `birth_year`, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare(name)).lower()) or [""]
+
+
+def scope_of(name: str) -> str:
+    """The ID space that a Neo4j header names, as `Person` in `:START_ID(Person)`, or nothing."""
+    found = re.search(r":(?:START_|END_)?ID\((.+)\)$", name)
+    return found[1] if found else ""
 
 
 @dataclass(frozen=True)
@@ -20,45 +45,48 @@ class Shape:
     roles: Mapping[str, str]
     advice: str
     optional: int = 0  # This many of the last roles may be left empty.
-    spare: float = 0  # This many more columns are no surprise, even with no header.
 
     def __len__(self) -> int:
         return len(self.roles)
 
     def __str__(self) -> str:
         *others, last = self.roles
-        return f"{', '.join(others)} and {last}"
+        return f"{', '.join(others)} and {last}" if others else last
 
-    def candidates(self, header: Sequence[str]) -> list[list[int]]:
+    def candidates(self, header: Sequence[str], without: Collection[int] = ()) -> list[list[int]]:
         """For each role, the columns that have the surest of its names."""
-        names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+        names = ["" if place in without else folded(cell) for place, cell in enumerate(header)]
         return [_best_named(names, usual.split()) for usual in self.roles.values()]
 
-    def recognises(self, header: Sequence[str]) -> bool:
-        found = self.candidates(header)
+    def recognises(self, header: Sequence[str], without: Collection[int] = ()) -> bool:
+        found = self.candidates(header, without)
         return all(found) and len({places[0] for places in found}) == len(self)
 
-    def pick(self, header: Sequence[str], where: str) -> list[int]:
+    def pick(self, header: Sequence[str], where: str, without: Collection[int] = ()) -> list[int]:
         """The columns of a header that this shape recognises."""
-        found = self.candidates(header)
+        found = self.candidates(header, without)
         for role, places in zip(self.roles, found, strict=True):
             if len(places) > 1:
-                rivals = " or ".join(repr(header[place]) for place in places)
-                raise MollifierError(f"{where}: the {role} could be {rivals}. {self.advice}")
+                choices = " or ".join(repr(header[place]) for place in places)
+                raise MollifierError(f"{where}: the {role} could be {choices}. {self.advice}")
         return [places[0] for places in found]
 
 
-_SUBJECT = "subject subj head source src from start entity1 node1 e1 sub s h"
-_RELATION = "relation predicate relationship relationtype relationshiptype rel pred property "
-_RELATION += "edgetype edge link type label p r"
+_SUBJECT = "subject subj head source src from start entity1 node1 e1 sub s h entity"
+_RELATION = (
+    "predicate relation relationship relationtype relationshiptype rel pred property edgetype "
+    "edge link type label p r labele interaction metaedge attribute kind"
+)
 _OBJECT = "object obj tail target destination dst to end entity2 node2 e2 value o t"
+_ENTITY = "id identifier entity symbol uri iri node item key code subject name"
 
 FACTS = Shape(
     "fact",
     {"subject": _SUBJECT, "relation": _RELATION, "object": _OBJECT},
     "Say which columns hold the subject, relation and object with --columns, by name or by "
-    "number from 1, as in --columns 1,2,3.",
+    "number from 1, as in --columns 1,2,3. Two columns are an edge list.",
 )
+EDGES = Shape("edge", {"subject": _SUBJECT, "object": _OBJECT}, FACTS.advice)
 MENTIONS = Shape(
     "mention",
     {
@@ -67,30 +95,47 @@ MENTIONS = Shape(
         "object": _OBJECT,
     },
     "Give the file the header subject, phrase, object.",
-    spare=1,
 )
-QUERIES = Shape("query", FACTS.roles, "Give the file the header subject, relation, object.")
 LABELS = Shape(
     "label",
-    {
-        "name": "id identifier entity symbol uri iri node item key code name",
-        "label": "label displayname title name text",
-    },
+    {"name": _ENTITY, "label": "label displayname title name text"},
     "Give the file the header id, label.",
     optional=1,
-    spare=math.inf,
 )
+TEXTS = Shape(
+    "description",
+    {
+        "entity": _ENTITY,
+        "description": "description desc text abstract definition gloss summary comment "
+        "label title name",
+    },
+    "Give the file the header entity, description.",
+    optional=1,
+)
+VALUES = Shape(
+    "value",
+    {
+        "entity": f"{_ENTITY} head",
+        "attribute": "attribute property predicate relation variable field",
+        "value": "value number date literal object tail",
+    },
+    "Give the file the header entity, attribute, value. With a column for each attribute, "
+    "give it as --nodes.",
+    optional=1,
+)
+NAMES = Shape("name", {"name": f"{_ENTITY} candidate candidates entities"}, "Give one name a line.")
 
 
 def requested(columns: Columns) -> list[str]:
-    """What the user gave as `columns`, as three words, or none."""
+    """What the user gave as `columns`: two to four words, or none."""
     if columns is None:
         return []
     given = columns.split(",") if isinstance(columns, str) else columns
     words = [str(word).strip() for word in given]
-    if len(words) != len(FACTS) or len(set(words)) != len(FACTS) or not all(words):
+    if not 2 <= len(words) <= 4 or len(set(words)) != len(words) or not all(words):
         raise MollifierError(
-            f"--columns is {','.join(words)!r}, but takes three different columns. {FACTS.advice}"
+            f"--columns is {','.join(words)!r}, but takes three different columns, and then "
+            f"perhaps one of truth or confidence. {FACTS.advice}"
         )
     return words
 
@@ -128,9 +173,14 @@ def listed(cells: Sequence[str]) -> str:
     return ", ".join(shown + ["…"] * (len(cells) > len(shown)))
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as `1 row` or `2,000 rows`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _best_named(names: Sequence[str], usual: Sequence[str]) -> list[int]:
     for name in usual:
-        qualified = [name + qualifier for qualifier in _QUALIFIERS if len(name) > 2]
+        qualified = [name + each for each in _QUALIFIERS if len(name) > 2 or name == "to"]
         for spellings in ([name], qualified):
             if places := [place for place, found in enumerate(names) if found in spellings]:
                 return places

@@ -1,177 +1,259 @@
-"""TSV and CSV. Polars reads a regular table; a plain reader reads, or explains, any other."""
+"""TSV, CSV and Markdown tables. Polars reads a regular one; a plain reader reads any other."""
 
+import contextlib
 import csv
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from mollifier._runtime.progress import log
-from mollifier.datalog._reading.columns import FACTS, Columns, Shape, listed, requested
+from mollifier.datalog._reading.columns import Shape
 from mollifier.datalog._reading.files import File
-from mollifier.datalog._reading.frames import text_frame
-from mollifier.datalog._reading.layout import Row, find_layout
+from mollifier.datalog._reading.table import (
+    COMMENT,
+    PADDING,
+    SAMPLE,
+    SEPARATORS,
+    Row,
+    Table,
+    without_empty_rows,
+)
 from mollifier.errors import MollifierError
 
-_SAMPLE = 200
-_SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
-_PADDING = " \t\r\n\xa0\ufeff"
+MAX_COLUMNS = 20_000  # More than a spreadsheet holds.
+
+_QUOTED = r'"(?:[^"]|"")*"'
+# A TSV cell that Excel had to quote, since it holds a quote or a list separator.
+_EXCEL_CELL = r'^"[^",;]*(?:""|[,;])(?:[^"]|"")*"$'
+# The same for a tab or a line break, which only a ragged table gives reason to look for.
+_TSV_CELL = re.compile(rf"(?:({_QUOTED})(?=[\t\r\n]|\Z)|([^\t\r\n]*))(\t|\r\n?|\n|\Z)")
+_RULE = re.compile(r"[\s|:+]*-[\s|:+-]*")  # Under the header of a Markdown table.
 
 
-class Table:
-    """A text table whose separator, header and columns are settled."""
-
-    def __init__(self, file: File, shape: Shape, columns: Columns = None) -> None:
-        self._file = file
-        self._shape = shape
-        self._separator = self._find_separator()
-        sample = list(islice(self._rows(self._separator), _SAMPLE))
-        if not sample:
+def delimited(file: File, shape: Shape) -> Table:
+    """The table in a text file, whose rows should have a cell for each role of `shape`."""
+    data = file.utf8()
+    with _cells_of_any_length():
+        if drawn := _drawn_table(file.name, data):
+            return drawn
+        text = Delimited(file.name, data, _find_separator(file, data, shape))
+        if not text.head:
             raise MollifierError(f"{file.name} is empty. Give a file with a {shape.row} a line.")
-        self._layout = find_layout(sample, shape, requested(columns), file.name)
-        self._check_sample([row for row in sample if row.line > self._layout.line])
+        cells = text.quick_cells()
+        cells = text.plain_cells() if cells is None else cells
+    return Table(file.name, cells, text.head, separator=text.separator)
 
-    def frame(self) -> pl.DataFrame:
-        """The picked columns, under the names of their roles."""
-        frame = self._quick_frame()
-        if frame is None:
-            frame = text_frame([row.cells for row in self.picked_rows()], self._shape)
-        if self._shape is FACTS and not self._layout.header and _starts_with_a_stranger(frame):
-            log.warning(
-                "%s:%d: %s is read as a fact. If it is a header, give its names as --columns.",
-                *(self._file.name, self._layout.line, listed(frame.row(0))),
+
+def unquoted(cell: str) -> str:
+    """A TSV cell's text. A quote is an ordinary character, unless Excel had to add it."""
+    return (
+        cell[1:-1].replace('""', '"') if cell[:1] == '"' and re.match(_EXCEL_CELL, cell) else cell
+    )
+
+
+class Delimited:
+    """UTF-8 text whose separator is settled."""
+
+    def __init__(self, name: str, data: bytes, separator: str) -> None:
+        self.name, self.data, self.separator = name, data, separator
+        self._spanning = separator == "\t" and _has_spanning_cells(data)
+        self.head = list(islice(self._rows(), SAMPLE))
+        self._width = max((len(row.cells) for row in self.head), default=0)
+        if self._width > MAX_COLUMNS:
+            raise MollifierError(
+                f"{name} is past the limit of {MAX_COLUMNS:,} columns. Give it a row a line."
             )
-        return frame
 
-    def picked_rows(self) -> Iterator[Row]:
-        """The picked cells of each row, read plainly. `frame` must agree with this."""
-        layout = self._layout
-        header = layout.header and Row(layout.line, layout.header).at(layout.picked)
-        for row in self._rows(self._separator):
-            cells = row.at(layout.picked)
-            if row.line >= layout.line and cells != header:  # Joined files repeat their header.
-                self._check_row(row, cells)
-                yield Row(row.line, cells)
+    def plain_cells(self) -> pl.DataFrame:
+        """The cells, read plainly. `quick_cells` must agree with this."""
+        return _frame(self._rows(), self._width)
 
-    def _quick_frame(self) -> pl.DataFrame | None:
-        """What Polars reads, unless some row is out of the ordinary."""
-        layout, data = self._layout, self._file.data
-        quoting = self._separator != "\t" and b'"' in data
-        if _has_bare_returns(data) or (quoting and not _quotes_whole_cells(data, self._separator)):
+    def quick_cells(self) -> pl.DataFrame | None:
+        """What Polars reads, from the first of the widest rows on, unless something is unusual."""
+        data, separator = self.data, self.separator
+        has_quotes = b'"' in data
+        quoting = has_quotes and separator != "\t"
+        if self._spanning or separator == " " or _has_bare_returns(data):
             return None
+        if quoting and not _quotes_whole_cells(data, separator):
+            return None
+        start = next(row.line for row in self.head if len(row.cells) == self._width)
         try:
-            table = pl.read_csv(
+            cells = pl.read_csv(
                 data,
                 has_header=False,
-                separator=self._separator,
+                separator=separator,
                 quote_char='"' if quoting else None,
-                skip_lines=layout.line - 1,
+                skip_lines=start - 1,
                 infer_schema=False,
-            )
+            ).fill_null("")
         except pl.exceptions.PolarsError:
             return None
-        if table.width != layout.width or self._separator == " ":
+        if cells.width != self._width:
             return None
-        if any(table.null_count().row(0)):
-            table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
-        frame = table.select(
-            pl.nth(place).str.strip_chars(_PADDING).fill_null("").alias(role)
-            for role, place in zip(self._shape.roles, layout.picked, strict=True)
-        )
-        if frame.select(pl.any_horizontal(pl.all() == "").any()).item():
-            return None
-        if layout.header:
-            names = zip(frame.columns, frame.row(0), strict=True)
-            return frame.filter(pl.any_horizontal(pl.col(role) != name for role, name in names))
-        return frame
+        cells.columns = [str(place) for place in range(cells.width)]
+        line, text = pl.int_range(start, start + len(cells), dtype=pl.UInt32), pl.all()
+        if quoting and data.count(b"\n", 0, -1) >= start + len(cells) - 1:
+            breaks = pl.sum_horizontal(text.str.count_matches("\n", literal=True))
+            line += breaks.cum_sum() - breaks
+        if not data.isascii() or b" " in data or separator != "\t":
+            text = text.str.strip_chars(PADDING)
+        if has_quotes and not quoting:
+            inner = text.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+            text = pl.when(text.str.contains(_EXCEL_CELL)).then(inner).otherwise(text)
+        cells = without_empty_rows(cells.select(text, line=line))
+        if b"#" in data or b"sep=" in data[:16]:
+            alone = pl.all_horizontal(pl.lit(True), pl.exclude("0", "line") == "")
+            cells = cells.filter(~(alone & pl.first().str.contains("^(?:#|sep=)")))
+        above = [row for row in self.head if row.line < start]
+        return pl.concat([_frame(above, self._width), cells]) if above else cells
 
-    def _rows(self, separator: str, strict: bool = True) -> Iterator[Row]:
-        """Every row that is not empty, a comment or Excel's `sep=`, with its first line."""
-        lines = io.TextIOWrapper(io.BytesIO(self._file.data), encoding="utf-8", newline="")
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-        records = (line.split("\t") for line in lines) if separator == "\t" else reader
-        line = 1
-        try:
-            for record in records:
-                cells = [cell.strip(_PADDING) for cell in record]
-                if any(cells[1:]) or (any(cells) and not cells[0].startswith(("#", "sep="))):
-                    yield Row(line, cells)
-                line = max(line, reader.line_num) + 1
-        except UnicodeDecodeError:
-            self._file.text()  # This fails too, and says on which line.
-            raise
-        except csv.Error as error:
-            if strict:
-                raise MollifierError(
-                    f"{self._file.name}:{line}: a quoted cell does not end properly ({error}). "
-                    'Close it with ", and write "" for a quote inside it.'
-                ) from None
-
-    def _find_separator(self) -> str:
-        if b"\0" in self._file.data[:4096]:
-            self._file.text()
-            raise MollifierError(f"{self._file.name} is not UTF-8 text. Save it as UTF-8 CSV.")
-        fits = {separator: self._fit(separator) for separator in _SEPARATORS}
-        best, second, *_ = sorted(fits, key=fits.__getitem__, reverse=True)
-        _, tabbed, _ = fits["\t"]
-        if tabbed > 0.5 or (tabbed and self._file.suffix == ".tsv"):
-            return "\t"
-        if not any(fits[best]):
-            words = {len(row.filled) for row in islice(self._rows(" ", strict=False), _SAMPLE)}
-            spaced = words == {len(self._shape)} and self._file.suffix != ".csv"
-            return " " if spaced else "," if self._file.suffix == ".csv" else "\t"
-        if fits[best] == fits[second] and best != "\t":
-            raise MollifierError(
-                f"{self._file.name}: its rows divide as well at {_SEPARATORS[best]} as at "
-                f"{_SEPARATORS[second]}. Give it a header, or save it with tabs."
-            )
-        return best
-
-    def _fit(self, separator: str) -> tuple[bool, float, float]:
-        """Whether a separator gives a header, how many rows enough cells, and how many alike."""
-        rows = [row.cells for row in islice(self._rows(separator, strict=False), _SAMPLE)]
-        widths = [len(cells) for cells in rows if len(cells) >= len(self._shape)]
-        if not widths:
-            return False, 0, 0
-        alike = max(map(widths.count, set(widths)))
-        return any(map(self._shape.recognises, rows[:3])), len(widths) / len(rows), alike
-
-    def _check_sample(self, rows: list[Row]) -> None:
-        layout, name = self._layout, self._file.name
-        if layout.header and rows and all(any(row.cells[layout.width :]) for row in rows):
-            raise MollifierError(
-                f"{name}:{layout.line}: the header has {layout.width} cells, but the rows have "
-                f"more, as line {rows[0].line} does: {listed(rows[0].cells)}. Name every column, "
-                "and put a name that holds the separator in double quotes."
-            )
-        cells = [cell for row in rows for cell in row.at(layout.picked)]
-        if self._separator == "\t" and cells and all(c[:1] == c[-1:] == '"' for c in cells):
-            log.warning("%s: with tabs, quotes are part of the names. CSV would drop them.", name)
-
-    def _check_row(self, row: Row, picked: list[str]) -> None:
-        shape, where = self._shape, f"{self._file.name}:{row.line}"
-        if "" in picked[: len(shape) - shape.optional]:
-            raise MollifierError(
-                f"{where}: this row has no {list(shape.roles)[picked.index('')]}: found "
-                f"{listed(row.cells)}. Give it a {shape}, with "
-                f"{_SEPARATORS.get(self._separator, 'spaces')} between them, or remove it."
-            )
-        if self._separator != "\t" and any(row.cells[self._layout.width :]):
-            raise MollifierError(
-                f"{where}: this row has {len(row.cells)} cells, and the table {self._layout.width}"
-                f": found {listed(row.cells)}. Put a name that holds {self._separator!r} in "
-                "double quotes."
-            )
+    def _rows(self) -> Iterator[Row]:
+        if self._spanning:
+            return _kept(_spanning_records(self.data.decode()), "\t")
+        return _kept(_records(self.name, self.data, self.separator), self.separator)
 
 
-def _starts_with_a_stranger(facts: pl.DataFrame) -> bool:
-    """Whether the first row shares no name with the rest, in a table whose relations recur."""
-    relations = facts["relation"].head(_SAMPLE)
-    if len(relations) < 10 or relations.is_unique().arg_true().to_list() != [0]:
+def _frame(rows: Iterable[Row], width: int) -> pl.DataFrame:
+    """Rows as `Table.cells`. Whatever lies beyond `width` is gathered in one more column."""
+    names = [*map(str, range(width + 1))]
+    schema = dict.fromkeys(names, pl.String) | {"line": pl.UInt32}
+    padded = (
+        (*row.at(range(width)), " ".join(filter(None, row.cells[width:])), row.line) for row in rows
+    )
+    batches = iter(lambda: list(islice(padded, 50_000)), [])
+    cells = pl.concat(pl.DataFrame(batch, schema, orient="row") for batch in batches)
+    return cells if (cells[names[-1]] != "").any() else cells.drop(names[-1])
+
+
+def _records(name: str, data: bytes, separator: str, strict: bool = True) -> Iterator[Row]:
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
+    if separator == "\t":
+        yield from (Row(line, text.split("\t")) for line, text in enumerate(lines, 1))
+        return
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for record in reader:
+            yield Row(line, record)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise MollifierError(
+            f"{name}:{line}: a quoted cell does not end properly ({error}). "
+            'Close it with ", and write "" for a quote inside it.'
+        ) from None
+
+
+def _spanning_records(text: str) -> Iterator[Row]:
+    """The rows of a TSV in which a quoted cell may hold tabs and line breaks."""
+    line, breaks, cells = 1, 0, []
+    for quoted, plain, end in map(re.Match.groups, _TSV_CELL.finditer(text)):
+        cell = quoted or plain
+        breaks += cell.count("\n")
+        spans = re.search(r"[\t\n]", cell) and unquoted(cell) == cell
+        cells.append(cell[1:-1] if spans else cell)
+        if end != "\t":
+            yield Row(line, cells)
+            line, breaks, cells = line + breaks + 1, 0, []
+
+
+def _has_spanning_cells(data: bytes) -> bool:
+    """Whether a TSV's rows differ in length, and would differ less if quotes could span them."""
+    if b'"' not in data or not re.search(rb'(?m)"(?<![^\t\n]")(?:[^"\t\n]|"")*+[\t\n]', data):
         return False
-    return not facts[1:].select(pl.any_horizontal(pl.all().is_in(facts.row(0))).any()).item()
+    plain, spanning = (
+        {len(row.cells) for row in _kept(rows, "\t")}
+        for rows in (_records("", data, "\t"), _spanning_records(data.decode()))
+    )
+    return len(spanning) < len(plain)
+
+
+def _kept(records: Iterable[Row], separator: str) -> Iterator[Row]:
+    """Every row that is not empty, a comment of one cell or Excel's `sep=`, without padding."""
+    for line, record in records:
+        cells = [cell.strip(PADDING) for cell in record]
+        if separator == "\t":
+            cells = list(map(unquoted, cells))
+        if separator == " " and re.match(COMMENT, " ".join(cells)):
+            continue
+        if any(cells[1:]) or (any(cells) and not cells[0].startswith(("#", "sep="))):
+            yield Row(line, cells)
+
+
+def _drawn_table(name: str, data: bytes) -> Table | None:
+    """A table with bars between its cells and a rule under its header, as in Markdown or psql."""
+    if not re.search(rb"\|.*\n(?=.*[|+])[ |:+]*-[ |:+-]*\r?\n", data[: 1 << 14]):
+        return None
+    rows: list[Row] = []
+    header = None
+    for line, text in enumerate(data.decode().split("\n"), 1):
+        if _RULE.fullmatch(text):
+            if rows and rows[-1].line == line - 1 and header in (None, rows[-1].cells):
+                rows, header = rows[:-1] if header else [], rows[-1].cells
+        elif "|" in text:
+            cells = re.split(r"(?<!\\)\|", re.sub(r"^\s*\||(?<!\\)\|\s*$", "", text))
+            rows.append(Row(line, [cell.strip(PADDING).replace("\\|", "|") for cell in cells]))
+    if not rows or header is None:
+        return None
+    cells = without_empty_rows(_frame(rows, len(header)))
+    return Table(name, cells, rows[:SAMPLE], header, separator="|")
+
+
+def _find_separator(file: File, data: bytes, shape: Shape) -> str:
+    if announced := re.match(rb'"?sep=([\t,;|])', data):
+        return announced[1].decode()
+
+    def sample(separator: str) -> list[list[str]]:
+        rows = _kept(_records(file.name, data, separator, strict=False), separator)
+        return [row.cells for row in islice(rows, SAMPLE)]
+
+    fits = {separator: _fit(sample(separator), shape) for separator in SEPARATORS}
+    best, second, *_ = sorted(fits, key=fits.__getitem__, reverse=True)
+    _, full, divided, _ = fits["\t"]
+    if divided > 0.5 or (full and file.suffix == ".tsv"):
+        return "\t"
+    if len(shape) == 1 and not fits[best][0]:  # A list of names, which may hold commas.
+        return "," if file.suffix == ".csv" else "\t"
+    if not any(fits[best]):
+        words = {sum(map(bool, cells)) for cells in sample(" ")}
+        spaced = len(words) == 1 and 2 <= min(words) <= len(shape) + (len(shape) > 2)
+        return "," if file.suffix == ".csv" else " " if spaced else "\t"
+    if fits[best] == fits[second] and best != "\t":
+        raise MollifierError(
+            f"{file.name}: its rows divide as well at {SEPARATORS[best]} as at "
+            f"{SEPARATORS[second]}. Give it a header, or save it with tabs."
+        )
+    return best
+
+
+def _fit(rows: list[list[str]], shape: Shape) -> tuple[bool, float, float, int]:
+    """How well a separator divides rows.
+
+    Gives whether there is a header, the shares of rows with enough cells and with two or more,
+    and how many of those have the commonest length.
+    """
+    lengths = [len(cells) for cells in rows if not re.match(COMMENT, cells[0])]
+    divided = [length for length in lengths if length > 1]
+    if not divided:
+        return False, 0, 0, 0
+    return (
+        any(len(cells) > 1 and shape.recognises(cells) for cells in rows[:3]),
+        sum(length >= len(shape) for length in divided) / len(lengths),
+        len(divided) / len(lengths),
+        max(map(divided.count, set(divided))),
+    )
+
+
+@contextlib.contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
 
 
 def _has_bare_returns(data: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""A file's bytes, and which format they are in."""
+"""A file's bytes, its text, and which format it is in."""
 
 import codecs
 import enum
@@ -8,6 +8,8 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import webencodings
+
 from mollifier._runtime.files import PathLike, reading
 from mollifier.errors import MollifierError
 
@@ -15,18 +17,38 @@ from mollifier.errors import MollifierError
 class Format(enum.Enum):
     """Each format, with the suffixes that announce it."""
 
-    DELIMITED = (".tsv", ".tab", ".csv")
+    DELIMITED = (".tsv", ".tab", ".csv", ".md")
     CLAUSES = (".nl", ".pl", ".dl", ".pro", ".prolog", ".datalog")
     PARQUET = (".parquet", ".pq")
-    RDF = (".nt", ".ttl", ".nq", ".trig", ".n3", ".rdf")
+    WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+    JSON = (".json", ".jsonl", ".ndjson")
+    RDF = (".nt", ".ttl", ".nq", ".trig", ".n3", ".rdf", ".owl", ".jsonld")
+    GRAPH = (".graphml", ".gexf", ".gml")
+    SQLITE = (".sqlite", ".sqlite3")
 
 
-_UNREAD = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".bz2", ".xz", ".zst")
-_CLAUSE = re.compile(
-    rb"""\s* (?: % | /\* | [:?]- | \w+\.\s*$
+SQLITE_SIGNATURE = b"SQLite format 3\0"
+_START = 1 << 16  # So many bytes show a format, even after a long comment.
+_ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".7z")
+_SIGNATURES = {SQLITE_SIGNATURE: Format.SQLITE, b"PAR1\x15": Format.PARQUET}
+_BEGINNINGS = {
+    Format.WORKBOOK: rb"PK\x03\x04",
+    Format.GRAPH: rb"(?s)\s*(?=<).*?<(?:graphml|gexf)\b",
+    Format.RDF: rb"(?s)\s*(?:(?=<).*?<rdf:RDF\b|@prefix\s|@base\s)",
+    Format.JSON: rb'\s*(?:\[\s*)?\{\s*"',
+    Format.CLAUSES: rb"""(?mx) \s* (?: % | /\* | [:?]- | \w+\.\s*$
       | [^\t\n,;]*? (?: :- | [\w']\( ) (?: [^\t\n]*$ | .*\)\s*[.,] \s*(?:%.*)?$ ) )""",
-    re.VERBOSE | re.MULTILINE,
-)
+}
+
+
+def is_url(source: object) -> bool:
+    """Whether a source is a URL, even one of whose `//` a `Path` has kept only one."""
+    return isinstance(source, str | Path) and bool(re.match(r"[a-zA-Z][\w+]+:/", str(source)))
+
+
+def without_password(url: object) -> str:
+    """A URL that is safe to show. Its query goes too, since that may hold a password."""
+    return re.sub(r"(?s)(:/+[^:/]*):.*@", r"\1:***@", str(url), count=1).partition("?")[0]
 
 
 @dataclass(frozen=True)
@@ -36,12 +58,15 @@ class File:
     name: str
     suffix: str
     data: bytes
+    encoding: str | None = None
 
     @classmethod
-    def at(cls, path: PathLike) -> "File":
+    def at(cls, path: PathLike, encoding: str | None = None) -> "File":
+        if is_url(path):
+            raise MollifierError(f"{without_password(path)} is a URL. Here, give a file.")
         suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
-        if suffix in _UNREAD:
-            raise MollifierError(f"{path}: {suffix} files are not read. Save it as CSV or TSV.")
+        if suffix in _ARCHIVES:
+            raise MollifierError(f"{path}: {suffix} files are not read. Unpack it first.")
         with reading(path):
             data = Path(path).read_bytes()
         if data.startswith(b"\x1f\x8b"):
@@ -51,17 +76,51 @@ class File:
                 raise MollifierError(
                     f"{path} is cut short or damaged ({error}). Copy it again."
                 ) from None
-        return cls(str(path), suffix, data.removeprefix(codecs.BOM_UTF8))
+        return cls(str(path), suffix, data, encoding)
+
+    @property
+    def start(self) -> bytes:
+        return self.data[:_START].removeprefix(codecs.BOM_UTF8)
 
     @property
     def format(self) -> Format:
-        """What the suffix says or, for one such as `.txt`, what the first line looks like."""
+        """What the suffix says or, for one such as `.txt`, what the file begins like."""
+        for signature, signed in _SIGNATURES.items():
+            if self.data.startswith(signature):
+                return signed
+        if self.suffix == ".json" and re.search(rb'"@(?:context|id|graph)"\s*:', self.start):
+            return Format.RDF
         for each in Format:
             if self.suffix in each.value:
                 return each
-        return Format.CLAUSES if _CLAUSE.match(self.data[:4096]) else Format.DELIMITED
+        start = self.start if self.start.lstrip().startswith(b"<") else self.start[:4096]
+        begun = (each for each, pattern in _BEGINNINGS.items() if re.match(pattern, start))
+        return next(begun, Format.DELIMITED)
 
     def text(self) -> str:
         """The file as text, with plain line ends."""
-        with reading(self.name):
-            return self.data.decode().replace("\r\n", "\n").replace("\r", "\n")
+        return self._decoded()[0].replace("\r\n", "\n").replace("\r", "\n")
+
+    def utf8(self) -> bytes:
+        """The file's text as UTF-8, which is what the parsing libraries take."""
+        text, encoding = self._decoded()
+        return self.data.removeprefix(codecs.BOM_UTF8) if encoding == "utf-8" else text.encode()
+
+    def _decoded(self) -> tuple[str, str]:
+        advice = "Save it as UTF-8, or name its encoding, as in --encoding windows-1252."
+        try:
+            text, encoding = webencodings.decode(self.data, self.encoding or "utf-8", "strict")
+        except LookupError:
+            raise MollifierError(
+                f"--encoding is {self.encoding!r}. Give a name that the web uses, such as utf-8, "
+                "utf-16le, windows-1252, latin1, macintosh, shift_jis or gbk."
+            ) from None
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise MollifierError(
+                f"{self.name}:{line}: found the byte 0x{error.object[error.start]:02x}, which is "
+                f"not {(self.encoding or error.encoding).upper()} text. {advice}"
+            ) from None
+        if "\0" in text[:4096]:
+            raise MollifierError(f"{self.name} holds zero bytes, so it is not text. {advice}")
+        return text, encoding.name

@@ -1,106 +1,205 @@
-"""The rows of a file, in whichever format it is."""
+"""Opening a source, in whichever format it is, and reading its tables as facts."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from mollifier._runtime.lazy import require
-from mollifier.datalog._language.parser import parse_program, span_of
-from mollifier.datalog._language.syntax import Rule
-from mollifier.datalog._reading.columns import FACTS, LABELS, Columns, Shape
-from mollifier.datalog._reading.delimited import Table
-from mollifier.datalog._reading.files import File, Format
-from mollifier.datalog._reading.frames import from_polars, text_frame
-from mollifier.datalog._reading.numbering import Named, both_arities
-from mollifier.errors import MollifierError, SourceError
-
-_LABELLING = (
-    "http://www.w3.org/2000/01/rdf-schema#label",
-    "http://www.w3.org/2004/02/skos/core#prefLabel",
+from mollifier._runtime.files import reading
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._reading import frames, graphs, layout, rdf, sql
+from mollifier.datalog._reading.clauses import clauses
+from mollifier.datalog._reading.columns import (
+    EDGES,
+    FACTS,
+    Columns,
+    Shape,
+    folded,
+    listed,
+    requested,
 )
+from mollifier.datalog._reading.contents import TRIPLE, Contents
+from mollifier.datalog._reading.database import database
+from mollifier.datalog._reading.delimited import delimited
+from mollifier.datalog._reading.edges import edges
+from mollifier.datalog._reading.files import (
+    SQLITE_SIGNATURE,
+    File,
+    Format,
+    is_url,
+    without_password,
+)
+from mollifier.datalog._reading.folders import folder_tables
+from mollifier.datalog._reading.nodes import is_exported, nodes
+from mollifier.datalog._reading.options import Options
+from mollifier.datalog._reading.roles import facts_header
+from mollifier.datalog._reading.table import Table
+from mollifier.errors import MollifierError
+
+# Names that only a table of facts would give its relation. `type` and `label` are in any database.
+_RELATION_NAMES = {"relation", "predicate", "relationship", "rel", "p", "r"}
+_NODE_TITLES = re.compile(r"(?i)node|vert(?:ex|ices)|entit")
 
 
-def facts(file: File, shape: Shape = FACTS, columns: Columns = None) -> Named:
-    if file.format is Format.CLAUSES:
-        named = _clauses(file)
-    elif file.format is Format.RDF:
-        named = Named(text_frame(list(_statements(file)), shape))
+class Tables(NamedTuple):
+    """A source's tables. Those of a database point to each other, even if it has only one."""
+
+    tables: list[Table]
+    is_database: bool = False
+    unread: Sequence[str] = ()
+
+
+def name_of(source: Any) -> str:
+    """What messages and models may call a source."""
+    if isinstance(source, str | os.PathLike):
+        return without_password(source) if is_url(source) else str(source)
+    if frames.is_frame(source):
+        return frames.FRAME
+    return graphs.GRAPH if graphs.is_graph(source) else "the given rows"
+
+
+def opened(source: Any, shape: Shape, options: Options) -> Tables | Contents:
+    """A source's tables, whose rows should have this shape, or its contents if it has no tables."""
+    if isinstance(source, Facts):
+        return Contents.of(source)
+    if graphs.is_graph(source):
+        return graphs.graph_contents(graphs.GRAPH, source, options)
+    if frames.is_frame(source):
+        return Tables([frames.from_frame(source)])
+    if not isinstance(source, str | os.PathLike):
+        return Tables([frames.from_rows(source, shape)])
+    if isinstance(source, str) and is_url(source):
+        return Tables(sql.url_tables(source), is_database=True)
+    if not is_url(source) and os.path.isdir(source):  # noqa: PTH112 (`Path.is_dir` can raise.)
+        tables, others = folder_tables(Path(source), lambda path: _one_table(path, options))
+        return Tables(tables, bool(tables[0].title), others)
+    if _is_sqlite(source):  # It is read in batches, and not as a whole.
+        return Tables(sql.sqlite_tables(str(source)), is_database=True)
+    return _opened_file(File.at(source, options.encoding), shape, options)
+
+
+def contents(name: str, found: Tables | Contents, options: Options) -> Contents:
+    """What an ordinary source says: as facts, as a graph's export, or as a database."""
+    if isinstance(found, Contents):
+        return found
+    if not found.is_database:
+        whole = Contents.joined(_graph_table(table, options) for table in found.tables)
+    elif stating := _fact_tables(found.tables, options):
+        whole = _graph_tables(found.tables, stating, options)
     else:
-        named = Named(_table(file, shape, columns))
-    if named.rows.is_empty():
-        raise MollifierError(f"{file.name} holds no {shape.row}s. Give a file with at least one.")
-    return named
+        whole = database(name, found.tables, options)
+    unread = [f"Not read: {listed(found.unread)}."] * bool(found.unread)
+    return replace(whole, reading=[*whole.reading, *unread])
 
 
-def labels(file: File) -> Iterable[tuple[str, str]]:
+def facts(file: File, columns: Columns = None) -> Contents:
+    """A file's true facts for the exact solver, to which an RDF label is a fact like any other."""
     if file.format is Format.RDF:
-        return [(name, text) for name, link, text in _statements(file) if link in _LABELLING]
-    return _table(file, LABELS, None).rows()
+        found = Contents(rdf.statements(file)[0].select(TRIPLE), has_scopes=True)
+    else:
+        options = Options(columns, file.encoding)
+        found = contents(file.name, _opened_file(file, FACTS, options), options)
+    rows = found.unscoped().rows
+    if rows.is_empty():
+        raise MollifierError(f"{file.name} holds no facts. Give a file with at least one.")
+    return Contents(rows if "weight" in rows else rows.with_columns(weight=pl.lit(None, float)))
 
 
-def _table(file: File, shape: Shape, columns: Columns) -> pl.DataFrame:
-    if file.format is not Format.PARQUET:
-        return Table(file, shape, columns).frame()
-    try:
-        return from_polars(pl.scan_parquet(file.data), shape, columns, file.name)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        raise MollifierError(
-            f"cannot read {file.name} as Parquet ({reason}). Save it again."
-        ) from None
+def _is_sqlite(path: str | os.PathLike[str]) -> bool:
+    if is_url(path) or not os.path.isfile(path):  # noqa: PTH113 (A pipe can be read only once.)
+        return False
+    with reading(path), Path(path).open("rb") as file:
+        return file.read(len(SQLITE_SIGNATURE)) == SQLITE_SIGNATURE
 
 
-def _clauses(file: File) -> Named:
-    frames = [text_frame([], FACTS)]
-    predicates: dict[int, set[str]] = {1: set(), 2: set()}
-    rows: list[tuple[str, str, str]] = []
-    for clause in parse_program(file.text(), file.name, arities=range(1, 3)):
-        for predicate, *ends in [_fact(clause)] if isinstance(clause, Rule) else clause:
-            predicates[len(ends)].add(predicate)
-            rows.append((ends[0], predicate, ends[-1]))
-        if len(rows) > 10_000:
-            frames.append(text_frame(rows, FACTS))
-            rows = []
-    if both := predicates[1] & predicates[2]:
-        raise MollifierError(f"{file.name}: {both_arities(min(both))}")
-    return Named(pl.concat([*frames, text_frame(rows, FACTS)]), unary=frozenset(predicates[1]))
+def _opened_file(file: File, shape: Shape, options: Options) -> Tables | Contents:
+    match file.format:
+        case Format.RDF:
+            return rdf.rdf_contents(file, options.language)
+        case Format.GRAPH:
+            return graphs.graph_contents(file.name, graphs.parsed_graph(file), options)
+        case Format.CLAUSES if shape is FACTS:
+            return clauses(file)
+        case Format.PARQUET:
+            return Tables([frames.from_frame(frames.parquet_frame(file), file.name)])
+        case Format.WORKBOOK:
+            sheets = frames.sheets(file)
+            return Tables(sheets, is_database=len(sheets) > 1)
+        case Format.SQLITE:
+            if not _is_sqlite(file.name):
+                raise MollifierError(
+                    f"{file.name} is no plain SQLite file. If it is compressed or comes through a "
+                    "pipe, save it unpacked first."
+                )
+            return Tables(sql.sqlite_tables(file.name), is_database=True)
+        case Format.JSON:
+            values = list(frames.json_values(file))
+            if len(values) == 1 and graphs.is_node_link(value := values[0][1]):
+                return graphs.graph_contents(file.name, graphs.parsed_graph(file, value), options)
+            return Tables([frames.from_json(file.name, values)])
+    return Tables([delimited(file, shape)])
 
 
-def _fact(clause: Rule) -> list[str]:
-    head = clause.head
-    if clause.body:
-        hint = "Give rules with --rules to learn beside them, or to `datalog run` to apply them."
-        raise SourceError("found a rule in a file of facts", span_of(head), hint)
-    if len(head.arguments) not in (1, 2):
-        raise SourceError(
-            f"this fact has {len(head.arguments)} arguments, but the prover learns from one or two",
-            span_of(head),
-            "`datalog run` answers exactly over facts of any arity.",
-        )
-    return [head.predicate, *map(str, head.arguments)]
+def _one_table(path: Path, options: Options) -> Table:
+    found = _opened_file(File.at(path, options.encoding), EDGES, options)
+    if isinstance(found, Contents) or len(found.tables) != 1:
+        raise MollifierError(f"{path} is not a table. Read it by itself.")
+    return found.tables[0]
 
 
-def _statements(file: File) -> Iterator[tuple[str, str, str]]:
-    """RDF's triples, with an IRI named by its address and a literal by its text."""
-    rdf = require("pyoxigraph", "rdf")
-    written = set(re.findall(rb"_:([0-9a-f]+)", file.data))
-    unnamed: dict[str, str] = {}
+def _graph_table(table: Table, options: Options) -> Contents:
+    """One table, whose rows are facts unless a graph database wrote them as its nodes."""
+    header = _first_names(table)
+    if not is_exported(header):
+        return edges(table, options.columns)
+    if "_start" not in header:
+        return nodes(table, options)
+    table = layout.with_header(table)  # APOC writes nodes and edges in one table.
+    is_edge = table[header.index("_start")] != ""
+    ends = ["_start", "_type", "_end"]
+    parts = [nodes(table.filter(~is_edge), options), edges(table.filter(is_edge), ends)]
+    return Contents.joined(parts)
 
-    def name(term: object) -> str:
-        text = str(getattr(term, "value", term))
-        if not isinstance(term, rdf.BlankNode):
-            return text
-        if re.fullmatch("[0-9a-f]{20,}", text) and text.encode() not in written:
-            return unnamed.setdefault(text, f"_:[{len(unnamed) + 1}]")  # The parser's is random.
-        return f"_:{text}"
 
-    try:
-        syntax = rdf.RdfFormat.from_extension(file.suffix[1:])
-        for quad in rdf.parse(file.data, syntax, lenient=True):  # Any IRI will do as a name.
-            if object_ := name(quad.object):
-                yield name(quad.subject), quad.predicate.value, object_
-    except SyntaxError as error:
-        raise MollifierError(
-            f"{file.name}:{error.lineno or 1}: {error.msg}. Mend that statement, or remove it."
-        ) from None
+def _first_names(table: Table) -> list[str]:
+    return table.header or (table.head[0].cells if table.head else [])
+
+
+def _fact_tables(tables: Sequence[Table], options: Options) -> set[str]:
+    """The titles of the tables of facts, if these tables are a graph's export and no database."""
+    if any(table.links for table in tables) or any("." in column for column in options.keys):
+        return set()
+    found, is_sure = set(), False
+    words = [word for word in requested(options.columns)[:3] if not word.isdecimal()]
+    for table in tables:
+        usual = facts_header(table) if table.header is None else None
+        if words and (set(words) <= set(table.header or ()) or layout.named_header(table, words)):
+            found.add(table.title)
+            is_sure = True
+        elif EDGES.recognises(header := table.header or (usual.cells if usual else [])):
+            found.add(table.title)
+            is_sure |= bool(_RELATION_NAMES.intersection(map(folded, header)))
+    others = (table for table in tables if table.title not in found)
+    are_nodes = all(_NODE_TITLES.search(t.title) or is_exported(_first_names(t)) for t in others)
+    return found if is_sure or are_nodes else set()
+
+
+def _graph_tables(tables: Sequence[Table], stating: set[str], options: Options) -> Contents:
+    """The tables of facts, and as nodes those of the others that have rows for their entities."""
+    parts = [edges(t, options.columns).saying(f"{t.title}:") for t in tables if t.title in stating]
+    rows = Contents.joined(parts).unscoped().rows
+    entities = pl.concat([rows["subject"], rows["object"]]).unique().implode()
+    for table in tables:
+        if table.title in stating:
+            continue
+        names = pl.any_horizontal(pl.nth(range(min(2, table.width))).is_in(entities))
+        is_known = len(table) and table.width > 1 and table.cells.select(names.mean()).item() >= 0.5
+        if is_known or _NODE_TITLES.search(table.title) or is_exported(_first_names(table)):
+            parts.append(nodes(table, options).saying(f"{table.title}:"))
+        else:
+            parts.append(Contents(reading=[f"{table.title}: left out, as it names no entities."]))
+    return Contents.joined(parts)

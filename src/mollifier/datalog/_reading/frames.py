@@ -1,90 +1,180 @@
-"""Data frames and lists of triples, as frames of text. Their names are kept to the letter."""
+"""Tables from data frames, Python rows, Parquet, JSON and workbooks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import json
+import numbers
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from mollifier.datalog._reading.columns import Columns, Shape, by_name, by_number, listed, requested
+from mollifier._runtime.lazy import require
+from mollifier.datalog._reading.columns import Shape
+from mollifier.datalog._reading.files import File
+from mollifier.datalog._reading.table import PADDING, Table, whole_numbers
 from mollifier.errors import MollifierError
 
-
-def text_frame(rows: Sequence[Sequence[str | None]], shape: Shape) -> pl.DataFrame:
-    """Rows with a cell for each role."""
-    columns = {role: [row[place] for row in rows] for place, role in enumerate(shape.roles)}
-    return pl.DataFrame(columns, schema=dict.fromkeys(shape.roles, pl.String))
+FRAME = "the data frame"
 
 
-def from_python(source: Any, shape: Shape, columns: Columns) -> pl.DataFrame:
-    """The picked columns of a Polars frame, a pandas frame or an iterable of rows."""
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return from_polars(source.lazy(), shape, columns, "the data frame")
-    if hasattr(source, "iloc") and hasattr(source, "columns"):
-        return _from_pandas(source, shape, columns, "the data frame")
+def is_frame(source: object) -> bool:
+    is_pandas = hasattr(source, "iloc") and hasattr(source, "columns")
+    return is_pandas or isinstance(source, pl.DataFrame | pl.LazyFrame)
+
+
+def from_frame(frame: Any, name: str = FRAME) -> Table:
+    """A Polars or pandas frame. Its text is kept to the letter."""
+    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return _from_pandas(frame)
+    frame = frame.lazy().collect()
+    kinds = enumerate(frame.dtypes)
+    nested = {place: str(kind) for place, kind in kinds if kind.is_nested() or kind == pl.Object}
+    columns = [
+        pl.repeat("", len(frame), eager=True) if place in nested else _as_text(column)
+        for place, column in enumerate(frame)
+    ]
+    return replace(Table.of(name, columns, frame.columns), nested=nested)
+
+
+def from_rows(source: Any, shape: Shape) -> Table:
+    """Python rows with a cell for each role, or a dictionary if there are two roles."""
+    name, roles = "the triples" if len(shape) == 3 else f"the {shape.row}s", ", ".join(shape.roles)
     if not isinstance(source, Iterable):
         raise MollifierError(
-            f"cannot read facts from {type(source).__name__} {source!r}. Give a path, a data "
-            "frame or a list of (subject, relation, object)."
+            f"cannot read {shape.row}s from {type(source).__name__} {source!r}. Give a path, a "
+            f"data frame or a list of ({roles})."
         )
-    rows = [_triple(row, number) for number, row in enumerate(source, 1)]
-    return _complete(text_frame(rows, shape), shape, "the triples")
+    rows = []
+    for row in source.items() if isinstance(source, Mapping) else source:
+        ordered = isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping | set)
+        rows.append(tuple(row) if ordered else ())
+        if len(rows[-1]) != len(shape):
+            raise MollifierError(f"{name}: row {len(rows)} is {row!r}. Give each as ({roles}).")
+    columns = [text_column(row[place] for row in rows) for place in range(len(shape))]
+    return Table.of(name, columns, list(shape.roles))
 
 
-def from_polars(frame: pl.LazyFrame, shape: Shape, columns: Columns, name: str) -> pl.DataFrame:
-    schema = frame.collect_schema()
-    picked = _picked(schema.names(), shape, columns, name)
-    for place in picked:
-        if (kind := schema.dtypes()[place]).is_nested() or kind == pl.Object:
+def from_records(
+    name: str, records: Sequence[Mapping[Any, Any]], lines: Sequence[int] | None = None
+) -> Table:
+    """Dictionaries, whose keys are the columns."""
+    header = list(dict.fromkeys(key for record in records for key in record))
+    columns = [[record.get(key) for record in records] for key in header]
+    nested = {
+        place: "lists or objects"
+        for place, column in enumerate(columns)
+        if any(isinstance(cell, list | dict | set) for cell in column)
+    }
+    table = Table.of(name, list(map(text_column, columns)), list(map(str, header)), lines)
+    return replace(table, nested=nested)
+
+
+def text_column(cells: Iterable[Any]) -> pl.Series:
+    return pl.Series([cell if type(cell) is str else text_of(cell) for cell in cells], dtype=str)
+
+
+def text_of(cell: Any) -> str:
+    """A Python value as a name. A missing one is empty, and the float 7.0 is the identifier 7."""
+    if cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None):
+        return ""
+    if isinstance(cell, numbers.Real) and not isinstance(cell, numbers.Integral):
+        return "" if cell != cell else str(cell).removesuffix(".0")
+    return "" if type(cell).__name__ == "NaTType" else str(cell)
+
+
+def parquet_frame(file: File) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(file.data)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise MollifierError(
+            f"cannot read {file.name} as Parquet ({reason}). Save it again."
+        ) from None
+
+
+def sheets(file: File) -> list[Table]:
+    """A workbook's sheets that are neither hidden nor empty."""
+    excel = require("fastexcel", "excel")
+    tables = []
+    try:
+        book = excel.read_excel(file.data)
+        for title in book.sheet_names:
+            sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+            columns = [column.str.strip_chars(PADDING) for column in sheet.to_polars()]
+            table = Table.of(f"{file.name}, sheet {title!r}", columns, None)
+            if len(table) and sheet.visible == "visible":
+                tables.append(replace(table, title=title))
+    except excel.FastExcelError as error:
+        reason = str(error).partition("\n")[0]
+        raise MollifierError(
+            f"cannot read {file.name} as a workbook ({reason}). Save it again, without a password."
+        ) from None
+    return tables
+
+
+def json_values(file: File) -> Iterator[tuple[int, Any]]:
+    """Each JSON value of a file, with the line on which it starts."""
+    text, decoder = file.text(), json.JSONDecoder()
+    line, start = 1, 0
+    while (place := json.decoder.WHITESPACE.match(text, start).end()) < len(text):  # type: ignore[attr-defined]
+        line += text.count("\n", start, place)
+        try:
+            value, start = decoder.raw_decode(text, place)
+        except (ValueError, RecursionError) as error:
             raise MollifierError(
-                f"{name}: the column {schema.names()[place]!r} holds {kind}. Give one name a cell."
+                f"{file.name}:{line}: this is not JSON ({error}). Mend it, or remove it."
+            ) from None
+        yield line, value
+        line += text.count("\n", place, start)
+
+
+def from_json(name: str, values: Sequence[tuple[int, Any]]) -> Table:
+    """JSON Lines or one JSON list, whose rows are objects or lists."""
+    lines, rows = [line for line, _ in values], [value for _, value in values]
+    if len(rows) == 1 and type(rows[0]) is list and all(type(r) in (list, dict) for r in rows[0]):
+        lines, rows = [], rows[0]
+    if rows and all(type(row) is list for row in rows):
+        return replace(from_records(name, [dict(enumerate(r)) for r in rows], lines), header=None)
+    for number, row in enumerate(rows):
+        if type(row) is not dict:
+            raise MollifierError(
+                f"{name}: row {lines[number] if lines else number + 1} is {str(row)[:40]}. Give "
+                'objects such as {"subject": "a", "relation": "r", "object": "b"}.'
             )
-    roles = zip(shape.roles, picked, strict=True)
-    texts = frame.select(pl.nth(place).cast(pl.String).alias(role) for role, place in roles)
-    return _complete(texts.collect(), shape, name)
+    return from_records(name, list(map(_flattened, rows)), lines)
 
 
-def _from_pandas(frame: Any, shape: Shape, columns: Columns, name: str) -> pl.DataFrame:
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """A line of Neo4j's JSON export, with the columns of its CSV export. Any other is kept."""
+    match record:
+        case {"type": "node", "id": key}:
+            own = {"_id": key, "_labels": ":".join(record.get("labels", ()))}
+        case {"type": "relationship", "label": label, "start": {"id": start}, "end": {"id": end}}:
+            own = {"_start": start, "_end": end, "_type": label}
+        case _:
+            return record
+    return own | record.get("properties", {})
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        return whole_numbers(column.fill_nan(None).cast(pl.String).fill_null(""))
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.PolarsError:  # Such as durations, and bytes that are not text.
+        return text_column(column)
+
+
+def _from_pandas(frame: Any) -> Table:
     """Polars could convert the frame itself, but only with PyArrow installed."""
-    picked = frame.iloc[:, _picked([str(each) for each in frame.columns], shape, columns, name)]
-    cells = picked.astype(str).to_numpy(object, copy=True)
-    cells[picked.isna().to_numpy()] = None
+    if frame.index.name is not None and frame.index.name not in frame and frame.shape[1] != 3:
+        frame = frame.reset_index()
+    columns = [
+        _as_text(pl.Series(column.to_numpy(float, na_value=float("nan"))))
+        if column.dtype.kind == "f" and column.dtype.itemsize == 8
+        else text_column(column.tolist())
+        for _, column in frame.items()
+    ]
     advice = " pandas takes NA, nan and null for missing, unless given keep_default_na=False."
-    return _complete(text_frame(cells.tolist(), shape), shape, name, advice)
-
-
-def _picked(header: Sequence[str], shape: Shape, columns: Columns, name: str) -> list[int]:
-    if words := requested(columns):
-        return by_name(words, header, name) or by_number(words, header, name)
-    if shape.recognises(header):
-        return shape.pick(header, name)
-    in_order = all(found in ([], [place]) for place, found in enumerate(shape.candidates(header)))
-    if len(header) != len(shape) or not in_order:
-        raise MollifierError(
-            f"{name}: its columns ({listed(header)}) do not name the {shape}. {shape.advice}"
-        )
-    return list(range(len(shape)))
-
-
-def _triple(row: Any, number: int) -> list[str | None]:
-    ordered = isinstance(row, Iterable) and not isinstance(row, str | bytes | Mapping | set)
-    cells = list(row) if ordered else []
-    if len(cells) != 3:
-        raise MollifierError(
-            f"the triples: row {number} is {row!r}. Give each as (subject, relation, object)."
-        )
-    return [None if cell is None or cell != cell else str(cell) for cell in cells]
-
-
-def _complete(frame: pl.DataFrame, shape: Shape, name: str, advice: str = "") -> pl.DataFrame:
-    """The frame without its empty rows. A row that is partly empty is an error."""
-    frame = frame.fill_null("")
-    filled = pl.any_horizontal(pl.col(*shape.roles) != "")
-    for role in frame.columns[: len(shape) - shape.optional]:
-        short = frame.with_row_index("row", 1).filter(filled, pl.col(role) == "")
-        if len(short):
-            number, *cells = short.row(0)
-            raise MollifierError(
-                f"{name}: row {number} has no {role}: found {listed(cells)}. "
-                f"Fill it in, or remove the row.{advice}"
-            )
-    return frame.filter(filled)
+    return replace(Table.of(FRAME, columns, list(map(str, frame.columns))), advice=advice)

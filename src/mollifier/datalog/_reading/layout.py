@@ -1,153 +1,148 @@
-"""Where a text table's header and data stand, judged from its first rows."""
+"""Where a table's header and data stand, judged from its first rows."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
-from mollifier._runtime.progress import log
-from mollifier.datalog._reading.columns import Shape, by_name, by_number, listed
+import polars as pl
+
+from mollifier.datalog._reading.columns import Shape, by_name, listed
+from mollifier.datalog._reading.table import COMMENT, Row, Table
 from mollifier.errors import MollifierError
 
 _TITLE_ROWS = 20  # How far down a header may stand.
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[int]:
-        return [place for place, cell in enumerate(self.cells) if cell]
-
-    def at(self, places: Sequence[int]) -> list[str]:
-        return [self.cells[place] if place < len(self.cells) else "" for place in places]
-
-
-class Layout(NamedTuple):
-    """The table starts on `line`, with its `header` if it has one, and is `width` cells wide."""
-
-    line: int
-    header: list[str] | None
-    width: int
-    picked: list[int]
+def under(table: Table, header: Row | None) -> Table:
+    """The table's data: no title, header or comments, and no header repeated by joining files."""
+    if header:
+        places = header.filled[:3]  # Where files differ in their last columns, these repeat.
+        differs = pl.any_horizontal(pl.nth(place) != header.cells[place] for place in places)
+        table = replace(table, header=header.cells, header_line=header.line)
+        table = table.filter(differs & (pl.col("line") > header.line))
+    if table.separator and (table[0].str.starts_with("#") | table[0].str.starts_with("%")).any():
+        return table.filter(~pl.first().str.contains(COMMENT))
+    return table
 
 
-def find_layout(sample: Sequence[Row], shape: Shape, words: Sequence[str], name: str) -> Layout:
-    """The layout of a table that begins with `sample`. `words` are the columns the user chose."""
-    if words:
-        return _requested_layout(sample, shape, words, name)
-    if header := _usual_header(sample, shape, name):
-        return _under(header, shape.pick(header.cells, f"{name}:{header.line}"))
-    _check_for_unusual_header(sample, shape, name)
-    return _headless(sample, _evident_columns(sample, shape, name))
+def named_header(table: Table, words: Sequence[str]) -> Row | None:
+    """The row that has the names that the user asked for."""
+    if all(map(str.isdecimal, words)):
+        return None
+    rows = table.head[:_TITLE_ROWS]
+    return next((row for row in rows if by_name(words, row.cells, table.where(row.line))), None)
 
 
-def _requested_layout(
-    sample: Sequence[Row], shape: Shape, words: Sequence[str], name: str
-) -> Layout:
-    if not all(map(str.isdecimal, words)):
-        for row in sample[:_TITLE_ROWS]:
-            if picked := by_name(words, row.cells, f"{name}:{row.line}"):
-                return _under(row, picked)
-    widest = max(sample, key=lambda row: len(row.cells))
-    picked = by_number(words, widest.cells, f"{name}:{widest.line}")
-    if header := _usual_header(sample, shape, name):
-        return _under(header, picked)
-    if _partly_a_header(sample, shape):
-        return _under(sample[0], picked)
-    return _headless(sample, picked)
-
-
-def _under(header: Row, picked: list[int]) -> Layout:
-    return Layout(header.line, header.cells, len(header.cells), picked)
-
-
-def _headless(sample: Sequence[Row], picked: list[int]) -> Layout:
-    widths = Counter(len(row.cells) for row in sample if len(row.cells) > max(picked))
-    width = min(widths, key=lambda each: (-widths[each], each), default=max(picked) + 1)
-    return Layout(sample[0].line, None, width, picked)
-
-
-def _usual_header(sample: Sequence[Row], shape: Shape, name: str) -> Row | None:
+def usual_header(table: Table, shape: Shape) -> Row | None:
     """A row with the usual names, under any title. `s, r, t` is a fact if others have `r` too."""
-    for place, row in enumerate(sample[:_TITLE_ROWS]):
+    for place, row in enumerate(table.head[:_TITLE_ROWS]):
         if not shape.recognises(row.cells):
             continue
-        if _recurs(row, shape.candidates(row.cells)[1][:1], sample):
+        is_triple = len(shape) == 3
+        if recurs(row, shape.candidates(row.cells)[1][:1] if is_triple else row.filled, table):
             continue
-        for above in sample[:place]:
-            if len(above.filled) >= len(row.filled) and not above.cells[0].startswith("#"):
+        for above in table.head[:place]:
+            if len(above.filled) >= len(row.filled) and not above.cells[0].startswith(("#", "%")):
+                if not is_triple:
+                    return None
                 raise MollifierError(
-                    f"{name}:{row.line}: this row looks like a header, but line {above.line} "
+                    f"{table.where(row.line)}: this row looks like a header, but line {above.line} "
                     f"above it looks like a {shape.row}. Put the header first, or remove it."
                 )
         return row
     return None
 
 
-def _check_for_unusual_header(sample: Sequence[Row], shape: Shape, name: str) -> None:
-    if shape.optional:  # Every row of labels is unlike the others, and an extra one is harmless.
-        return
-    if _partly_a_header(sample, shape):
-        raise MollifierError(
-            f"{name}:{sample[0].line}: {listed(sample[0].cells)} looks like a header, but does "
-            f"not name the {shape}. {shape.advice}"
-        )
+def first_full_row(table: Table) -> Row:
+    """Where a table starts, below any title of a cell or two."""
+    counts = sorted(len(row.filled) for row in table.head)
+    full = counts[len(counts) * 9 // 10]
+    for row in table.head[:_TITLE_ROWS]:
+        count = len(row.filled) + (len(row.filled) > 1 and not row.cells[0])  # An unnamed index.
+        is_comment = re.match(COMMENT, row.cells[0]) and count < full
+        if 2 * count > full and count >= min(3, full) and not is_comment:
+            return row
+    return table.head[0]
 
 
-def _partly_a_header(sample: Sequence[Row], shape: Shape) -> bool:
-    first = sample[0]
-    usual = [first.cells[places[0]].lower() for places in shape.candidates(first.cells) if places]
-    telling = sum(len(word) > 1 for word in usual) > 1 or {"relation", "predicate"} & set(usual)
-    return bool(telling) and not _recurs(first, first.filled, sample)
+def with_header(table: Table) -> Table:
+    """A table that must have a header, whatever its names."""
+    if table.header is None:
+        header = first_full_row(table)
+        table = under(table, header)
+        if repeated := [p for p in header.filled if (table[p] == header.cells[p]).sum() > 1]:
+            raise MollifierError(
+                f"{table.where(header.line)}: {listed(header.cells)} is no header, since other "
+                f"rows hold {header.cells[repeated[0]]!r} too. Add a row that names the columns."
+            )
+    check_widths(table)
+    return table
 
 
-def _recurs(row: Row, places: Sequence[int], sample: Sequence[Row]) -> bool:
+def recurs(row: Row, places: Sequence[int], table: Table) -> bool:
     """Whether one of these cells stands in the same column of a different row."""
     return any(
         mine == theirs
-        for other in sample
-        if other.cells != row.cells
+        for other in table.head
+        if other.at(row.filled[:3]) != row.at(row.filled[:3])
         for mine, theirs in zip(row.at(places), other.at(places), strict=True)
     )
 
 
-def _evident_columns(sample: Sequence[Row], shape: Shape, name: str) -> list[int]:
-    """The columns of a table with no header: its first, unless the others could be meant."""
-    counts = Counter(place for row in sample for place in row.filled)
-    usual = [place for place in sorted(counts) if 2 * counts[place] > len(sample)]
+def used_columns(table: Table, shape: Shape, least: int) -> list[int]:
+    """The columns that most rows of a table fill, of which there must be `least`."""
+    counts = Counter(place for row in table.head for place in row.filled)
+    usual = [place for place in sorted(counts) if 2 * counts[place] > len(table.head)]
     used = usual if len(usual) >= len(shape) else sorted(counts)
-    if len(used) < len(shape):
+    if len(used) < least:
+        first = table.head[0]
         raise MollifierError(
-            f"{name}:{sample[0].line}: found only {listed(sample[0].cells)}, but a {shape.row} "
+            f"{table.where(first.line)}: found only {listed(first.cells)}, but a {shape.row} "
             f"needs a {shape}, with tabs, commas or semicolons between them."
         )
-    picked, extra = used[: len(shape)], used[len(shape) :]
-    if len(extra) > shape.spare:
-        if not _reads_as_facts(sample, picked, extra):
-            raise MollifierError(
-                f"{name}:{sample[0].line}: found {len(used)} columns ({listed(sample[0].cells)}) "
-                f"and no header that names the {shape}. {shape.advice}"
-            )
-        log.info("%s has no header: reading the first 3 of its %d columns", name, len(used))
-    return picked
+    return used
 
 
-def _reads_as_facts(sample: Sequence[Row], picked: list[int], extra: list[int]) -> bool:
-    """Whether few relations join many entities, and the rest are weights or remarks."""
-    columns = zip(*(row.at(picked) for row in sample), strict=True)
-    subjects, relations, objects = (set(column) for column in columns)
-    if len(relations) > max(len(subjects), len(objects)) or relations & (subjects | objects):
-        return False
-    if subjects & objects:
-        return True
-    weights = all(_is_number(cell) for row in sample for cell in row.at(extra) if cell)
-    return weights and not all(map(_is_number, subjects))
+def own_width(table: Table) -> int:
+    """How many cells the header has, or else most rows."""
+    if table.header:
+        return len(table.header)
+    widths = Counter(len(row.cells) for row in table.head)
+    return min(widths, key=lambda each: (-widths[each], each), default=table.width)
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
+def check_widths(table: Table, excused: pl.Expr | None = None) -> None:
+    """Refuse a row with more cells than its table: some name in it may have been divided."""
+    width = own_width(table)
+    if width >= table.width:
+        return
+    longer = pl.any_horizontal(pl.nth(range(width, table.width)) != "")
+    if not (row := table.first(longer if excused is None else longer & ~excused)):
+        return
+    if table.separator == "\t":
+        advice = "Remove the stray tab, or give every row this many cells."
+    else:
+        advice = f"Put a name that holds {table.separator!r} in double quotes."
+    if table.header and table.cells.select(longer.all()).item():
+        raise MollifierError(
+            f"{table.where()}: the header has {width} cells, but the rows have more, as line "
+            f"{row.line} does: {listed(row.cells)}. Name every column. {advice}"
+        )
+    raise MollifierError(
+        f"{table.where(row.line)}: this row has {len(row.cells)} cells, and the table {width} "
+        f"columns: found {listed(row.cells)}. {advice}"
+    )
+
+
+def columns_for(table: Table, shape: Shape) -> tuple[Table, list[int]]:
+    """A table's data, and the column of each role: by the usual names, or else in order."""
+    if table.header is None:
+        table = under(table, usual_header(table, shape))
+    if table.header and shape.recognises(table.header):
+        return table, shape.pick(table.header, table.where())
+    if not len(table):
+        raise MollifierError(f"{table.name} holds no {shape.row}s. Give it at least one.")
+    if table.header and table.width >= len(shape):
+        return table, list(range(len(shape)))
+    return table, used_columns(table, shape, len(shape))[: len(shape)]

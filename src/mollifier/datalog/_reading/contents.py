@@ -1,0 +1,198 @@
+"""What sources say, as frames of text, and how it all becomes one `Facts`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from jaxtyping import Int32
+
+from mollifier._runtime.progress import log
+from mollifier.datalog._graph.facts import Attribute, Facts
+from mollifier.datalog._language.syntax import Atom, quoted
+from mollifier.datalog._reading.columns import counted
+from mollifier.errors import MollifierError
+
+TRIPLE = ("subject", "relation", "object")
+_FRAMES = ("rows", "false", "labels", "texts", "values")
+_MARK = "\0"  # A name that belongs to a scope is written MARK scope MARK name until it is numbered.
+
+
+def triples(rows: Sequence[Sequence[str]] = ()) -> pl.DataFrame:
+    return pl.DataFrame(list(rows), dict.fromkeys(TRIPLE, pl.String), orient="row")
+
+
+def pairs(texts: Mapping[str, str] | None = None) -> pl.DataFrame:
+    columns = {"subject": list(texts or ()), "text": list((texts or {}).values())}
+    return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+
+
+def measurements(name: str = "", attribute: Attribute | None = None) -> pl.DataFrame:
+    of, is_date = attribute or ({}, False)
+    schema = {"subject": pl.String, "value": pl.Float64}
+    frame = pl.DataFrame({"subject": list(of), "value": list(of.values())}, schema)
+    return frame.with_columns(attribute=pl.lit(name), is_date=is_date)
+
+
+def scoped(scope: str, name: Any) -> Any:
+    """A name, or a column of names, that means something only in its file or its ID space."""
+    return f"{_MARK}{scope}{_MARK}" + name if scope else name
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What one source or several say, by name."""
+
+    rows: pl.DataFrame = field(default_factory=triples)  # True facts, perhaps with a `weight`.
+    false: pl.DataFrame = field(default_factory=triples)
+    labels: pl.DataFrame = field(default_factory=pairs)
+    texts: pl.DataFrame = field(default_factory=pairs)
+    values: pl.DataFrame = field(default_factory=measurements)
+    unary: frozenset[str] = frozenset()
+    phrases: frozenset[str] = frozenset()
+    reading: Sequence[str] = ()  # How the source was understood, a sentence for each part.
+    judged: bool = False  # Whether the source says of each row if it is true.
+    has_scopes: bool = False
+
+    @classmethod
+    def of(cls, facts: Facts) -> "Contents":
+        values = [measurements(*each) for each in facts.values.items()]
+        return cls(
+            replace(facts, negatives=()).to_frame(),
+            triples(facts.negatives),
+            pairs(facts.labels),
+            pairs(facts.texts),
+            pl.concat([measurements(), *values]),
+            facts.unary,
+            facts.phrases,
+            judged=bool(facts.negatives),
+        )
+
+    @classmethod
+    def joined(cls, parts: Iterable["Contents"]) -> "Contents":
+        parts = [cls(), *parts]
+        unary = frozenset[str]().union(*(part.unary for part in parts))
+        for part in parts:
+            if unary and (both := (unary - part.unary) & set(part.rows["relation"].unique())):
+                raise MollifierError(both_arities(min(both)))
+        rows, false, labels, texts, values = (
+            pl.concat([getattr(part, name) for part in parts], how="diagonal_relaxed")
+            for name in _FRAMES
+        )
+        return cls(
+            *(rows, false, labels, texts, values, unary),
+            phrases=frozenset[str]().union(*(part.phrases for part in parts)),
+            reading=[sentence for part in parts for sentence in part.reading],
+            judged=any(part.judged for part in parts),
+            has_scopes=any(part.has_scopes for part in parts),
+        )
+
+    def __bool__(self) -> bool:
+        return any(len(getattr(self, name)) for name in _FRAMES)
+
+    def saying(self, *sentences: str) -> "Contents":
+        """The same, with these sentences first in its reading."""
+        return replace(self, reading=[*sentences, *self.reading])
+
+    def unscoped(self) -> "Contents":
+        """The same, with each scoped name as it was written, or renamed where two collide."""
+        if not self.has_scopes:
+            return self
+        ends = pl.col("^(subject|object)$")
+        frames = {name: getattr(self, name) for name in _FRAMES}
+        columns = [column for frame in frames.values() for column in frame.select(ends)]
+        names = _plain_names(pl.concat(columns).unique(maintain_order=True).to_list())
+        renamed = {name: frame.with_columns(ends.replace(names)) for name, frame in frames.items()}
+        return replace(self, **renamed, has_scopes=False)
+
+    def numbered(self) -> Facts:
+        """The facts, sorted and distinct: what `Facts.of` gives, at the speed of Polars."""
+        whole = self.unscoped()
+        rows = _without(whole.rows, whole.false)
+        entities, ends = _ranks(pl.concat([rows["subject"], rows["object"]]))
+        relations, links = _ranks(rows["relation"])
+        subjects, objects = np.split(ends, 2)
+        columns = [subjects, links, objects]
+        weights = None
+        if "weight" in rows and rows["weight"].count():
+            numbers = pl.DataFrame(columns, TRIPLE).with_columns(rows["weight"].fill_null(1))
+            strongest = numbers.group_by(TRIPLE).max().sort(TRIPLE)
+            weights = strongest["weight"].cast(pl.Float32).to_numpy()
+        texts = whole.texts.unique(maintain_order=True).group_by("subject", maintain_order=True)
+        return Facts(
+            entities,
+            relations,
+            _distinct(columns, (len(entities), len(relations), len(entities))),
+            self.unary,
+            self.phrases,
+            weights,
+            negatives=whole.false.unique().sort(TRIPLE).rows(),
+            labels=dict(whole.labels.unique("subject", keep="first", maintain_order=True).rows()),
+            texts=dict(texts.agg(pl.col("text").str.join(", ")).rows()),
+            values={
+                str(name): Attribute(dict(each["subject", "value"].rows()), each["is_date"].any())
+                for (name,), each in whole.values.group_by("attribute", maintain_order=True)
+            },
+        )
+
+
+def both_arities(predicate: str) -> str:
+    return f"{quoted(predicate)} has one argument in some facts and two in others. Rename one kind."
+
+
+def _plain_names(names: Sequence[str]) -> dict[str, str]:
+    """A final name for each scoped one.
+
+    A blank node whose label is taken gets a number. If two of Neo4j's ID spaces share a name,
+    every name in a space becomes `SPACE/NAME`.
+    """
+    parts = {name: name.split(_MARK, 2)[1:] for name in names if name.startswith(_MARK)}
+    spaced = [name for _, name in parts.values() if not name.startswith("_:")]
+    spaces_collide = len(set(spaced)) < len(spaced)
+    if spaces_collide:
+        log.warning("Some ID spaces share identifiers, so their entities are named SPACE/ID.")
+    taken, plain = set(names), {}
+    for marked, (scope, name) in parts.items():
+        if not name.startswith("_:"):
+            plain[marked] = f"{scope}/{name}" if spaces_collide else name
+            continue
+        plain[marked], copies = name, 1
+        while plain[marked] in taken:
+            copies += 1
+            plain[marked] = f"{name}~{copies}"
+        taken.add(plain[marked])
+    return plain
+
+
+def _without(rows: pl.DataFrame, false: pl.DataFrame) -> pl.DataFrame:
+    both = rows.join(false, TRIPLE, "semi").select(TRIPLE).unique() if len(false) else false
+    if both.is_empty():
+        return rows
+    subject, relation, object_ = both.sort(TRIPLE).row(0)
+    log.warning(
+        "Taking as false %s given as both true and false, such as %s.",
+        *(counted(len(both), "fact"), Atom(relation, (subject, object_))),
+    )
+    return rows.join(both, TRIPLE, "anti")
+
+
+def _ranks(names: pl.Series) -> tuple[list[str], Int32[np.ndarray, " names"]]:
+    """The distinct names in order, and where each of `names` stands among them."""
+    coded = names.cast(pl.Categorical(pl.Categories.random()))  # Each name is hashed once.
+    distinct = coded.unique()
+    texts = distinct.cast(pl.String)
+    order = texts.arg_sort()
+    codes = distinct.to_physical()[order].to_numpy()
+    ranks = np.empty(codes.max(initial=0) + 1, np.int32)
+    ranks[codes] = np.arange(len(codes))
+    return texts[order].to_list(), ranks[coded.to_physical().to_numpy()]
+
+
+def _distinct(columns: list[np.ndarray], sizes: tuple[int, ...]) -> Int32[np.ndarray, "facts 3"]:
+    """Sorted, distinct rows. Packed into one number each, they sort many times as quickly."""
+    if not 0 < np.prod(sizes, dtype=float) < 2.0**62:
+        return np.unique(np.column_stack(columns), axis=0)
+    keys = np.sort(np.ravel_multi_index(columns, sizes))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    return np.stack(np.unravel_index(keys, sizes), axis=1, dtype=np.int32)

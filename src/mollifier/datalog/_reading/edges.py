@@ -1,0 +1,134 @@
+"""A table with a fact in each row: triples, an edge list, or a graph database's edges."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from mollifier._runtime.progress import log
+from mollifier.datalog._reading import layout
+from mollifier.datalog._reading.columns import (
+    EDGES,
+    FACTS,
+    Columns,
+    counted,
+    folded,
+    requested,
+    scope_of,
+)
+from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
+from mollifier.datalog._reading.roles import DIRECTIONS, find_roles
+from mollifier.datalog._reading.table import SAMPLE, Table, whole_numbers
+from mollifier.datalog._reading.truth import Judgement, is_review, judgement
+
+EDGE = "edge"  # The relation of an edge that names none. Training and test files must agree on it.
+
+_NO_COLUMN = "-"  # As the fourth of --columns.
+_GUARDED = r"^'('*\s*[=+\-@])"  # An export's apostrophe, which keeps a name from being a formula.
+
+
+def edges(table: Table, columns: Columns = None) -> Contents:
+    words = requested(columns)
+    table, places = find_roles(table, [word for word in words if word != _NO_COLUMN])
+    places, fourth = places[:3], places[3:]
+    direction = _direction_column(table)
+    rows = _triples(table, places, may_lack_relation=direction is not None)
+    layout.check_widths(table, _remarks(table, places, chosen=bool(words)))
+    _warn_of_oddities(table, rows)
+    others = [p for p in range(table.width) if p not in places and p != direction]
+    judged = judgement(table, fourth or ([] if _NO_COLUMN in words else others), bool(fourth))
+    if table.header and (judged.true is not None or is_review(table)):
+        rows = rows.select(pl.all().str.replace(_GUARDED, "${1}"))
+    scopes = [scope_of(table.header[p]) if table.header else "" for p in (places[0], places[-1])]
+    for end, scope in zip(("subject", "object"), scopes, strict=True):
+        rows = rows.with_columns(scoped(scope, rows[end]).alias(end))
+    reading = [_roles_in_words(table, places), *judged.reading]
+    if judged.weights is not None:
+        rows = rows.with_columns(weight=judged.weights)
+    if judged.true is not None:
+        rows = rows.with_columns(true=judged.true)
+    if direction is not None:
+        undirected = rows.filter(table[direction].str.to_lowercase() == "undirected")
+        rows = pl.concat([rows, undirected.with_columns(subject="object", object="subject")])
+        reading += ["an undirected edge is a fact in each direction"] * bool(len(undirected))
+    reading += _left_out(table, others, judged)
+    contents = sorted_by_truth(rows).saying("; ".join(reading) + ".")
+    awaits_verdicts = is_review(table) and "verdict" in map(folded, table.header or ())
+    return replace(contents, has_scopes=any(scopes), judged=contents.judged or awaits_verdicts)
+
+
+def sorted_by_truth(rows: pl.DataFrame) -> Contents:
+    """Rows as facts and negatives, by their column `true` if they have one."""
+    if "true" not in rows:
+        return Contents(rows, reading=[f"{counted(len(rows), 'row')}."])
+    true = pl.col("true")
+    kept, false = rows.filter(true).drop("true"), rows.filter(~true).select(TRIPLE)
+    counts = {"false": len(false), "not judged, and left out": len(rows) - len(kept) - len(false)}
+    told = "".join(f", {count:,} {word}" for word, count in counts.items() if count)
+    reading = [f"{counted(len(rows), 'row')}{told}."]
+    return Contents(kept, false, reading=reading, judged=True)
+
+
+def _triples(table: Table, places: Sequence[int], may_lack_relation: bool) -> pl.DataFrame:
+    if len(places) == len(FACTS) and not may_lack_relation:
+        rows = table.picked(FACTS, places)
+    else:
+        relations = table[places[1]].replace("", EDGE) if len(places) == 3 else pl.lit(EDGE)
+        rows = table.picked(EDGES, [places[0], places[-1]]).with_columns(relation=relations)
+    for end, other in (("subject", "object"), ("object", "subject")):
+        whole = whole_numbers(rows[end])
+        if len(rows) and whole[0] != rows[end][0] and whole.is_in(rows[other].implode()).any():
+            rows = rows.with_columns(whole)
+    return rows.select(TRIPLE)
+
+
+def _direction_column(table: Table) -> int | None:
+    for place, name in enumerate((table.header or ())[: table.width]):
+        if folded(name) == "type" and set(table[place].unique().str.to_lowercase()) <= DIRECTIONS:
+            return place
+    return None
+
+
+def _remarks(table: Table, places: Sequence[int], chosen: bool) -> pl.Expr | None:
+    """In a TSV, the rows whose extra cells are remarks, and not the sign of a stray tab.
+
+    Their relation and object are known from other rows, or the user has `chosen` the columns.
+    """
+    width = layout.own_width(table)
+    if table.separator != "\t" or width >= table.width or max(places) >= width:
+        return None
+    extra = pl.nth(width)
+    regular = table.cells.filter(extra == "")
+    entities = pl.concat([regular[str(places[0])], regular[str(places[-1])]])
+    known = pl.nth(places[-1]).is_in(entities.implode())
+    if len(places) == 3:
+        known &= pl.nth(places[1]).is_in(regular[str(places[1])].implode())
+    return known | extra.str.starts_with("#") | (chosen and not regular.is_empty())
+
+
+def _warn_of_oddities(table: Table, rows: pl.DataFrame) -> None:
+    if not table.separator or rows.is_empty():
+        return
+    quoted = pl.all().str.contains('^".*"$').all()
+    if table.separator == "\t" and all(rows.head(SAMPLE).select(quoted).row(0)):
+        log.warning("%s: with tabs, quotes are part of the names. CSV would drop them.", table.name)
+    hashed = table[0].str.starts_with("#")
+    if 0 < hashed.sum() < len(table) / 4 and (row := table.first(hashed)):
+        log.warning(
+            "%s: %r is read as a name. A comment has a space after its #.",
+            *(table.where(row.line), row.cells[0][:40]),
+        )
+
+
+def _roles_in_words(table: Table, places: Sequence[int]) -> str:
+    called = [table.called(place) for place in places]
+    if len(places) == len(EDGES):
+        return f"An edge list from {called[0]} to {called[1]}, whose relation is called {EDGE!r}"
+    if places != sorted(places) and table.header is None:
+        log.info("%s: the relation is in %s.", table.name, called[1])
+    return f"The subject is {called[0]}, the relation {called[1]} and the object {called[2]}"
+
+
+def _left_out(table: Table, others: Sequence[int], judged: Judgement) -> list[str]:
+    unused = [p for p in others if p not in judged.places and (table[p] != "").any()]
+    return ["left out: " + ", ".join(map(table.called, unused))] if unused else []

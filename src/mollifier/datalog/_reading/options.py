@@ -1,0 +1,59 @@
+"""What the user says about how to parse the sources."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from mollifier.datalog._graph.names import suggestion
+from mollifier.datalog._reading.columns import Columns
+from mollifier.errors import MollifierError
+
+Assignments = str | Iterable[str] | Mapping[str, str | None] | None
+
+NUMBER_TYPES = ("number", "decimal-comma")
+DATE_TYPES = ("date", "day-first", "month-first")
+TYPES = ("category", "text", "label", "link", *NUMBER_TYPES, *DATE_TYPES, "skip")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `read` that say how to parse.
+
+    `keys` gives for a column the table that it points to, "" for none, or None if it is the key.
+    """
+
+    columns: Columns = None
+    encoding: str | None = None
+    language: str | None = None
+    keys: Mapping[str, str | None] = field(default_factory=dict)
+    types: Mapping[str, str | None] = field(default_factory=dict)
+    seen: set[str] = field(default_factory=set)  # The columns that `keys` and `types` could name.
+
+    def __post_init__(self) -> None:
+        for column, kind in self.types.items():
+            if kind not in TYPES:
+                raise MollifierError(
+                    f"--types gives {column!r} the type {kind!r}. Write COLUMN=TYPE, with one of "
+                    f"{', '.join(TYPES)}."
+                )
+
+    def type_of(self, column: str) -> str | None:
+        self.seen.add(column)
+        return self.types.get(column)
+
+    def check_all_used(self) -> None:
+        """Refuse a misspelt column. Sources with no such columns, as test facts, need no check."""
+        for flag, given in (("--keys", self.keys), ("--types", self.types)):
+            for column in given:
+                if self.seen and column not in self.seen:
+                    hint = suggestion(column, self.seen)
+                    raise MollifierError(f"{flag} names {column!r}, which is no column.{hint}")
+
+
+def assignments(given: Assignments) -> dict[str, str | None]:
+    """Texts such as `a=b`, `a=` and `a` as a dictionary, with the values "b", "" and None."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    texts = [given] if isinstance(given, str) else given
+    pairs = (re.split(r"\s*=\s*", text.strip(), maxsplit=1) for text in texts)
+    return {name: value[0] if value else None for name, *value in pairs}

@@ -1,0 +1,230 @@
+"""Which columns of a table of facts hold the subject, the relation and the object."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from mollifier._runtime.progress import log
+from mollifier.datalog._reading import layout
+from mollifier.datalog._reading.columns import (
+    EDGES,
+    FACTS,
+    by_name,
+    by_number,
+    folded,
+    listed,
+    words_in,
+)
+from mollifier.datalog._reading.table import Row, Table
+from mollifier.datalog._reading.truth import is_truth, is_weight_name
+from mollifier.datalog._reading.values import value_type
+from mollifier.errors import MollifierError
+
+DIRECTIONS = {"directed", "undirected", "mixed"}  # What Gephi's column `Type` holds.
+
+_SPREAD = 20_000  # So many rows, spread over a table, show which columns share their names.
+_ENOUGH = 10  # Fewer rows than this say too little about their columns to refuse them.
+_KEY_NAMES = {"id", "key", "name", "code"}
+
+
+def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
+    """A table's data, and the columns that the user's `words`, its header or its contents pick.
+
+    They are the subject, relation and object, or for an edge list the subject and object.
+    """
+    if table.header is None:
+        table = layout.under(table, _header(table, words))
+    if words:
+        header = table.header or max((row.cells for row in table.head), key=len, default=[])
+        named = table.header and by_name(words, header, table.where())
+        return table, named or by_number(words, header, table.where())
+    if table.header and (places := _by_header(table, table.header)):
+        return table, places
+    if not len(table):
+        raise MollifierError(f"{table.name} holds no facts. Give it at least one.")
+    return table, _by_contents(table) if table.header is None else _by_position(table, table.header)
+
+
+def facts_header(table: Table) -> Row | None:
+    """The row that names a subject and an object, and perhaps a relation."""
+    return layout.usual_header(table, FACTS) or layout.usual_header(table, EDGES)
+
+
+def _header(table: Table, words: Sequence[str]) -> Row | None:
+    if header := layout.named_header(table, words) or facts_header(table):
+        return header
+    data = layout.under(table, None)
+    if not len(data):
+        return None
+    first = layout.first_full_row(data)
+    return first if _names_columns(first, data) else None
+
+
+def _names_columns(first: Row, table: Table) -> bool:
+    """Whether a row is a header although it lacks the usual names."""
+    if layout.recurs(first, first.filled, table):
+        return False
+    usual = [folded(first.cells[places[0]]) for places in FACTS.candidates(first.cells) if places]
+    if sum(len(word) > 1 for word in usual) > 1 or {"relation", "predicate"} & set(usual):
+        return True
+    rest = table.cells.head(_SPREAD).filter(pl.col("line") > first.line)
+    names = first.at(first.filled)
+    if rest.is_empty() or value_type(pl.Series(names)) or not _is_stranger(names, rest):
+        return False
+    if any(words_in(name)[-1] == "id" for name in names) or _KEY_NAMES & set(map(folded, names)):
+        return True
+    return any(
+        not any(map(str.isdigit, name))
+        and value_type(rest[str(place)])
+        and (len(rest) > 2 or is_weight_name(name))
+        for place, name in zip(first.filled, names, strict=True)
+    )
+
+
+def _is_stranger(names: Sequence[str], rest: pl.DataFrame) -> bool:
+    return not rest.select(pl.any_horizontal(pl.exclude("line").is_in(names)).any()).item()
+
+
+def _by_header(table: Table, header: list[str]) -> list[int] | None:
+    """The columns that have the usual names, unless their contents show otherwise."""
+    if not EDGES.recognises(header):
+        return None
+    ends = EDGES.pick(header, table.where())
+    if all(value_type(table[place]) == "date" for place in ends):  # A period's start and end.
+        return None
+    dismissed: list[int] = []
+    while FACTS.recognises(header, dismissed):
+        places = FACTS.pick(header, table.where(), dismissed)
+        if not len(table) or _holds_relations(table[places[1]], folded(header[places[1]])):
+            return places
+        dismissed.append(places[1])
+    for place, name in enumerate(header[: table.width]):
+        cells = table[place]
+        if place in (*ends, *dismissed) or is_truth(cells) or value_type(cells):
+            continue
+        if words_in(name)[-1] not in ("id", "key") and place not in table.nested:
+            raise MollifierError(
+                f"{table.where()}: {listed(header)} names no relation, but the "
+                f"{table.called(place)} could be one. {FACTS.advice}"
+            )
+    return ends
+
+
+def _holds_relations(cells: pl.Series, name: str) -> bool:
+    """Gephi's `Type` is a direction and its `Label` may be empty. Others' `label` is 0 or 1."""
+    if name not in ("type", "label", "kind"):
+        return True
+    words = set(cells.unique().str.to_lowercase()) - {""}
+    return not (words <= DIRECTIONS or (name == "label" and is_truth(cells)))
+
+
+def _by_position(table: Table, header: list[str]) -> list[int]:
+    """The columns under a header that does not name them."""
+    named = [place for place, name in enumerate(header) if name]
+    keyed = folded(header[named[0]]) in _KEY_NAMES and table[named[0]].is_unique().all()
+    weighted = len(named) == 3 and is_weight_name(header[named[2]]) and value_type(table[named[2]])
+    if (len(named) == 2 or weighted) and table[named[0]].is_duplicated().any():
+        return named[:2]
+    in_order = all(found in ([], [place]) for place, found in enumerate(FACTS.candidates(header)))
+    is_frame = not table.separator and not table.title
+    if is_frame and len(header) == 3 and in_order and not keyed:
+        return _in_order(table, [0, 1, 2])
+    raise _not_facts(
+        table, f"{listed(header)} looks like a header, but does not name the {FACTS}", named[0]
+    )
+
+
+def _by_contents(table: Table) -> list[int]:
+    """The columns of a table with no header: its first, unless the others could be meant."""
+    used = layout.used_columns(table, FACTS, len(EDGES))
+    if len(used) > 2 and layout.own_width(table) <= used[2]:  # A few rows have a stray cell.
+        longer = sum(len(row.filled) > 2 for row in table.head)
+        used = used[:2] if 4 * longer < len(table.head) else used
+    first = table.head[0]
+    found = listed(first.cells)
+    if len(used) == 2:
+        if len(table) > 1 and _is_stranger(first.at(used), table.cells[1:]):
+            raise _not_facts(table, f"{found} could be a header or an edge", used[0])
+        return used
+    places = _in_order(table, used[:3])
+    if len(used) > 3 and places == used[:3] and not _reads_as_facts(table, places, used[3:]):
+        problem = f"found {len(used)} columns ({found}) and no header that names the {FACTS}"
+        raise _not_facts(table, problem, used[0])
+    if len(places) == 3 and _starts_with_a_stranger(table, places):
+        if table[places[0]].is_unique().all():
+            raise _not_facts(table, f"{found} looks like a header", used[0])
+        if len(table) >= _ENOUGH:
+            log.warning(
+                "%s: %s is read as a fact. If it is a header, give its names as --columns.",
+                *(table.where(first.line), listed(first.at(places))),
+            )
+    return places
+
+
+def _in_order(table: Table, places: list[int]) -> list[int]:
+    """Three columns in the order of their roles. The two that share their names are the ends."""
+    spread = table.cells.gather_every(len(table) // _SPREAD + 1)
+    columns = [spread[str(place)] for place in places]
+    first, middle, last = (set(column) - {""} for column in columns)
+    numbered = all(column.str.contains(r"^-?\d*$").all() for column in columns)
+    if len(first & middle) > 1 and not numbered:
+        if value_type(columns[2]) or is_truth(columns[2]):
+            return places[:2]
+        if len(last) < len(middle) and last.isdisjoint(first | middle):
+            return [places[0], places[2], places[1]]
+    if len(middle & last) > 1 and len(first) < len(middle) and first.isdisjoint(middle | last):
+        return [places[1], places[0], places[2]]
+    if numbered:
+        doubtful = len(middle) > len(last) and _overlap(first, middle) > 2 * _overlap(first, last)
+    else:
+        many = len(middle) > min(len(spread) / 5, 50 * len(last))
+        doubtful = many and len(middle) > 3 * len(last) > 3
+    # As in `country, capital, continent`: no row is like another, and nothing joins them.
+    is_wide = len(first | middle) == 2 * len(spread) and last.isdisjoint(first)
+    is_wide = is_wide and not columns[0].head(1).str.contains(r"\d").item() and not table.header
+    if len(spread) >= _ENOUGH and (doubtful or is_wide):
+        problem = (
+            f"the order of its columns is unclear: {table.called(places[1])} would be the "
+            f"relation, but has {len(middle):,} different values in {len(spread):,} rows"
+        )
+        raise _not_facts(table, problem, places[0])
+    return places
+
+
+def _overlap(some: set[str], others: set[str]) -> float:
+    return len(some & others) / max(1, len(some | others))
+
+
+def _reads_as_facts(table: Table, places: list[int], extra: list[int]) -> bool:
+    """Whether few relations join many entities, and the rest are weights, dates or remarks."""
+    columns = zip(*(row.at(places) for row in table.head), strict=True)
+    subjects, relations, objects = (set(column) for column in columns)
+    if len(relations) > max(len(subjects), len(objects)) or relations & (subjects | objects):
+        return False
+    if subjects & objects:
+        return True
+    annotated = all(is_truth(table[place]) or value_type(table[place]) for place in extra)
+    return annotated and not value_type(table[places[0]])
+
+
+def _starts_with_a_stranger(table: Table, places: list[int]) -> bool:
+    """Whether the first row shares no name with the rest, in a table whose relations recur."""
+    relations = pl.Series([row.at(places)[1] for row in table.head])
+    alone = relations.is_unique()
+    if 2 * len(relations) < _ENOUGH or not alone[0] or alone.sum() > 1 + len(relations) // 10:
+        return False
+    return _is_stranger(table.head[0].at(places), table.cells[1:])
+
+
+def _not_facts(table: Table, problem: str, key: int) -> MollifierError:
+    """A refusal that points to --nodes if each row has a key of its own."""
+    where = table.where()
+    keyed = len(table) > 1 and table[key].n_unique() > 0.9 * len(table)
+    if keyed:
+        return MollifierError(
+            f"{where}: {problem}. It looks like a table of entities, with a row for each: read it "
+            f"with --nodes. Or is each row a fact? {FACTS.advice}"
+        )
+    return MollifierError(
+        f"{where}: {problem}. {FACTS.advice} A table of entities is read with --nodes."
+    )

@@ -1,0 +1,152 @@
+"""The columns that say whether each row of a table is true, and how surely."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from mollifier._runtime.progress import log
+from mollifier.datalog._reading.columns import folded
+from mollifier.datalog._reading.table import SAMPLE, Table
+from mollifier.errors import MollifierError
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# With the words that spreadsheets use for true and false in other languages.
+_TRUE = _words(
+    "true t yes y 1 1.0 +1 + right correct ok valid accept accepted confirmed positive pos good "
+    "keep ✓ ✔ ✅ wahr vrai verdadero vero verdadeiro waar ja oui sí si"
+)
+_FALSE = _words(
+    "false f no n 0 0.0 -1 -1.0 −1 - wrong incorrect invalid reject rejected refuted negative neg "
+    "bad ✗ ✘ ❌ falsch faux falso onwaar nein non"
+)
+_UNDECIDED = _words("? maybe unsure unknown unclear uncertain skip todo n/a na nan null none")
+_VERDICTS = _words("right wrong correct incorrect")  # These are verdicts under any header.
+
+_SURE_NAMES = _words("verdict truth true truthvalue groundtruth correct judgement judgment")
+_NEGATING_NAMES = _words("negated negation negative false wrong incorrect not")
+_POSSIBLE_NAMES = _words(
+    "label y class valid holds exists fact status value gold answer result decision review right "
+    "ok accept accepted positive polarity assertion"
+)
+_CERTAINTY_NAMES = ("confidence", "conf", "probability", "prob", "certainty")  # Here 0 is false.
+_WEIGHT_NAMES = (*_CERTAINTY_NAMES, "weight", "score")
+
+
+class Judgement(NamedTuple):
+    true: pl.Series | None  # Null for a row that nobody has judged.
+    weights: pl.Series | None
+    places: list[int]  # The columns that said so.
+    reading: list[str]
+
+
+def is_truth(cells: pl.Series) -> bool:
+    """Whether these cells hold only words such as yes and no."""
+    return set(_plain(cells.unique())) <= _TRUE | _FALSE | {""}
+
+
+def is_review(table: Table) -> bool:
+    """Whether a table is what `predict` or `audit` wrote."""
+    names = set(map(folded, table.header or ()))
+    return "probability" in names and bool(names & {"score", "verdict"})
+
+
+def is_weight_name(name: str) -> bool:
+    return folded(name) in (*_WEIGHT_NAMES, "rating", "count")
+
+
+def judgement(table: Table, places: Sequence[int], given: bool = False) -> Judgement:
+    """What the columns at `places` say. If they are `given`, the user says that they judge."""
+    header = table.header or []
+    names = {p: folded(header[p]).removeprefix("is") if p < len(header) else "" for p in places}
+    filled = [place for place in places if (table[place] != "").any()]
+    judges = [place for place in filled if _judges(table, place, names[place], given)]
+    weighing = [p for p in filled if given or table.header is None or names[p] in _WEIGHT_NAMES]
+    if judges and is_review(table):  # A person's verdict replaces the model's probability.
+        weighing = []
+    elif not judges and "verdict" in names.values():
+        log.warning(
+            "%s: no verdict is filled in, so no row is known to be right or wrong.", table.name
+        )
+    reading, true = [], None
+    if judges:
+        verdicts = [_verdicts(table, place, names[place] in _NEGATING_NAMES) for place in judges]
+        true = pl.select(pl.min_horizontal(verdicts)).to_series()
+        reading = [
+            f"{table.called(place)} says which rows are "
+            + ("false" if names[place] in _NEGATING_NAMES else "true")
+            for place in judges
+        ]
+    order = {name: rank for rank, name in enumerate(_WEIGHT_NAMES)}
+    for place in sorted(set(weighing) - set(judges), key=lambda p: (order.get(names[p], 0), p)):
+        if (weights := _confidences(table[place])) is not None:
+            reading.append(f"{table.called(place)} is each fact's weight")
+            is_certainty = names[place] in _CERTAINTY_NAMES and not is_review(table)
+            if true is None and is_certainty and (weights == 0).any():
+                true = weights.ne_missing(0)
+            return Judgement(true, weights, [*judges, place], reading)
+    if given and filled and not judges:
+        raise MollifierError(
+            f"{table.name}: --columns gives {table.called(places[0])} for truth or confidence, but "
+            "it holds neither words such as yes and no, nor numbers from 0 to 1."
+        )
+    return Judgement(true, None, judges, reading)
+
+
+def _judges(table: Table, place: int, name: str, given: bool) -> bool:
+    cells = table[place].filter(table[place] != "")
+    if name in _SURE_NAMES | _NEGATING_NAMES - {"negative"}:
+        return is_truth(cells) or _confidences(cells) is None
+    first = _plain(cells.head(SAMPLE))
+    if 2 * first.is_in(_TRUE | _FALSE).sum() <= (~first.is_in(_UNDECIDED)).sum():
+        return False
+    words = set(_plain(cells.unique()))
+    others = words - _TRUE - _FALSE - _UNDECIDED
+    if others and cells.str.contains(r"^[\d.,eE+%-]+$").all():  # Counts or confidences.
+        return False
+    if given or words & _VERDICTS or name in _POSSIBLE_NAMES | _NEGATING_NAMES:
+        return True
+    if is_review(table):
+        return name not in ("probability", "score", "explained", "stored", "conflicts")
+    if table.header is None or name in _WEIGHT_NAMES:  # A column of zeros is padding.
+        return bool(words & _FALSE) and not words <= {"0", "0.0", "-1", "-"}
+    if words & _FALSE and not others:
+        log.warning(
+            "%s: %s holds %r, but every row is read as a fact. If it says which rows are true, "
+            "give it as the fourth of --columns.",
+            *(table.name, table.called(place), min(words & _FALSE)),
+        )
+    return False
+
+
+def _verdicts(table: Table, place: int, negating: bool) -> pl.Series:
+    words = _plain(table[place])
+    if not (words == "+").any():  # Without a plus, a dash is how people leave a cell empty.
+        words = words.replace("-", "")
+    if row := table.first(~words.is_in(_TRUE | _FALSE | _UNDECIDED | {""})):
+        raise MollifierError(
+            f"{table.where(row.line)}: {table.called(place)} says which rows are true, but holds "
+            f"{row.cells[place][:40]!r}. Write true or false, right or wrong, yes or no, or "
+            "nothing. To ignore the column, end --columns with a dash, as in 1,2,3,-."
+        )
+    meanings = dict.fromkeys(_TRUE, not negating) | dict.fromkeys(_FALSE, negating)
+    return words.replace_strict(meanings, default=negating or None, return_dtype=pl.Boolean)
+
+
+def _confidences(cells: pl.Series) -> pl.Series | None:
+    """The cells as numbers from 0 to 1, if they all are such or empty, and not all zero."""
+    for some in (cells.head(SAMPLE), cells):
+        some = some.set(_plain(some).is_in(_UNDECIDED), "")
+        numbers = some.str.strip_chars_end("% ").str.replace(",", ".").cast(float, strict=False)
+        numbers /= 1 + 99 * some.str.ends_with("%").cast(float)
+        if not ((some == "") | numbers.is_between(0, 1).fill_null(False)).all():
+            return None
+    return numbers if (numbers > 0).any() else None
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().str.strip_chars(" \ufe0f")
