@@ -4,7 +4,7 @@ Merely creating a `torch.optim.Adam` imports PyTorch's compiler, which takes lon
 model takes to train. So this class keeps the state, and calls the function beneath that one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import torch
@@ -32,8 +32,10 @@ class Adam:
         max_norm: float | None = None,
     ) -> None:
         self._parameters, self._rates, self._max_norm = parameters, rates, max_norm
-        fixed = {"eps": _EPSILON, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
-        self._update = partial(adam, beta1=betas[0], beta2=betas[1], fused=True, **fixed)
+        plain = partial(adam, eps=_EPSILON, weight_decay=0.0, amsgrad=False, maximize=False)
+        self._update: Callable[..., None] = partial(
+            plain, beta1=betas[0], beta2=betas[1], fused=True
+        )
         self._state = {
             name: (torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
             for name, p in parameters.items()

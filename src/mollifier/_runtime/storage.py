@@ -36,12 +36,13 @@ class State(NamedTuple):
         return cls({name: state.details for name, state in states.items()}, tensors)
 
     def unnested(self) -> dict[str, "State"]:
-        states = {name: State(details, {}) for name, details in self.details.items()}
-        for path, tensor in self.tensors.items():
-            name, slash, key = path.partition("/")
-            if slash:
-                states[name].tensors[key] = tensor
-        return states
+        return {name: self.part(name) for name in self.details}
+
+    def part(self, name: str) -> "State":
+        """The state that was nested under `name`, or an empty one."""
+        paths = (path for path in self.tensors if path.startswith(f"{name}/"))
+        tensors = {path.removeprefix(f"{name}/"): self.tensors[path] for path in paths}
+        return State(self.details.get(name, {}), tensors)
 
 
 class Saved(NamedTuple):
@@ -135,7 +136,7 @@ def _write(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
     try:
         safetensors.numpy.save_file(arrays, path, metadata)
     except safetensors.SafetensorError as error:
-        raise OSError(error) from None
+        raise OSError(str(error).rpartition(": ")[2]) from None
     path.chmod(mode)
 
 

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -99,7 +100,8 @@ def usable_cores() -> int:
     """This process's share of the cores that its affinity and its container's quota allow."""
     if chosen := os.environ.get("NUMBA_NUM_THREADS"):
         return int(chosen)
-    from joblib import cpu_count
+    with warnings.catch_warnings(action="ignore"):  # About its own pools, which we do not use.
+        from joblib import cpu_count
 
     return max(1, cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", "1")))
 

@@ -45,14 +45,12 @@ class SoftEvidence:
         return Prover._of(self._symbols.copy(), graph)
 
     def state(self) -> State:
-        details, tensors = saving.describe(self._symbols)
-        return State(details, tensors | saving.index_arrays("index", self._index))
+        return saving.describe(self._symbols, self._index)
 
     @classmethod
     def restore(cls, state: State, reader: nn.Module | None = None) -> Self:
         """A custom `reader` gets its saved weights. Without it, only known phrases have vectors."""
-        symbols = saving.rebuild(state.details, state.tensors, reader)
-        return cls(symbols, saving.index_from("index", state.tensors))
+        return cls(saving.rebuild(state, reader), saving.index_in(state))
 
 
 class SoftLearner:
@@ -92,26 +90,25 @@ class SoftLearner:
 
     def state(self) -> State:
         trainer = self._trainer
-        tensors = saving.arrays("now", trainer.symbols.state_dict())
-        tensors |= State.nested({"adam": trainer.adam.state()}).tensors
-        tensors |= saving.index_arrays("index", trainer.index)
+        parts = {
+            "progress": State({"done": trainer.done, "curve": list(self.curve)}, {}),
+            "now": saving.tensors(trainer.symbols, trainer.index),
+            "adam": trainer.adam.state(),
+        }
         if self._best is not None:
-            tensors |= saving.arrays("best", self._best._symbols.state_dict())
-            tensors |= saving.index_arrays("best index", self._best._index)
-        return State({"done": trainer.done, "curve": list(self.curve)}, tensors)
+            parts["best"] = saving.tensors(self._best._symbols, self._best._index)
+        return State.nested(parts)
 
     def resume(self, state: State) -> None:
-        if not state.details["done"]:  # Even its start may have been cut short.
+        trainer, progress = self._trainer, state.details["progress"]
+        if not progress["done"]:  # Even its start may have been cut short.
             return
-        trainer, tensors = self._trainer, state.tensors
-        trainer.done, self.curve = state.details["done"], list(state.details["curve"])
+        trainer.done, self.curve = progress["done"], list(progress["curve"])
+        trainer.index = saving.load_tensors(trainer.symbols, state.part("now"))
+        trainer.adam.resume(state.part("adam"))
         if self.curve:
-            trainer.symbols.load_state_dict(saving.tensors("best", tensors))
-            index = saving.index_from("best index", tensors)
-            self._best = SoftEvidence(trainer.symbols.copy(), index)
-        trainer.symbols.load_state_dict(saving.tensors("now", tensors))
-        trainer.adam.resume(State({}, {k.removeprefix("adam/"): t for k, t in tensors.items()}))
-        trainer.index = saving.index_from("index", tensors)
+            best = trainer.symbols.copy()
+            self._best = SoftEvidence(best, saving.load_tensors(best, state.part("best")))
 
     def _snapshot(self) -> SoftEvidence:
         return SoftEvidence(self._trainer.symbols.copy(), self._trainer.fresh_index())

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mollifier._runtime.compute import to_arrays
+from mollifier._runtime.compute import to_arrays, to_tensors
+from mollifier._runtime.storage import State
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.symbols import Symbols
@@ -18,10 +19,8 @@ from mollifier.datalog._language.syntax import Atom, Rule, Template, Variable
 from mollifier.datalog._settings.soft import SoftSettings
 from mollifier.errors import MollifierError
 
-Arrays = dict[str, np.ndarray]
 
-
-def describe(symbols: Symbols) -> tuple[dict[str, Any], Arrays]:
+def describe(symbols: Symbols, index: Neighbours | None) -> State:
     """The JSON and arrays that `rebuild` takes. The model's graph holds the facts."""
     program, graph = symbols.program, symbols.program.graph
     details = {
@@ -37,16 +36,17 @@ def describe(symbols: Symbols) -> tuple[dict[str, Any], Arrays]:
     }
     with torch.no_grad():
         named = symbols(program).predicates.vectors[: program.first_learned]
-    return details, arrays("symbols", {**symbols.state_dict(), "named": named})
+    return State(details, _nested({**symbols.state_dict(), "named": named}, index).tensors)
 
 
-def rebuild(details: Mapping[str, Any], saved: Arrays, reader: nn.Module | None) -> Symbols:
+def rebuild(state: State, reader: nn.Module | None) -> Symbols:
     """Without its custom reader, each phrase keeps the vector that the reader gave it."""
-    values, settings = tensors("symbols", saved), SoftSettings(**details["settings"])
+    details, values = state.details, to_tensors(state.part("symbols").tensors)
+    settings = SoftSettings(**details["settings"])
     entities = [""] * len(values["entities"])
     for name, number in details["constants"].items():
         entities[number] = name
-    kinds = (frozenset(details[kind]) for kind in ("unary", "phrases"))
+    kinds = frozenset(details["unary"]), frozenset(details["phrases"])
     graph = Graph(Facts(entities, details["relations"], np.empty((0, 3), np.int32), *kinds))
     rules = [_from_lists(rule) for rule in details["rules"]]
     templates = [Template(_from_lists(rule), copies) for rule, copies in details["templates"]]
@@ -68,22 +68,25 @@ def rebuild(details: Mapping[str, Any], saved: Arrays, reader: nn.Module | None)
     return symbols.eval()
 
 
-def arrays(prefix: str, values: Mapping[str, Tensor]) -> Arrays:
-    return {f"{prefix}/{k}": value for k, value in to_arrays(values).items()}
+def tensors(symbols: Symbols, index: Neighbours | None) -> State:
+    """The parameters and the neighbours alone, for a checkpoint."""
+    return _nested(symbols.state_dict(), index)
 
 
-def tensors(prefix: str, saved: Arrays) -> dict[str, Tensor]:
-    mine = (name for name in saved if name.startswith(f"{prefix}/"))
-    return {name.partition("/")[2]: torch.tensor(saved[name]) for name in mine}
+def load_tensors(symbols: Symbols, state: State) -> Neighbours | None:
+    """The reverse of `tensors`: fill `symbols`, and give the neighbours."""
+    symbols.load_state_dict(to_tensors(state.part("symbols").tensors))
+    return index_in(state)
 
 
-def index_arrays(prefix: str, index: Neighbours | None) -> Arrays:
-    return {f"{prefix}/{k}": value for k, value in index._asdict().items()} if index else {}
-
-
-def index_from(prefix: str, saved: Arrays) -> Neighbours | None:
-    found = {name: tensor.numpy() for name, tensor in tensors(prefix, saved).items()}
+def index_in(state: State) -> Neighbours | None:
+    found = state.part("index").tensors
     return Neighbours(**found) if found else None
+
+
+def _nested(weights: Mapping[str, Tensor], index: Neighbours | None) -> State:
+    parts = {"symbols": to_arrays(weights), "index": index._asdict() if index else {}}
+    return State.nested({name: State({}, arrays) for name, arrays in parts.items()})
 
 
 def _to_lists(rule: Rule) -> list[list[Any]]:
