@@ -15,7 +15,8 @@ from mollifier.datalog._settings.prover import Settings
 
 def is_tried(facts):
     graph = Graph(datalog.read(facts))
-    return worth_trying(Task(graph, graph.triples[:1], Settings()))
+    longer = Settings.of("default", {"epochs": 1000, "max_batches": 10_000})  # It must not count.
+    return worth_trying(Task(graph, graph.triples[:1], longer))
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,10 @@ def worth_trying(task: Task) -> bool:
     """Whether to train soft unification for a user who did not ask, and let validation judge it.
 
     There must be enough facts for its vectors, and it must train within a budget by the dense
-    path: the search would slow every later query.
+    path: the search would slow every later query. The default settings are judged, so that a
+    user who asks for longer training does not lose the kind by it.
     """
-    graph, settings = task.graph, task.settings.soft
+    graph, settings = task.graph, SoftSettings()
     facts, symbols = len(graph.triples), len(graph.entities) + len(graph.relations)
     if not len(task.valid) or facts < _LEAST_FACTS_PER_PARAMETER * symbols * settings.dimension:
         return False
