@@ -10,6 +10,7 @@ from collections import defaultdict
 
 import numpy as np
 from _measure import print_table, splits
+from mollifier.datalog._scoring.samples import draw
 
 from mollifier import datalog
 from mollifier._runtime.datasets import fetch
@@ -18,7 +19,6 @@ from mollifier.datalog._graph.batches import map_batches
 from mollifier.datalog._graph.index import both_ways
 from mollifier.datalog._graph.ranking import mean_rank
 from mollifier.datalog._language.syntax import Atom, Variable
-from mollifier.datalog._scoring.samples import draw
 from mollifier.datalog._scoring.score import EvidenceWeights
 from mollifier.datalog._training import weights as _weights
 from mollifier.datalog._training.split import unleaked

@@ -21,12 +21,14 @@ from mollifier.cli._common import (
     say_json,
     seconds,
 )
+from mollifier.cli._datalog_model import read_beside
+from mollifier.cli._sources import add_source_options, read_facts, read_sources, source
 
 if TYPE_CHECKING:
     from mollifier.datalog import Model
 
 _SETTING_FLAGS = ("depth", "epochs", "max_facts")
-_INPUTS = ("rules", "templates", "mentions", "labels")
+_INPUTS = ("rules", "templates", "mentions", "target")
 _OPTIONS = ("preset", "seed", "threads", "device", "time")
 
 
@@ -42,21 +44,29 @@ def add_commands(commands: Commands) -> None:
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("facts", nargs="+", type=Path, metavar="FACTS", help="tables, RDF or Datalog facts")
+    add("facts", nargs="*", type=source, metavar="FACTS", help="tables, graphs or databases")
     add("--out", required=True, type=Path, metavar="MODEL", help="the file to write")
-    add("--valid", type=Path, metavar="F", help="validation facts; default: a held-out slice")
-    add("--test", type=Path, metavar="F", help="test facts: checked for leaks, and then ranked")
+    add("--valid", type=source, metavar="F", help="validation facts; default: a held-out slice")
+    add("--test", type=source, metavar="F", help="test facts: checked for leaks, and then ranked")
     add("--rules", type=Path, metavar="F", help="rules that you know")
     add("--templates", type=Path, metavar="F", help="rules with predicates to learn")
     add("--mentions", type=Path, metavar="F", help="facts whose relation is a phrase")
-    add("--labels", type=Path, metavar="F", help="names to show, and to accept in queries")
-    add("--columns", metavar="S,R,O", help="the tables' columns, by name or by number from 1")
+    add(
+        "--labels",
+        type=Path,
+        action="append",
+        metavar="F",
+        help="names to show, and to accept in queries",
+    )
+    add("--remove", type=source, action="append", metavar="F", help="facts to leave out")
+    add("--target", action="append", default=[], metavar="R", help="a relation to spend effort on")
     add("--preset", choices=["default", "gntp", "ntp"], default="default")
     add("--depth", type=natural, metavar="N", help="how deeply rules call rules in soft proofs")
     add("--epochs", type=natural, metavar="N", help="the most epochs of soft unification")
     add("--max-facts", type=positive, metavar="N", help="the most facts that rules may derive")
     add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="any setting")
     add_learning_options(parser)
+    add_source_options(parser)
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -89,11 +99,9 @@ def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
     if join_processes():
         check_out(options)
     start = time.perf_counter()
-    facts = datalog.read(*options.facts, columns=options.columns)
-    valid, test = (
-        None if path is None else datalog.read(path, columns=options.columns)
-        for path in (options.valid, options.test)
-    )
+    facts = read_sources(options, *options.facts)
+    valid, test = (path and read_facts(options, path) for path in (options.valid, options.test))
+    more |= read_beside(options)
     flags = {name: getattr(options, name) for name in _SETTING_FLAGS}
     settings = {name: value for name, value in flags.items() if value is not None}
     settings.update(options.set or ())
@@ -115,7 +123,7 @@ def _show(
 ) -> None:
     summary = model.summary
     if options.json:
-        shown = ("facts", "entities", "relations", "choices", "stopped")
+        shown = ("facts", "entities", "relations", "choices", "stopped", "missing")
         report = {name: getattr(summary, name) for name in shown} | {"seconds": elapsed}
         report |= {"valid_mrr": summary.curve[-1][1] if summary.curve else None}
         say_json(report | {"settings": model.settings} | ({"test": test.to_json()} if test else {}))

@@ -9,6 +9,7 @@ from mollifier._runtime.lazy import exports
 
 if TYPE_CHECKING:
     from mollifier.datalog._answers.answer import Answer as Answer, Proof as Proof
+    from mollifier.datalog._answers.doubt import Doubt as Doubt
     from mollifier.datalog._exact import Program as Program, Solution as Solution
     from mollifier.datalog._graph.facts import Facts as Facts
     from mollifier.datalog._inference.evaluation import Evaluation as Evaluation
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "_answers.answer": "Answer Proof",
+        "_answers.doubt": "Doubt",
         "_inference.evaluation": "Evaluation",
         "_exact": "Program Solution",
         "_graph.facts": "Facts",

@@ -1,9 +1,10 @@
 """A trained prover over a graph: the one object that users hold."""
 
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,21 +12,27 @@ import numpy as np
 from jaxtyping import Float
 
 from mollifier._runtime.files import PathLike
-from mollifier._runtime.workers import worker_pool
-from mollifier.datalog import _model_file
+from mollifier._runtime.workers import ALONE, worker_pool
 from mollifier.datalog._answers.answer import Answer, Answers
+from mollifier.datalog._answers.doubt import Doubt
+from mollifier.datalog._graph import editing
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._inference import evaluation, prediction
-from mollifier.datalog._inference.answering import Answerer
+from mollifier.datalog._graph.restatements import Restatements
+from mollifier.datalog._inference import audit, evaluation, prediction
+from mollifier.datalog._inference.answering import Answerer, Options
+from mollifier.datalog._inference.asking import ask_many
 from mollifier.datalog._inference.evaluation import Evaluation
 from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._inference.rules import LearnedRule, list_rules
 from mollifier.datalog._language.syntax import Atom
-from mollifier.datalog._model_file import Learned, Summary
-from mollifier.datalog._reading import Source, read, read_labels
-from mollifier.datalog._scoring.query_scores import contests
+from mollifier.datalog._output.report import write_report
+from mollifier.datalog._reading import Source, read, read_false, read_labels, read_names
+from mollifier.datalog._saving import model_file
+from mollifier.datalog._scoring.probability import Probabilities
 from mollifier.datalog._scoring.score import Score
+from mollifier.datalog._training import probabilities
+from mollifier.datalog._training.learned import Learned, Summary
 from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
@@ -33,10 +40,16 @@ if TYPE_CHECKING:
 
     from mollifier.datalog._prover import Prover
 
+Candidates = PathLike | Iterable[str]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """What `train` and `load` return. It never changes: `using` gives a new one."""
+    """What `train` and `load` return. It never changes: `using` gives a new one.
+
+    Several methods take `missing`, the number of facts that the graph is taken to lack;
+    `candidates`, the entities that may be answers; and `min_probability`.
+    """
 
     _learned: Learned
     _graph: Graph
@@ -55,7 +68,7 @@ class Model:
     @property
     def facts(self) -> Facts:
         """The facts in use."""
-        return self._graph.facts
+        return self._facts
 
     @property
     def entities(self) -> Sequence[str]:
@@ -65,10 +78,9 @@ class Model:
     @property
     def prover(self) -> "Prover":
         """A copy of the soft prover, as a `torch.nn.Module` to train further."""
-        for kind in self._learned.recipe.evidence:
-            if hasattr(kind, "prover"):
-                return kind.prover(self._graph)
-        raise MollifierError("this model has no soft prover. Train it with templates, or as gntp.")
+        from mollifier.datalog._prover import prover_of  # Only this needs PyTorch.
+
+        return prover_of(self._learned.weights.evidence, self._graph)
 
     def using(
         self,
@@ -76,40 +88,77 @@ class Model:
         add: Source | None = None,
         graph: Source | None = None,
         labels: PathLike | Mapping[str, str] | None = None,
+        remove: Source | None = None,
+        negatives: Source | None = None,
     ) -> "Model":
         """The same prover, without training again.
 
-        `add` gives facts to use beside the model's own, and `graph` facts to use in their place.
+        `add` gives facts to use beside the model's own, `graph` facts to use in their place,
+        `remove` facts to leave out, and `negatives` facts that are never to be predicted.
         """
-        used = self._graph
+        used, learned, names = self._graph, self._learned, dict(self._labels)
         if graph is not None:
-            used = _with_facts(used.holding(used.triples[:0]), read(graph))
-        if add is not None:
-            used = _with_facts(used, read(add))
-        names = {**self._labels, **read_labels({} if labels is None else labels)}
-        return replace(self, _graph=used, _labels=names)
+            used = editing.emptied(used)
+            learned = replace(learned, summary=replace(learned.summary, other_graph=True))
+        denied = None if negatives is None else read([], negatives=negatives)
+        for facts in (read(source) for source in (graph, add, denied) if source is not None):
+            used, names = editing.added(used, facts), {**facts.labels, **names}
+        if remove is not None:
+            used = editing.removed(used, read_false(remove))
+        if not len(used.triples):
+            raise MollifierError("there are no facts to use. Give a file with at least one.")
+        return Model(learned, used, names | read_labels({} if labels is None else labels))
 
     def ask(
-        self, query: str | Atom, *, top: int = 5, proofs: int = 3, new: bool = False
+        self,
+        query: str | Atom,
+        *,
+        top: int = 5,
+        proofs: int = 3,
+        new: bool = False,
+        missing: float | None = None,
+        candidates: Candidates | None = None,
+        min_probability: float = 0.0,
     ) -> Answers:
         """The best answers to a query such as `locatedIn(ghana, X)`, each with its best proofs.
 
         `new` leaves out stored facts. A query without a variable gets one answer, about that
-        fact; with `new`, a stored one is judged by the rest of the graph.
+        fact; with `new`, a stored one is judged by the rest of the graph. `?(ghana, africa)` asks
+        which relation joins a pair.
         """
-        _check_counts(top, proofs)
-        asked = self._vocabulary.query(query)
-        if asked.target is None:
-            return self._answerer.ask(asked, top, proofs, new)
-        return Answers([self._answerer.check(*asked[:2], asked.target, proofs, new)])
+        options = self._options(top, proofs, new, missing, candidates, min_probability)
+        [found] = ask_many(self._answerer, self._vocabulary, [query], options, ALONE)
+        if isinstance(found, MollifierError):
+            raise found
+        return found
+
+    def ask_many(
+        self,
+        queries: Iterable[str | Atom | MollifierError],
+        *,
+        top: int = 5,
+        proofs: int = 3,
+        new: bool = False,
+        missing: float | None = None,
+        candidates: Candidates | None = None,
+        min_probability: float = 0.0,
+        threads: int | None = None,
+    ) -> Iterator[Answers | MollifierError]:
+        """What `ask` gives for each query, or the error that it would raise.
+
+        Facts to check are scored together, which is many times as quick as one by one.
+        """
+        options = self._options(top, proofs, new, missing, candidates, min_probability)
+        with worker_pool(threads, distributed=False) as workers:
+            yield from ask_many(self._answerer, self._vocabulary, queries, options, workers)
 
     def scores(self, queries: Iterable[str]) -> Float[np.ndarray, "queries entities"]:
         """Every entity's score for each query, as `ask` would give it."""
-        asked = [self._vocabulary.query(query) for query in queries]
+        asked, score = [self._vocabulary.completion(query) for query in queries], self._score
         table = np.empty((len(asked), len(self.entities)))
-        for row, (direction, source, _) in zip(table, asked, strict=True):
-            [contest] = contests(self._score, direction, [source])
-            row[:] = contest.scores(slice(None))
+        for row, (direction, source) in zip(table, asked, strict=True):
+            scores = score.queries(direction, np.array([source], np.int32))
+            row[:] = score.scores(scores.everyone(0), scores.normalisers[0])
             row[self._graph.targets(direction, source)] = 1
         return table
 
@@ -133,19 +182,43 @@ class Model:
     def predict(
         self,
         *,
-        top: int = 20,
+        top: int | None = 20,
         relation: str | None = None,
         proofs: int = 3,
+        missing: float | None = None,
+        candidates: Candidates | None = None,
+        min_probability: float = 0.0,
         threads: int | None = None,
         distributed: bool = False,
     ) -> Iterator[Answer]:
-        """The missing facts of highest probability, in the whole graph or in one relation."""
-        _check_counts(top, proofs)
-        relations = np.flatnonzero(self._graph.is_goal).tolist()
-        if relation is not None:
-            relations = [self._vocabulary.goal(relation)]
+        """The missing facts of highest probability, in the targets or in one relation.
+
+        With `top=None`, all that reach `min_probability`.
+        """
+        if top is None and not min_probability:
+            raise MollifierError(
+                "every candidate is too many to list. Give top or min_probability."
+            )
+        options = self._options(top, proofs, False, missing, candidates, min_probability)
         with worker_pool(threads, distributed) as workers:
-            return prediction.predict(self._answerer, relations, top, proofs, workers)
+            return prediction.predict(self._answerer, self._relations(relation), options, workers)
+
+    def audit(
+        self,
+        *,
+        top: int | None = 20,
+        relation: str | None = None,
+        proofs: int = 1,
+        threads: int | None = None,
+        distributed: bool = False,
+    ) -> list[Doubt]:
+        """Stored facts as the rest of the graph judges them, the most doubtful first.
+
+        With `top=None`, all of them. `proofs` are those of the answers that are offered instead.
+        """
+        options = self._options(top, proofs)
+        with worker_pool(threads, distributed) as workers:
+            return audit.audit(self._answerer, self._relations(relation), options, workers)
 
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> list[LearnedRule]:
         """The weightiest rules, of all relations or of one, with their counts in the facts."""
@@ -163,21 +236,56 @@ class Model:
         top: int = 100,
     ) -> None:
         """Write one self-contained HTML page about the model."""
-        from mollifier.datalog._output.report import write_report
-
         write_report(self, path, test=test, known=known, top=top)
 
     def save(self, path: PathLike) -> None:
         """Write the model, its facts and its labels as one file, atomically."""
-        _model_file.save(path, self._learned, self._graph, self._labels)
+        model_file.save(path, self._learned, self._graph, self._labels)
 
     def __repr__(self) -> str:
-        kinds = ", ".join(kind.name for kind in self._learned.recipe.evidence)
-        return f"<Model of {len(self.facts):,} facts; evidence: {kinds}>"
+        kinds = ", ".join(kind.name for kind in self._learned.weights.evidence)
+        return f"<Model of {len(self._graph.triples):,} facts; evidence: {kinds}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Indexes and caches are left behind."""
+        return Model, tuple(getattr(self, field.name) for field in fields(self))
+
+    def _options(
+        self,
+        top: int | None,
+        proofs: int,
+        new: bool = False,
+        missing: float | None = None,
+        candidates: Candidates | None = None,
+        least: float = 0.0,
+    ) -> Options:
+        if (top is not None and top < 1) or proofs < 0:
+            raise MollifierError(
+                f"top must be 1 or more and proofs 0 or more, not {top} and {proofs}."
+            )
+        if not 0 <= least <= 1 or not (missing is None or 0 < missing < math.inf):
+            raise MollifierError("min_probability must be from 0 to 1, and missing above 0.")
+        rate = self._answerer.probabilities.fitted.assumed
+        if missing is not None:
+            stored = sum(len(self._graph.facts_of(relation)) for relation in self._relations(None))
+            rate = missing / max(1, stored)
+        if isinstance(candidates, str | os.PathLike):
+            candidates = read_names(candidates)
+        among = None if candidates is None else self._vocabulary.candidates(candidates)
+        return Options(top or 1 << 40, proofs, rate, new, least, among)
+
+    def _relations(self, name: str | None) -> list[int]:
+        if name is not None:
+            return [self._vocabulary.goal(name)]
+        return np.flatnonzero(self._graph.among_goals(self._learned.targets)).tolist()
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return replace(self._graph.sorted_facts(), labels=self._labels)
 
     @cached_property
     def _score(self) -> Score:
-        return Score(self._learned.recipe, self._graph)
+        return Score(self._learned.weights, self._graph)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -185,25 +293,14 @@ class Model:
 
     @cached_property
     def _answerer(self) -> Answerer:
-        return Answerer(self._score, self._learned.calibration, self._labels)
+        fitted = self._learned.probability
+        if fitted is None:
+            known = (Restatements.of(self._graph), self._graph.is_goal)
+            views = probabilities.views_of(self._score, self._graph.triples[:0], *known, seed=0)
+            fitted, _ = probabilities.fit(views, *known, ALONE)
+        return Answerer(Probabilities(fitted, self._score), self._labels)
 
 
 def load(path: PathLike, *, reader: "nn.Module | None" = None) -> Model:
     """Open a saved model. If it was trained with a custom `reader` of mentions, give one again."""
-    return Model(*_model_file.load(path, reader))
-
-
-def _with_facts(graph: Graph, facts: Facts) -> Graph:
-    for name in set(facts.relations) & set(graph.relations):
-        if (name in facts.unary) != (name in graph.facts.unary):
-            raise MollifierError(f"{name!r} has another number of arguments in the model's facts.")
-    wider = graph.naming(facts.entities, facts.relations, facts.unary, facts.phrases)
-    triples = wider.numbered(facts)
-    if not len(triples) + len(graph.triples):
-        raise MollifierError("there are no facts to use. Give a file with at least one.")
-    return wider.holding(np.concatenate([graph.triples, triples[~wider.contains(triples)]]))
-
-
-def _check_counts(top: int, proofs: int) -> None:
-    if top < 1 or proofs < 0:
-        raise MollifierError(f"top must be 1 or more and proofs 0 or more, not {top} and {proofs}.")
+    return Model(*model_file.load(path, reader))

@@ -10,8 +10,10 @@ from jaxtyping import Float, Int32
 from torch import Tensor, nn
 
 from mollifier._runtime.files import PathLike
+from mollifier.datalog._evidence.protocol import Evidence
 from mollifier.datalog._evidence.soft.building import build
 from mollifier.datalog._evidence.soft.engine import Engine, index_of
+from mollifier.datalog._evidence.soft.evidence import SoftEvidence
 from mollifier.datalog._evidence.soft.losses import FactLookup, loss
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.program import Program
@@ -155,3 +157,11 @@ def _as_triple(query: Query) -> tuple[str | None, str, str | None]:
     if len(ends) not in (1, 2):
         raise MollifierError(f"{query} has {len(ends)} arguments. A query has one or two.")
     return ends[0], atom.predicate, ends[-1]
+
+
+def prover_of(evidence: Iterable[Evidence], graph: Graph) -> Prover:
+    """A copy of a model's soft prover, to train further over `graph`."""
+    for kind in evidence:
+        if isinstance(kind, SoftEvidence):
+            return Prover._of(kind.symbols.copy(), graph)
+    raise MollifierError("this model has no soft prover. Train it with templates, or as gntp.")

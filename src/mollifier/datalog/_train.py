@@ -1,29 +1,29 @@
-"""`train`: read, split, learn each kind of evidence, weigh them."""
+"""`train`: read, split, learn each kind of evidence, weigh them, fit probabilities."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from mollifier._runtime.checkpoint import Checkpoint
 from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.files import PathLike
-from mollifier._runtime.progress import log, progress
+from mollifier._runtime.progress import log
 from mollifier._runtime.workers import worker_pool
 from mollifier.datalog._evidence import registry
-from mollifier.datalog._evidence.protocol import Learner, State, Task
+from mollifier.datalog._evidence.protocol import Task
+from mollifier.datalog._graph import editing
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.names import Names
 from mollifier.datalog._model import Model
-from mollifier.datalog._model_file import Learned, Summary
-from mollifier.datalog._reading import Source, read, read_labels
-from mollifier.datalog._settings.prover import Settings, kinds_in
+from mollifier.datalog._reading import Source, read, read_false, read_labels
+from mollifier.datalog._settings.prover import Settings
+from mollifier.datalog._training import stages
 from mollifier.datalog._training.given import describe, read_given
 from mollifier.datalog._training.split import split, unleaked
-from mollifier.datalog._training.weighing import weigh
 from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from torch import nn
-
-_LEARNING_SHARE, _WEIGHING_SHARE = 0.65, 0.85  # By when, of a time limit, each stage ends.
 
 
 def train(
@@ -35,6 +35,12 @@ def train(
     templates: PathLike | None = None,
     mentions: Source | None = None,
     labels: PathLike | Mapping[str, str] | None = None,
+    negatives: Source | None = None,
+    nodes: Source | None = None,
+    texts: Source | None = None,
+    values: Source | None = None,
+    remove: Source | None = None,
+    target: str | Iterable[str] = (),
     preset: str = "default",
     settings: Mapping[str, Any] | None = None,
     reader: "nn.Module | None" = None,
@@ -50,6 +56,8 @@ def train(
 
     Without `valid`, a slice is held out to weigh the evidence, and stored again afterwards.
     `test` is only checked for facts that leak into training.
+    `negatives`, `nodes`, `texts` and `values` are as for `read`, and `remove` has facts to leave
+    out. `target` names the relations to spend the effort on.
     `rules` and `templates` are paths, or the text itself if it holds `:-`. `settings` changes
     the preset's settings by name. After `time` seconds, or at Ctrl-C, the best model so far is
     returned. Progress is kept at `checkpoint`, from which `resume` goes on.
@@ -57,19 +65,24 @@ def train(
     """
     chosen = Settings.of(preset, settings or {})
     chosen.warn_of_unused()
+    registry.check_names(chosen)
     _check_options(seed := operator.index(seed), threads, device, time)
     with worker_pool(threads, distributed) as workers:
-        clock = Deadline(time, workers)
-        names = read_labels({} if labels is None else labels)
-        whole, known, shapes = read_given(facts, rules, templates, mentions)
+        deadline = Deadline(time, workers)
+        stored = read(facts, negatives=negatives, nodes=nodes, texts=texts, values=values)
+        names = {**stored.labels, **read_labels({} if labels is None else labels)}
+        if remove is not None:
+            stored = editing.removed(Graph(stored), read_false(remove)).facts
+        whole, known, shapes = read_given(stored, rules, templates, mentions)
+        targets = _targets(whole, [target] if isinstance(target, str) else target, names)
         log.info(describe(whole))
         if test is not None:
             unleaked(whole, read(test), "test")
-        graph, held_out, note = split(whole, None if valid is None else read(valid), seed)
-        log.info(note)
+        given = None if valid is None else read(valid)
+        parts = split(whole, given, whole.among_goals(targets), seed)
         task = Task(
-            graph,
-            held_out,
+            parts.graph,
+            parts.valid,
             chosen,
             known,
             shapes,
@@ -77,77 +90,34 @@ def train(
             seed,
             device,
             workers,
-            bool(time),
-            lambda: not clock.left(_LEARNING_SHARE),
+            hurried=bool(time),
+            stop=lambda: not deadline.left(stages.LEARNING_SHARE),
+            targets=targets,
+            restatements=parts.restatements,
         )
-        run = (
-            graph.entities,
-            graph.relations,
-            graph.triples,
-            held_out,
-            chosen,
-            known,
-            shapes,
-            seed,
-        )
-        keeper = Checkpoint(checkpoint, "datalog checkpoint", run, writes=workers.rank == 0)
-        states = saved.unnested() if resume and (saved := keeper.load()) else {}
-        with clock.catching_interrupts():
-            learned = _learn(task, clock, keeper, states, [note], len(whole.triples))
+        keeper = Checkpoint(checkpoint, "datalog checkpoint", _run(task), writes=workers.rank == 0)
+        with deadline.catching_interrupts():
+            learned = stages.learn(task, parts, whole, deadline, keeper, resume)
     return Model(learned, whole, names)
 
 
-def _learn(
-    task: Task,
-    clock: Deadline,
-    keeper: Checkpoint,
-    states: Mapping[str, State],
-    notes: list[str],
-    facts: int,
-) -> Learned:
-    def tell(note: str) -> None:
-        log.info(note)
-        notes.append(note)
-
-    chosen, learners = registry.choose(task), dict[str, Learner]()
-    # A faulty template should be refused before any long work.
-    early = {"soft": registry.learner("soft", task)} if task.templates and "soft" in chosen else {}
-    for name, reason in chosen.items():
-        if name == "soft" and learners and clock.is_up(_LEARNING_SHARE):
-            tell("Leaving out soft: no time is left for it.")
-            continue
-        learner = learners[name] = early.get(name) or registry.learner(name, task)
-        tell(f"Using {registry.describe(name, learner)}{reason and f', because {reason}'}.")
-        if name in states:
-            learner.resume(states[name])
-        _run(name, learners, clock, keeper)
-    evidence = registry.results(learners)
-    optional = {"similar"} - set(kinds_in(task.settings.evidence))
-    weighed = weigh(task, evidence, optional, lambda: clock.is_up(_WEIGHING_SHARE))
-    for note in weighed.notes:
-        tell(note)
-    if weighed.curve:
-        steps = ", then ".join(f"{mrr:.3f} with {name}" for name, mrr in weighed.curve)
-        log.info(f"Validation MRR: {steps}.")
-    soft_curve = learners["soft"].curve if "soft" in learners else []
-    sizes = facts, len(task.graph.entities), int((~task.graph.is_phrase).sum())
-    summary = Summary(*sizes, notes, weighed.curve, soft_curve, weighed.quality, clock.stopped)
-    return Learned(task.settings, weighed.recipe, weighed.calibration, summary)
+def _targets(graph: Graph, wanted: Iterable[str], labels: Mapping[str, str]) -> list[int]:
+    goals = {name: r for name, r in graph.relation_numbers.items() if graph.is_goal[r]}
+    return sorted(set(map(Names("relation", goals, labels).number, wanted)))
 
 
-def _run(name: str, learners: Mapping[str, Learner], clock: Deadline, keeper: Checkpoint) -> None:
-    def state() -> State:
-        return State.nested({kind: each.state() for kind, each in learners.items()})
-
-    learner = learners[name]
-    more = learner.steps > 0
-    with progress(f"Learning {name}", learner.steps) as advance:
-        while more:
-            more = learner.step()
-            advance()
-            stopping = more and clock.is_up(_LEARNING_SHARE)
-            keeper.save(state, now=stopping or not more)
-            more = more and not stopping
+def _run(task: Task) -> list[object]:
+    """All that a checkpoint's run must share with this one."""
+    facts = task.graph.facts
+    given = [
+        facts.entities,
+        facts.relations,
+        facts.triples,
+        facts.negatives,
+        facts.texts,
+        facts.values,
+    ]
+    return [*given, task.valid, task.targets, task.settings, task.rules, task.templates, task.seed]
 
 
 def _check_options(seed: int, threads: int | None, device: str, time: float | None) -> None:

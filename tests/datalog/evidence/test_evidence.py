@@ -1,23 +1,24 @@
 """Each kind of evidence against its plain reference."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.optimize
 from hypothesis import given, strategies as st
 
-from mollifier.datalog._evidence import reference
-from mollifier.datalog._evidence.paths import fitting, mining
+from mollifier.datalog._evidence.paths import fitting, mining, reference
 from mollifier.datalog._evidence.paths.evidence import MinedRules
 from mollifier.datalog._evidence.paths.examples import collect
 from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, walk
 from mollifier.datalog._evidence.priors import Priors
-from mollifier.datalog._evidence.similar import kernel as _likeness
+from mollifier.datalog._evidence.similar import kernel, reference as similar_reference
 from mollifier.datalog._evidence.similar.evidence import SimilarEntities
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.index import Graph, both_ways
+from mollifier.datalog._graph.tables import dense
 
 ENTITIES, RELATIONS = 7, 2
 entities, directions = st.integers(0, ENTITIES - 1), st.integers(0, 2 * RELATIONS - 1)
@@ -60,7 +61,9 @@ def masses(graph, bodies, source, hidden=(-2, -1), beam=100):
 def check(evidence, graph, direction, source, expected):
     """Features match the reference, parts add up to them, and proofs are made of stored facts."""
     scorer = evidence.over(graph)
-    features = [each.ravel() for each in scorer.features(direction, np.array([source], np.int32))]
+    features = [
+        dense(each).ravel() for each in scorer.features(direction, np.array([source], np.int32))
+    ]
     np.testing.assert_allclose(features, expected, rtol=1e-3, atol=1e-4)
     weights = np.linspace(1, -0.3, len(features))
     candidates = sorted(set(range(ENTITIES)) - set(graph.targets(direction, source).tolist()))
@@ -78,27 +81,36 @@ def check(evidence, graph, direction, source, expected):
 @given(triples, bodies, directions, entities)
 def test_mined_rules_agree_with_the_reference(rows, bodies, direction, source):
     rules = rule_set(bodies)
-    expected = reference.mined_rules(rows, ENTITIES, rules, source)
+    expected = reference.mined_rules(np.array(rows), ENTITIES, rules, source)
     check(MinedRules({direction: rules}, 100), graph_of(rows), direction, source, expected)
 
 
+@pytest.mark.parametrize("dense_entities", [0, 100], ids=["sparse", "dense"])
 @given(triples, directions, entities)
-def test_similar_entities_agree_with_the_reference(rows, direction, source):
-    expected = reference.similar_entities(rows, ENTITIES, 0.7, direction, source)
-    check(SimilarEntities(0.7), graph_of(rows), direction, source, expected)
+def test_similar_entities_agree_with_the_reference(dense_entities, rows, direction, source):
+    arguments = (np.array(rows), ENTITIES, 0.7, 0.02, direction, source)
+    expected = similar_reference.similar_entities(*arguments)
+    with mock.patch.object(kernel, "DENSE_ENTITIES", dense_entities):
+        check(SimilarEntities(0.7), graph_of(rows), direction, source, expected)
 
 
 @given(triples, directions, entities)
 def test_priors_agree_with_the_reference(rows, direction, source):
-    fitted = np.random.default_rng(0).normal(size=(2 * RELATIONS, 4)).astype(np.float32)
-    expected = reference.priors(rows, ENTITIES, fitted, direction, source)
-    check(Priors(fitted), graph_of(rows), direction, source, expected)
+    answered, degree, itself, joined = np.zeros((4, ENTITIES))
+    itself[source] = 1
+    for way, tail, head in both_ways(np.array(rows)).tolist():
+        answered[head] += way == direction
+        degree[head] += 1
+        joined[head] = joined[head] or tail == source
+    counts = [np.log1p(answered), answered > 0, np.log1p(degree)]
+    centred = [each - each.sum() / np.count_nonzero(degree) for each in counts]
+    check(Priors(), graph_of(rows), direction, source, [*centred, itself, joined])
 
 
 @given(triples, bodies, entities)
 def test_a_rules_proofs_are_its_paths_heaviest_first(rows, bodies, source):
     rules, graph = rule_set(bodies[:1]), graph_of(rows)
-    paths = reference.paths(rows, bodies[0], source)
+    paths = reference.paths(np.array(rows), bodies[0], source)
     scorer = MinedRules({0: rules}, 100).over(graph)
     for candidate, parts in enumerate(
         scorer.explain(0, source, range(ENTITIES), np.array([1, 0]), 999)
@@ -131,7 +143,7 @@ def test_mining_finds_each_short_body_that_proves_two_facts(rows):
     graph, goals = graph_of(rows), [row for row in rows if row[1] == 0]
 
     def proves(body, goal):
-        paths = reference.paths([row for row in rows if row != goal], body, goal[0])
+        paths = reference.paths(np.array([row for row in rows if row != goal]), body, goal[0])
         return any(path[-1] == goal[2] for path in paths)
 
     short = [body for n in (1, 2) for body in itertools.product(range(4), repeat=n)]
@@ -143,13 +155,13 @@ def test_mining_finds_each_short_body_that_proves_two_facts(rows):
 
 
 def test_a_beam_keeps_the_heaviest_entities():
-    # Entity 0 leads to 1 … 6. The later ones have more rivals leading to them, so weigh less.
+    # Entity 0 leads to 1 … 6. The later ones have more others leading to them, so weigh less.
     rows = [(0, 0, n) for n in range(1, 7)] + [(n, 1, n + 6) for n in range(1, 7)]
     rows += [(12 + k, 0, n) for n in range(1, 7) for k in range(1, 4 * n - 3)]
     assert np.flatnonzero(masses(graph_of(rows, 40), [(0, 2)], 0, beam=2)).tolist() == [7, 8]
 
 
-def test_sampled_rivals_stand_for_all_the_candidates():
+def test_sampled_negatives_stand_for_all_the_candidates():
     size, rng = 400, np.random.default_rng(0)
     rows = [(0, 0, 1), (0, 0, 2), *((0, 1, n) for n in range(1, 300))]
     graph = graph_of(rows, size)
@@ -188,7 +200,8 @@ def test_the_rules_loss_has_the_right_gradient():
     np.testing.assert_allclose(fitting.cross_entropy(point, *table)[1], numeric, atol=1e-5)
 
 
-def test_regression_over_the_nearest_entities_finds_the_same_best_answers(monkeypatch):
+@pytest.mark.parametrize("dense_entities", [0, 1000], ids=["sparse", "dense"])
+def test_regression_over_the_nearest_entities_finds_the_same_answers(monkeypatch, dense_entities):
     rng = np.random.default_rng(0)
     rows = {
         (n, r, 200 + 20 * r + 4 * (n % 5) + rng.integers(4))
@@ -197,9 +210,9 @@ def test_regression_over_the_nearest_entities_finds_the_same_best_answers(monkey
     }
     graph, sources = graph_of(sorted(rows), 240), np.arange(40, dtype=np.int32)
     exact = SimilarEntities(1.0).over(graph).features(0, sources)[0]
-    monkeypatch.setattr(_likeness, "MOST_MEMBERS", 10)
-    scorer = SimilarEntities(1.0).over(graph)
-    features = scorer.features(0, sources)
+    monkeypatch.setattr(kernel, "DENSE_ENTITIES", dense_entities)
+    scorer = SimilarEntities(1.0, most_members=10).over(graph)
+    features = [*map(dense, scorer.features(0, sources))]
     assert np.corrcoef(exact[:, 200:220].ravel(), features[0][:, 200:220].ravel())[0, 1] > 0.98
     candidates = sorted(set(range(200, 220)) - set(graph.targets(0, 0).tolist()))
     totals = [

@@ -7,18 +7,17 @@ import shutil
 import subprocess
 
 import pytest
+from mollifier.datalog._exact.chains import as_chain
 
 from mollifier.datalog._exact import (
     Program,
     TooManyFacts,
     closure,
-    count,
-    example,
     reference,
     solver,
 )
-from mollifier.datalog._exact.chains import as_chain
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._inference.rule_counts import count, example
 from mollifier.datalog._language.parser import parse_goals, parse_query, parse_rules
 from mollifier.datalog._language.syntax import Atom, Rule, Variable, quoted
 from mollifier.datalog._reading import read

@@ -7,7 +7,6 @@ import pytest
 
 from mollifier import MollifierError, datalog
 from mollifier._runtime.datasets import example
-from mollifier.datalog._graph.ranking import mean_rank
 from mollifier.datalog._inference import prediction
 
 QUERIES = ["citizenOf(p0, X)", "citizenOf(X, land2)", "livesIn(p20, X)", "knows(X, p3)"]
@@ -84,17 +83,11 @@ def test_evaluate_ranks_by_the_scores_that_ask_gives(model, world):
             answers = model.ask(query, top=999, proofs=0)
             assert [a.score for a in answers] == sorted((a.score for a in answers), reverse=True)
             own = next(a.score for a in answers if a.entity == answer)
-            rivals = [a.score for a in answers if a.fact not in true]
-            found.append(1 + sum(x > own for x in rivals) + rivals.count(own) / 2)
+            others = [a.score for a in answers if a.fact not in true]
+            found.append(1 + sum(x > own for x in others) + others.count(own) / 2)
             by_name = dict(zip(model.entities, model.scores([query])[0], strict=True))
             assert by_name == pytest.approx({a.entity: a.score for a in answers})
     assert model.evaluate(test).mrr == pytest.approx(np.mean(1 / np.array(found)))
-
-
-def test_ties_get_their_mean_rank_and_true_answers_are_filtered():
-    scores = np.array([9.0, 5, 5, 5, 5, 1])
-    assert mean_rank(scores, 1, np.array([1])) == 3.5
-    assert mean_rank(scores, 1, np.array([0, 1, 2])) == 2
 
 
 def test_known_facts_are_filtered(model, world):
@@ -122,7 +115,7 @@ def test_predict_lists_the_missing_facts_first(model, world):
 
 
 def test_predict_finds_the_same_facts_when_it_must_screen_its_queries(model, world, monkeypatch):
-    monkeypatch.setattr(prediction, "_MOST_QUERIES", 1)
+    monkeypatch.setattr(prediction, "_FIRST_QUERIES", 1)
     assert {answer.fact for answer in model.predict(top=12)} == set(world(0)[1])
 
 

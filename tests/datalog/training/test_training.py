@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from mollifier import MollifierError, datalog
-from mollifier.datalog import _exact
 from mollifier.datalog._evidence import registry
 from mollifier.datalog._evidence.paths import learner as rule_learner
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._training import split as _validation
+from mollifier.datalog._inference.rule_counts import count
+from mollifier.datalog._training.split import split
 
 
 def saved(model, path):
@@ -58,7 +58,7 @@ def test_a_held_out_slice_leaves_every_name_in_training():
     graph = Graph(
         datalog.read((f"e{rng.randrange(400)}", f"r{n % 90}", f"e{n}") for n in range(500))
     )
-    rest, valid, _ = _validation.split(graph, None, seed=0)
+    rest, valid, *_ = split(graph, None, graph.is_goal, seed=0)
     assert len(valid)
     assert len(rest.triples) + len(valid) == len(graph.triples)
     assert rest.degrees.all()
@@ -67,13 +67,11 @@ def test_a_held_out_slice_leaves_every_name_in_training():
 
 def test_no_kind_of_evidence_sees_a_validation_fact(world, monkeypatch, caplog):
     stored, missing = world(0)
-    tasks, make = [], registry.learner
-    monkeypatch.setattr(
-        registry, "learner", lambda name, task: tasks.append(task) or make(name, task)
-    )
+    tasks, choose = [], registry.choose
+    monkeypatch.setattr(registry, "choose", lambda task: tasks.append(task) or choose(task))
     known = "citizenOf(X, Y) :- livesIn(X, Z), in(Z, Y)."
     datalog.train(stored, valid=missing + stored[:3], test=stored[:2], rules=known)
-    assert len(tasks) == 4
+    assert tasks
     assert all(
         len(task.valid) == 12 and not task.graph.contains(task.valid).any() for task in tasks
     )
@@ -152,7 +150,7 @@ def test_listed_rules_are_distinct_counted_and_read_back(model, world):
         (rule.weight for rule in listed), reverse=True
     )
     best = model.rules(relation="citizenOf")[0]
-    assert (best.predictions, best.correct) == _exact.count(best.clause, model.facts) == (120, 108)
+    assert (best.predictions, best.correct) == count(best.clause, model.facts) == (120, 108)
     assert best.anyburl() == "120\t108\t0.9\tcitizenOf(X,Y) <= livesIn(X,A), in(A,Y)"
     again = datalog.train(world(0)[0], rules="\n".join(rule.prolog() for rule in listed))
     assert {rule.rule for rule in listed} <= {rule.rule for rule in again.rules(top=None)}

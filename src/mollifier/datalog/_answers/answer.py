@@ -1,7 +1,7 @@
 """Answers, and the proofs and other factors that their scores are made of."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from mollifier.datalog._language.proofs import Derivation, Match, tree_lines
@@ -97,6 +97,11 @@ class Answer:
     against: Sequence[Factor] = ()
     normaliser: float | None = None
     labels: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    conflicts: Sequence[tuple[str, str, str]] = ()  # Stored facts that cannot well be true too.
+
+    @property
+    def relation(self) -> str:
+        return self.fact[1]
 
     @property
     def label(self) -> str:
@@ -113,29 +118,30 @@ class Answer:
             "entity": self.entity,
             "label": self.label,
             "fact": self.fact,
+            "relation": self.relation,
             "score": self.score,
             "probability": self.probability,
             "stored": self.stored,
             "explained": self.explained,
             "proofs": [proof.to_json() for proof in self.proofs],
-            "other_proofs": [*map(asdict, self.other_proofs)],
-            "priors": [*map(asdict, self.priors)],
-            "against": [*map(asdict, self.against)],
+            "other_proofs": [*map(_as_dict, self.other_proofs)],
+            "priors": [*map(_as_dict, self.priors)],
+            "against": [*map(_as_dict, self.against)],
             "normaliser": self.normaliser,
+            "conflicts": list(self.conflicts),
         }
 
     def __str__(self) -> str:
         return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
-        subject, relation, object_ = self.fact
-        atom = Atom(relation, (subject, object_))
-        fact = printable(atom_text(atom, lambda symbol: self.labels.get(symbol, symbol)))
+        fact = fact_text(self.fact, self.labels)
         if self.stored and self.score == 1 and self.normaliser in (None, 1):
             yield f"{fact}  [stored]"
             return
         figures = f"score {self.score:.3f}, probability {self.probability:.2f}"
         yield f"{fact}  {figures}, {self.explained:.0%} from proofs"
+        yield from (f"  conflicts with {fact_text(each, self.labels)}" for each in self.conflicts)
         for proof in self.proofs:
             first, *rest = str(proof).split("\n")
             yield f"  {proof.share:4.0%}  {first}"
@@ -160,6 +166,16 @@ class Answers(list[Answer]):
         from mollifier.datalog._output.report import answers_html
 
         return answers_html(self)
+
+
+def fact_text(fact: tuple[str, str, str], labels: Mapping[str, str]) -> str:
+    subject, relation, object_ = fact
+    atom = Atom(relation, (subject, object_))
+    return printable(atom_text(atom, lambda symbol: labels.get(symbol, symbol)))
+
+
+def _as_dict(factor: Factor) -> dict[str, Any]:
+    return dict(vars(factor))
 
 
 def _row(fact: Atom) -> tuple[str, ...]:

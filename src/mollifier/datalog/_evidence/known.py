@@ -6,15 +6,26 @@ would prove almost anything count for almost nothing.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float, Int32
 
 from mollifier._runtime.progress import log
 from mollifier.datalog import _exact
-from mollifier.datalog._evidence.protocol import Part, State, Task, WeightedRule
+from mollifier.datalog._evidence.protocol import (
+    Choice,
+    Evidence,
+    Kind,
+    Learner,
+    Part,
+    Scorer,
+    State,
+    Task,
+    WeightedRule,
+)
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.tables import Table, cells, sparse_tables
 from mollifier.datalog._language.parser import parse_rules
 from mollifier.datalog._language.syntax import Rule, constants_in
 
@@ -23,8 +34,8 @@ _RUNAWAY_FACTOR, _RUNAWAY_FACTS = 10, 2000
 
 
 @dataclass(frozen=True)
-class KnownEvidence:
-    name: ClassVar[str] = "known"
+class KnownEvidence(Evidence):
+    name, title = "known", "known rules"
 
     rules: tuple[Rule, ...]
     rounds: int | None  # How deeply rules call rules. With None, until nothing is new.
@@ -53,10 +64,6 @@ class KnownEvidence:
         return cls(rules, None, most)
 
     @property
-    def constants(self) -> list[str]:
-        return sorted(constants_in(self.rules))
-
-    @property
     def default_weights(self) -> dict[str, float]:
         return {"known rules": 6.0}
 
@@ -73,7 +80,7 @@ class KnownEvidence:
         return cls(tuple(rules), state.details["rounds"], state.details["max_facts"])
 
 
-class KnownScorer:
+class KnownScorer(Scorer):
     def __init__(self, known: KnownEvidence, graph: Graph) -> None:
         self._graph, self._rules = graph, known.rules
         self._closure = _exact.closure(
@@ -83,16 +90,14 @@ class KnownScorer:
         found = [self._triples_of(head) for head in sorted(heads)]
         triples = np.concatenate([np.empty((0, 3), np.int32), *found])
         self._derived = graph.holding(triples[~graph.contains(triples)])
-        self._candidates = np.count_nonzero(graph.degrees) + len(known.constants)
+        self.names = constants_in(known.rules).keys()
+        self.defined = {r for r in np.unique(triples[:, 1]).tolist() if not len(graph.facts_of(r))}
+        self._candidates = np.count_nonzero(graph.degrees) + len(self.names)
 
-    def features(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> Sequence[Float[np.ndarray, "queries entities"]]:
-        feature = np.zeros((len(sources), len(self._graph.entities)), np.float32)
-        for row, source in zip(feature, sources.tolist(), strict=True):
-            if len(derived := self._derived.targets(direction, source)):
-                row[derived] = np.log((self._candidates + 1) / len(derived))
-        return [feature]
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> list[Table]:
+        rows, derived = self._derived.answers(direction, sources)
+        values = np.log((self._candidates + 1) / np.bincount(rows)[rows])
+        return [*sparse_tables(rows, derived, [values], (len(sources), len(self._graph.entities)))]
 
     def explain(
         self,
@@ -103,19 +108,22 @@ class KnownScorer:
         limit: int,
     ) -> list[list[Part]]:
         """One shallowest derivation carries all of an answer's weight."""
-        terms = self.features(direction, np.array([source], np.int32))[0][0] * weights[0]
+        [table] = self.features(direction, np.array([source], np.int32))
+        terms = weights[0] * cells(table, np.zeros(len(candidates), int), np.array(candidates))
 
-        def part(candidate: int) -> Part:
+        def part(candidate: int, term: float) -> list[Part]:
             goal = self._graph.atom(direction, source, candidate)
-            proof = self._closure.derivation(goal) if limit else None
-            return Part(float(terms[candidate]), "known rules", proof)
+            return [Part(term, "known rules", self._closure.derivation(goal) if limit else None)]
 
-        return [[part(candidate)] if terms[candidate] else [] for candidate in candidates]
+        return [part(c, t) if t else [] for c, t in zip(candidates, terms.tolist(), strict=True)]
+
+    def derives(self, triples: Int32[np.ndarray, "facts 3"]) -> np.ndarray:
+        return self._derived.contains(triples)
 
     def promise(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
     ) -> Float[np.ndarray, " queries"]:
-        return np.where(np.isin(sources, self._derived.pairs(direction)[0]), np.inf, 0)
+        return np.isin(sources, self._derived.pairs(direction)[0]) * float(self._candidates) ** 2
 
     def rules(self) -> list[WeightedRule]:
         return [WeightedRule(rule, 1.0) for rule in self._rules if rule.body]
@@ -124,3 +132,11 @@ class KnownScorer:
         subjects, objects = self._closure.pairs(predicate)
         relation = np.full_like(subjects, self._graph.relation_numbers[predicate])
         return np.column_stack([subjects, relation, objects])
+
+
+KIND = Kind(
+    lambda task: Choice(),
+    lambda task: Learner(KnownEvidence.of(task)),
+    lambda state, reader: KnownEvidence.restore(state),
+    is_possible=lambda task: bool(task.rules),
+)

@@ -1,71 +1,64 @@
-"""What can be said of a candidate without a proof. Each prior is measured from its average."""
+"""What can be said of a candidate without a proof."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import ClassVar, Self
 
 import numpy as np
-from jaxtyping import Float, Float32, Int32
+from jaxtyping import Float, Int32
 
-from mollifier.datalog._evidence.protocol import Part, State, WeightedRule
+from mollifier.datalog._evidence.protocol import (
+    Choice,
+    Evidence,
+    Kind,
+    Learner,
+    Part,
+    Scorer,
+    State,
+)
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.tables import Table, cells, sparse_tables, spread
 
-_PRIORS = {
+DEFAULT_WEIGHTS = {
     "how often it answers this relation": 0.15,
     "whether it ever answers this relation": 0.15,
     "how many facts it is in": 0.0,
     "whether it is the entity asked about": -2.0,
     "whether another fact joins the pair": 0.0,
 }
-FITTED = 4  # So many of those are also weighed beside the mined rules, on far more facts.
+_DIRECTIONS_KEPT = 16  # Enough for every thread's current relation, both ways.
 
 
-@dataclass(frozen=True, eq=False)
-class Priors:
-    """A feature for each prior, and one for their sum under the `fitted` weights."""
+def of_counts(answered: np.ndarray, degree: np.ndarray) -> list[np.ndarray]:
+    """The first three priors, from how often candidates answer the relation and their degrees."""
+    return [np.log1p(answered), answered > 0, np.log1p(degree)]
 
-    name: ClassVar[str] = "priors"
 
-    fitted: Float32[np.ndarray, "directions priors"] = field(
-        default_factory=lambda: np.zeros((0, FITTED), np.float32)
-    )
+class Priors(Evidence):
+    name, title, is_proof = "priors", "priors", False
 
     @property
     def default_weights(self) -> dict[str, float]:
-        return _PRIORS | {"priors as fitted beside the mined rules": 0.8}
+        return DEFAULT_WEIGHTS
 
     def over(self, graph: Graph) -> "PriorScorer":
-        return PriorScorer(graph, self.fitted)
+        return PriorScorer(graph)
 
     def state(self) -> State:
-        return State({}, {"fitted": self.fitted})
-
-    @classmethod
-    def restore(cls, state: State) -> Self:
-        return cls(state.tensors["fitted"])
+        return State({}, {})
 
 
-class PriorScorer:
-    def __init__(self, graph: Graph, fitted: Float32[np.ndarray, "directions priors"]) -> None:
+class PriorScorer(Scorer):
+    def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._fitted = np.zeros((2 * len(graph.relations), FITTED), np.float32)
-        self._fitted[: len(fitted)] = fitted
-        self._candidates = max(1, int(np.count_nonzero(graph.degrees)))
-        self._degree = self._centred(np.log1p(graph.degrees))
-        self._of_candidates = lru_cache(maxsize=32)(self._find_of_candidates)
+        self._of_candidates = lru_cache(_DIRECTIONS_KEPT)(self._find_of_candidates)
 
-    def features(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> Sequence[Float[np.ndarray, "#queries entities"]]:
-        edges = self._graph.edges
-        itself, joined = np.zeros((2, len(sources), len(self._degree)), np.float32)
-        for row, source in enumerate(sources.tolist()):
-            itself[row, source] = 1
-            joined[row, edges.target[edges.start[source] : edges.start[source + 1]]] = 1
-        *alone, fitted = self._of_candidates(direction)
-        itself, joined = self._centred(itself), self._centred(joined)
-        return [*alone, itself, joined, fitted + self._fitted[direction, -1] * itself]
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+        edges, shape = self._graph.edges, (len(sources), len(self._graph.entities))
+        [itself] = sparse_tables(np.arange(len(sources)), sources, [np.ones(len(sources))], shape)
+        rows, places = spread(edges.start[sources], edges.start[sources + 1])
+        [joined] = sparse_tables(rows, edges.target[places], [np.ones(len(rows))], shape)
+        joined.data[:] = 1
+        return [*self._of_candidates(direction), itself, joined]
 
     def explain(
         self,
@@ -75,24 +68,20 @@ class PriorScorer:
         weights: Float[np.ndarray, " features"],
         limit: int,
     ) -> list[list[Part]]:
-        *priors, _ = self.features(direction, np.array([source], np.int32))
-        whole = weights[:-1] + weights[-1] * np.append(self._fitted[direction], 0)
-        terms = np.array([prior.ravel()[list(candidates)] for prior in priors]).T * whole
+        places = np.zeros(len(candidates), int), np.array(candidates, int)
+        priors = self.features(direction, np.array([source], np.int32))
+        terms = np.column_stack([cells(prior, *places) for prior in priors]) * weights
         return [
-            [Part(term, name, is_proof=False) for term, name in zip(row, _PRIORS, strict=True)]
+            [Part(w, name, is_proof=False) for w, name in zip(row, DEFAULT_WEIGHTS, strict=True)]
             for row in terms.tolist()
         ]
 
-    def rules(self) -> list[WeightedRule]:
-        return []
-
     def _find_of_candidates(self, direction: int) -> list[np.ndarray]:
-        """The priors that do not depend on the source, then their fitted sum."""
-        counts = np.bincount(self._graph.pairs(direction)[1], minlength=len(self._degree))
-        priors = [self._centred(np.log1p(counts)), self._centred(counts > 0), self._degree]
-        return [*priors, self._fitted[direction, :-1] @ np.array(priors)]
+        """The priors that no source changes, each measured from its average."""
+        degrees = self._graph.degrees.astype(np.float32)
+        answered = np.bincount(self._graph.pairs(direction)[1], minlength=len(degrees))
+        priors = np.array(of_counts(answered.astype(np.float32), degrees), np.float32)
+        return list(priors - priors.sum(1, keepdims=True) / max(1, int(np.count_nonzero(degrees))))
 
-    def _centred(self, values: np.ndarray) -> np.ndarray:
-        values = values.astype(np.float32, copy=False)
-        values -= values.sum(axis=-1, keepdims=True) / np.float32(self._candidates)
-        return values
+
+KIND = Kind(lambda task: Choice(), lambda task: Learner(Priors()), lambda state, reader: Priors())

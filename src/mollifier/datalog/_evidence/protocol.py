@@ -2,25 +2,27 @@
 
 A `Learner` turns a `Task` into `Evidence`, in short steps so that training can be stopped and
 resumed. `Evidence` is what a model file keeps. Laid over a graph it gives a `Scorer`, which
-gives each candidate a few *features*. The model's score is their weighted sum.
+gives the candidates of a query a few *features*. The model's score is their weighted sum.
 """
 
-from collections.abc import Sequence
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int32
+from jaxtyping import Bool, Float, Int32
 
 from mollifier._runtime.deadline import Stop, never
-from mollifier._runtime.storage import State
-from mollifier._runtime.workers import WorkerPool
+from mollifier._runtime.storage import State as State
+from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.restatements import Restatements
+from mollifier.datalog._graph.tables import Table
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Template
-
-if TYPE_CHECKING:
-    from mollifier.datalog._settings.prover import Settings
+from mollifier.datalog._settings.prover import Settings
 
 
 class Part(NamedTuple):
@@ -43,28 +45,39 @@ class Task:
 
     graph: Graph
     valid: Int32[np.ndarray, "facts 3"]
-    settings: "Settings"
+    settings: Settings
     rules: Sequence[Rule] = ()
     templates: Sequence[Template] = ()
     reader: Any = None
     seed: int = 0
     device: str = "cpu"
-    workers: WorkerPool = WorkerPool()  # noqa: RUF009
+    workers: WorkerPool = ALONE
     hurried: bool = False  # Whether a time limit may stop training early.
     stop: Stop = never  # Whether learning's time is up, by this process's clock, for long steps.
+    targets: Collection[int] = ()  # The relations to spend the effort on. If none, all of them.
+    restatements: Restatements = Restatements((), ())  # noqa: RUF009
+
+    @property
+    def is_target(self) -> Bool[np.ndarray, " relations"]:
+        return self.graph.among_goals(self.targets)
 
 
-class Scorer(Protocol):
+class Scorer(ABC):
     """Evidence laid over one graph. Several threads may call it at once."""
 
-    def features(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> Sequence[Float[np.ndarray, "#queries entities"]]:
-        """Each feature of every candidate. A feature made of proofs is 0 where there are none.
+    is_dense = False  # Whether its tables have a cell for every entity, so batches must be small.
+    names: Collection[str] = ()  # Entities that it knows of even where no fact holds them.
+    defined: Collection[int] = ()  # Relations that hold exactly where it `derives` them.
 
-        The values of candidates that are stored answers are never used.
+    @abstractmethod
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+        """A table for each feature, with a row for each query and a column for each entity.
+
+        A sparse table holds the candidates that the evidence reaches. A vector in the place of a
+        table is a feature that no source changes. The values of stored answers are never used.
         """
 
+    @abstractmethod
     def explain(
         self,
         direction: int,
@@ -82,54 +95,105 @@ class Scorer(Protocol):
 
     def rules(self) -> list[WeightedRule]:
         """The rules that this evidence uses on this graph, in the graph's own relations."""
+        return []
 
+    def derives(self, triples: Int32[np.ndarray, "facts 3"]) -> Bool[np.ndarray, " facts"]:
+        """Which of these facts, of the relations that it defines, hold."""
+        return np.zeros(len(triples), bool)
 
-@runtime_checkable
-class Screener(Protocol):
-    """A scorer that can also tell, cheaply, which queries are likely to have a missing answer."""
+    def objections(self, direction: int, source: int, target: int) -> list[str]:
+        """What tells against a fact outright, in sentences that can follow "because"."""
+        return []
 
     def promise(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
     ) -> Float[np.ndarray, " queries"]:
-        """Higher for the more promising, and 0 where nothing suggests an answer."""
+        """A cheap guess at how many times likelier the evidence makes each query's best new answer.
+
+        It is 0 where nothing suggests one. It decides which queries are scored in full.
+        """
+        return np.zeros(len(sources))
 
 
-class Evidence(Protocol):
+class Evidence(ABC):
     """What one kind has learned."""
 
-    name: ClassVar[str]
+    name: ClassVar[str]  # In settings, model files and a proof's `kind`.
+    title: ClassVar[str]  # In messages.
+    is_proof: ClassVar[bool] = True  # If not, each feature is shown by its name, as a prior.
+    memorises: ClassVar[bool] = False  # Whether its parameters remember the facts one by one.
 
     @property
+    @abstractmethod
     def default_weights(self) -> dict[str, float]:
         """Each feature's name, and its weight where validation facts say nothing."""
 
+    @abstractmethod
     def over(self, graph: Graph) -> Scorer:
         """Use `graph`, whose names begin with those of training, in order. More may follow."""
 
-    def state(self) -> State: ...
+    @abstractmethod
+    def state(self) -> State:
+        """All that decides its answers, as `Kind.restore` takes it."""
 
-    @classmethod
-    def restore(cls, state: State) -> Self: ...
 
+class Learner:
+    """Training that can stop after any step. The same task gives the same steps.
 
-class Learner(Protocol):
-    """Training that can stop after any step. The same task gives the same steps."""
+    This base class serves evidence that is ready from the start.
+    """
+
+    curve: Sequence[float] = ()  # Validation MRR each time it was measured, if it is.
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
 
     @property
     def steps(self) -> int:
         """The most steps that training takes."""
-
-    @property
-    def curve(self) -> list[float]:
-        """Validation MRR each time it was measured, for a kind that measures it."""
+        return 0
 
     def step(self) -> bool:
         """Work for a few seconds at most. Return whether there is more to do."""
+        return False
 
     def result(self) -> Evidence:
         """The best evidence so far, even before the first step."""
+        return self._evidence
+
+    def describe(self) -> str:
+        return self.result().title
+
+    def other_weights(self) -> Mapping[str, Float[np.ndarray, " directions"]]:
+        """Weights that it fitted along the way for other kinds' features, by their names."""
+        return {}
 
     def state(self) -> State:
         """All that `resume` needs to end exactly as an unbroken run would."""
+        return State({}, {})
 
-    def resume(self, state: State) -> None: ...
+    def resume(self, state: State) -> None:
+        """Go on from a `state` of the same task."""
+
+
+class Use(enum.Enum):
+    """On what terms a kind takes part."""
+
+    ALWAYS = enum.auto()
+    ON_TRIAL = enum.auto()  # It slows every query, so validation must show that it pays.
+    IF_TIME = enum.auto()  # It is slow to learn, so a time limit may leave it out.
+
+
+class Choice(NamedTuple):
+    use: Use = Use.ALWAYS
+    reason: str = ""  # What follows "because" when training says that it uses the kind.
+
+
+class Kind(NamedTuple):
+    """A kind's entry in the registry."""
+
+    choose: Callable[[Task], Choice | None]  # None where the task does not call for it.
+    learner: Callable[[Task], Learner]
+    restore: Callable[[State, Any], Evidence]  # Also given the user's reader of mentions.
+    # Whether the task holds what it needs. If not, not even the settings can ask for it.
+    is_possible: Callable[[Task], bool] = lambda task: True

@@ -3,10 +3,10 @@
 `demand` narrows the rules to what a query needs, `plans` orders each body's goals, `solver`
 applies the rules until nothing is new, and `derivations` recovers proofs afterwards.
 `reference` is the same meaning in a few lines. None of that needs NumPy or PyTorch.
-`graphs` and `chains` serve the prover that learns.
+`graphs` serves the prover that learns.
 """
 
-from mollifier.datalog._exact.graphs import Closure, closure, count, example
+from mollifier.datalog._exact.graphs import Closure, closure
 from mollifier.datalog._exact.program import Program, Solution
 from mollifier.datalog._exact.solver import MAX_FACTS, TooManyFacts
 
@@ -17,6 +17,4 @@ __all__ = [
     "Solution",
     "TooManyFacts",
     "closure",
-    "count",
-    "example",
 ]

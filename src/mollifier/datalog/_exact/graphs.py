@@ -8,7 +8,7 @@ from mollifier.datalog._exact.database import Database, Predicate
 from mollifier.datalog._exact.demand import by_head
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.rows import Relation
-from mollifier.datalog._exact.solver import MAX_FACTS, Solver, too_many
+from mollifier.datalog._exact.solver import MAX_FACTS, Solver
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom, Rule, atoms_in, constants_in
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from mollifier.datalog._graph.facts import Facts
-
-_TRIES = 500
 
 # Hundreds of rules are counted over the same facts, and share their indexes.
 _DATABASES: "WeakKeyDictionary[Facts, Database]" = WeakKeyDictionary()
@@ -61,41 +59,10 @@ def closure(
 
     A constant that `facts` lacks is numbered after its entities.
     """
-    return Closure(rules, _database(facts, rules, facts.relations), limit, rounds)
+    return Closure(rules, database_of(facts, rules, facts.relations), limit, rounds)
 
 
-def count(rule: Rule, facts: "Facts", *, limit: int = MAX_FACTS) -> tuple[int, int]:
-    """How many distinct facts a rule gives in one step, and how many of them are stored."""
-    from mollifier.datalog._exact.chains import as_chain, count_chain
-
-    if links := as_chain(rule):
-        if counts := count_chain(rule.head.predicate, links, facts, limit):
-            return counts
-        raise too_many(rule, limit)
-    database = _database(facts, [rule])
-    head, body, _ = database.clause(rule)
-    solver = Solver(database, [], limit)
-    rows = (
-        solver.matches(body, head.terms) if body else [database.packing.row(map(int, head.terms))]
-    )
-    return len(rows), sum(map(solver.relations[head.predicate].rounds.__contains__, rows))
-
-
-def example(rule: Rule, facts: "Facts") -> Derivation | None:
-    """A stored fact that the rule gives from other stored facts, if a sample holds one."""
-    database = _database(facts, [rule])
-    head, body, _ = database.clause(rule)
-    solver = Solver(database, [], MAX_FACTS)
-    deriver, stored = Deriver(solver, {}), solver.relations[head.predicate].rows
-    for row in stored[:: 1 + len(stored) // _TRIES]:
-        goal, bindings = database.atom(head.predicate, row), deriver.unify(head, row, {})
-        premises = () if bindings is None else deriver.derive(body, bindings)
-        if premises and goal not in (premise.goal for premise in premises):
-            return Derivation(goal, rule=rule, premises=premises)
-    return None
-
-
-def _database(facts: "Facts", rules: Sequence[Rule], more: Sequence[str] = ()) -> Database:
+def database_of(facts: "Facts", rules: Sequence[Rule], more: Sequence[str] = ()) -> Database:
     """A database with the constants and the relations of `rules`, and some `more` relations."""
     if facts not in _DATABASES:
         _DATABASES[facts] = Database(facts.entities)

@@ -1,21 +1,25 @@
 """Many queries, cut into batches and shared out."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import Int32
 
+from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.progress import progress
 from mollifier._runtime.workers import WorkerPool
-from mollifier.datalog._graph.index import group
+from mollifier.datalog._graph.index import by_value
 
 Result = TypeVar("Result")
 
 _CELLS = 1 << 19  # Scores in a batch: enough to vectorise, and few enough to stay in cache.
-_LONGEST_RUN = 16
-_BATCHES_BETWEEN_CHECKS = 64  # For each worker.
+_MOST_QUERIES = 256  # In a batch. More would save nothing.
+_LONGEST_RUN = 16  # Batches that one worker takes at once.
+_FIRST_ROUND, _GROWTH = 1, 8  # Under a time limit, in items, and from one round to the next.
 
 
 class Batch(NamedTuple):
@@ -27,43 +31,54 @@ class Batch(NamedTuple):
     rows: np.ndarray  # For each of those, its source's place in `sources`.
 
 
-def batch_size(entities: int) -> int:
-    return min(256, 1 << (_CELLS // entities | 1).bit_length() - 1)
+def batch_size(width: int) -> int:
+    """How many queries to score at once, if each fills so many cells."""
+    return min(_MOST_QUERIES, 1 << (_CELLS // width | 1).bit_length() - 1)
 
 
 def map_batches(
     task: str,
     work: Callable[[Batch], Result],
-    edges: Int32[np.ndarray, "edges 3"],
-    entities: int,
+    edges: Int32[np.ndarray, "edges _"],
+    width: int,
     workers: WorkerPool,
-    stop: Callable[[], bool] | None = None,
 ) -> list[Result]:
-    """Do `work` on batches that cover rows of (direction, source, target), in order.
+    """Do `work` on batches that cover rows which begin (direction, source), in order.
 
-    Once `stop` says so, the batches that are left are skipped.
+    A `task` that has a name shows its progress.
     """
-    runs, results = list(_runs(_batches(edges, entities))), list[Result]()
-    with progress(task, len(edges) // workers.size) as advance:
+    shown = progress(task, len(edges) // workers.size) if task else contextlib.nullcontext()
+    with shown as advance:
 
         def work_through(run: list[Batch]) -> list[Result]:
             done = [work(batch) for batch in run]
-            advance(sum(len(batch.edges) for batch in run))
+            if advance:
+                advance(sum(len(batch.edges) for batch in run))
             return done
 
-        for some in [runs] if stop is None else _between_checks(runs, workers.count):
-            if results and stop and stop():
-                break
-            results += itertools.chain(*workers.map(work_through, some))
-    return results
+        runs = list(_runs(_batches(edges, batch_size(width))))
+        return list(itertools.chain(*workers.map(work_through, runs)))
 
 
-def _batches(edges: Int32[np.ndarray, "edges 3"], entities: int) -> Iterator[Batch]:
-    size = batch_size(entities)
-    for direction, places in enumerate(group(edges[:, 0], 0)):
+def rounds(count: int, deadline: Deadline, share: float, workers: WorkerPool) -> Iterator[slice]:
+    """Slices of so many items, each as long as the pace so far says will fit in the time left."""
+    start, done = deadline.left(share), 0
+    size = count if math.isinf(min(workers.gather(start))) else _FIRST_ROUND
+    while size:
+        yield slice(done, done + size)
+        done += size
+        if done >= count or deadline.is_up(share):
+            return
+        left = deadline.left(share)
+        fitting = min(workers.gather(done * left / max(start - left, 1e-9)))
+        size = math.ceil(min(_GROWTH * done, fitting / 2))
+
+
+def _batches(edges: Int32[np.ndarray, "edges _"], size: int) -> Iterator[Batch]:
+    for direction, places in by_value(edges[:, 0]):
         sources, rows = np.unique(edges[places, 1], return_inverse=True)
-        for number, chosen in enumerate(group(rows // size, 0) if len(places) else []):
-            own = sources[number * size : (number + 1) * size]
+        for number, chosen in by_value(rows // size):
+            own = sources[number * size : (number + 1) * size].astype(np.int32)
             yield Batch(direction, own, places[chosen], rows[chosen] % size)
 
 
@@ -72,8 +87,3 @@ def _runs(batches: Iterator[Batch]) -> Iterator[list[Batch]]:
     for _, own in itertools.groupby(batches, lambda batch: batch.direction // 2):
         while run := list(itertools.islice(own, _LONGEST_RUN)):
             yield run
-
-
-def _between_checks(runs: Sequence[list[Batch]], workers: int) -> list[Sequence[list[Batch]]]:
-    turns = np.cumsum([0, *map(len, runs)])[:-1] // (_BATCHES_BETWEEN_CHECKS * workers)
-    return [[runs[place] for place in places] for places in group(turns, 0)]

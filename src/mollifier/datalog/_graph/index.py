@@ -5,7 +5,7 @@ a subject to its objects and `2 * r + 1` from an object to its subjects. `direct
 way back. A query is a direction and a *source* entity.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from jaxtyping import Bool, Int, Int32, Int64
 
 from mollifier._runtime.jit import helper
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.tables import spread
 from mollifier.datalog._language.syntax import Atom, Term
 
 
@@ -91,12 +92,52 @@ class Graph:
 
     def contains(self, triples: Int32[np.ndarray, "facts 3"]) -> Bool[np.ndarray, " facts"]:
         """Which of these are stored."""
-        sizes = (len(self.entities), len(self.relations), len(self.entities))
-        asked, stored = (
-            np.ravel_multi_index(t.T, sizes, mode="clip") for t in (triples, self.triples)
+        return self.find(triples) >= 0
+
+    def find(self, triples: Int32[np.ndarray, "facts 3"]) -> Int[np.ndarray, " facts"]:
+        """Where each of these stands among the stored facts, or -1."""
+        if not len(self.triples):
+            return np.full(len(triples), -1)
+        (stored, order), asked = self._sorted_keys, self._keys(triples)
+        places = np.minimum(stored.searchsorted(asked), len(stored) - 1)
+        return np.where((triples >= 0).all(axis=1) & (stored[places] == asked), order[places], -1)
+
+    def sorted_facts(self) -> Facts:
+        """The same facts as `Facts` promises them: names and rows in order, and no unused name."""
+        names, numbers = [], []
+        for known, used in [
+            (self.entities, self.triples[:, ::2]),
+            (self.relations, self.triples[:, 1]),
+        ]:
+            order = sorted(np.unique(used).tolist(), key=known.__getitem__)
+            names.append([known[number] for number in order])
+            numbers.append(np.zeros(len(known), np.int32))
+            numbers[-1][order] = np.arange(len(order))
+        triples = np.column_stack([numbers[c % 2][self.triples[:, c]] for c in range(3)])
+        rows, weights = np.lexsort(triples.T[::-1]), self.facts.weights
+        return replace(
+            self.facts,
+            entities=names[0],
+            relations=names[1],
+            triples=triples[rows],
+            weights=None if weights is None else weights[rows],
         )
-        stored = np.append(np.sort(stored), np.iinfo(np.int64).max)
-        return (triples >= 0).all(axis=1) & (stored[stored.searchsorted(asked)] == asked)
+
+    def _keys(self, triples: np.ndarray) -> np.ndarray:
+        sizes = (len(self.entities), len(self.relations), len(self.entities))
+        return np.ravel_multi_index(tuple(triples.T), sizes, mode="clip")
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = self._keys(self.triples)
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+
+    @cached_property
+    def negatives(self) -> "Graph":
+        """The facts that are known to be false, as far as this graph has their names."""
+        false = self.numbered(Facts.of(self.facts.negatives)) if self.facts.negatives else None
+        return self.holding(self.triples[:0] if false is None else false[(false >= 0).all(axis=1)])
 
     @cached_property
     def entity_numbers(self) -> dict[str, int]:
@@ -119,11 +160,15 @@ class Graph:
         """The relations that are learned and ranked. Mentions and unary facts only support."""
         return ~(self.is_unary | self.is_phrase)
 
+    def among_goals(self, relations: Collection[int]) -> Bool[np.ndarray, " relations"]:
+        """A mask of these relations, or of all goals if there are none."""
+        return np.isin(range(len(self.relations)), [*relations]) if relations else self.is_goal
+
     @cached_property
     def edges(self) -> Edges:
         directions, sources, targets = both_ways(self.triples).T
         wide = sources.astype(np.int64) * (2 * len(self.relations)) + directions
-        order = np.lexsort((targets, wide))
+        order = np.argsort(wide * len(self.entities) + targets)
         start = np.zeros(len(self.entities) + 1, np.int64)
         np.cumsum(np.bincount(sources, minlength=len(self.entities)), out=start[1:])
         fact = (order % max(1, len(self.triples))).astype(np.int32)
@@ -164,12 +209,27 @@ class Graph:
         )
         return edges.target[first + low : first + high]
 
+    def answers(self, direction: int, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The stored answers to several queries: each one's place in `sources`, and itself."""
+        if not len(self.triples):
+            return sources[:0], sources[:0]
+        rows, edges = spread(self.edges.start[sources], self.edges.start[sources + 1])
+        chosen = self.edges.direction[edges] == direction
+        return rows[chosen], self.edges.target[edges[chosen]]
+
     def atom(self, direction: int, source: Term | int, target: Term | int) -> Atom:
         """The atom that an edge stands for. Its ends are entity numbers or terms."""
         ends = [self.entities[end] if isinstance(end, int) else end for end in (source, target)]
         arity = 1 if self.is_unary[direction // 2] else 2
         arguments = ends[::-1] if direction % 2 else ends
         return Atom(self.relations[direction // 2], tuple(arguments[:arity]))
+
+    def names_of(self, subject: int, relation: int, object_: int) -> tuple[str, str, str]:
+        return self.entities[subject], self.relations[relation], self.entities[object_]
+
+    def __reduce__(self) -> tuple[type, tuple[Facts]]:
+        """The indexes are made again."""
+        return Graph, (self.facts,)
 
     def fact_atom(self, fact: int) -> Atom:
         subject, relation, object_ = self.triples[fact].tolist()
@@ -187,3 +247,10 @@ def group(keys: Int[np.ndarray, " items"], count: int) -> list[np.ndarray]:
     """For each key below `count`, the places where it stands."""
     ends = np.cumsum(np.bincount(keys, minlength=count))
     return np.split(np.argsort(keys, kind="stable"), ends[:-1])
+
+
+def by_value(keys: Int[np.ndarray, " items"]) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct key in order, with the places where it stands."""
+    order = np.argsort(keys, kind="stable")
+    runs = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    return ((int(keys[run[0]]), run) for run in runs if len(run))

@@ -1,134 +1,161 @@
-"""Turning a score's terms into answers."""
+"""Answers to queries: each with its score, its probability, its evidence and its conflicts."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from jaxtyping import Int
 
+from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof
-from mollifier.datalog._evidence.protocol import Evidence, Part
+from mollifier.datalog._inference.conflicts import Conflicts
+from mollifier.datalog._inference.explaining import Terms, itemised, terms_by_kind
 from mollifier.datalog._inference.queries import Query
 from mollifier.datalog._language.proofs import Derivation
-from mollifier.datalog._scoring.calibration import Calibration
-from mollifier.datalog._scoring.odds import Odds
-from mollifier.datalog._scoring.query_scores import QueryScores, contests
-from mollifier.datalog._scoring.score import Score
+from mollifier.datalog._scoring.fact_features import Edges, facts_of, reversed_edges
+from mollifier.datalog._scoring.probability import Probabilities
+
+_RELATIONS_TO_TRY = 40  # Between two entities, and more if more answers are asked for.
 
 
-@dataclass(frozen=True)
+class Options(NamedTuple):
+    """What the user asks of every answer."""
+
+    top: int
+    proofs: int
+    missing: float  # Facts that the graph lacks, for each one that it stores.
+    new: bool = False
+    least: float = 0.0  # Probability.
+    candidates: Int[np.ndarray, " some"] | None = None  # Sorted.
+
+
 class Answerer:
-    score: Score
-    calibration: Calibration
-    labels: Mapping[str, str]
+    def __init__(self, probabilities: Probabilities, labels: Mapping[str, str]) -> None:
+        self.probabilities, self.score, self.labels = probabilities, probabilities.score, labels
+        self.conflicts = Conflicts(self.score.graph, probabilities.features.ends)
 
-    @cached_property
-    def odds(self) -> Odds:
-        return Odds(self.score, self.calibration)
+    def ask(self, query: Query, options: Options) -> Answers:
+        """The best answers to a query that leaves out an entity, or the relation."""
+        direction, source, target = query
+        if direction is not None:
+            found = self._completions(direction, source, options)
+        else:
+            assert target is not None
+            found = self._relations_between(source, target, options)
+        return Answers(answer for answer in found if answer.probability >= options.least)
 
-    def ask(self, query: Query, top: int, proofs: int, new: bool) -> Answers:
-        direction, source, _ = query
-        stored = [] if new else self.score.graph.targets(direction, source)[:top].tolist()
-        answers = Answers(self._stored(direction, source, target, proofs) for target in stored)
-        if len(answers) < top:
-            [contest] = contests(self.score, direction, [source])
-            best = contest.best(top - len(answers))
-            chances = self.calibration.of_answers(direction, contest.logits, best)
-            answers += self._answers(contest, best, chances, proofs)
-        return answers
+    def check(
+        self, edges: Edges, options: Options, workers: WorkerPool = ALONE
+    ) -> Iterator[Answer]:
+        """Judge facts. With the option `new`, a stored one is judged by the rest of the graph."""
+        places = self.score.graph.find(facts_of(edges))
+        judged = self.judge(edges[places < 0], options, workers)
+        return (
+            next(judged) if place < 0 else self._stored(edge, place, options)
+            for edge, place in zip(edges.tolist(), places.tolist(), strict=True)
+        )
 
-    def check(self, direction: int, source: int, target: int, proofs: int, new: bool) -> Answer:
-        """Judge one fact. With `new`, a stored fact is judged by the rest of the graph."""
+    def judge(
+        self, edges: Edges, options: Options, workers: WorkerPool = ALONE
+    ) -> Iterator[Answer]:
+        """Answers for facts that are not stored. They are scored now, and explained one by one."""
+        if not len(edges):
+            return iter(())
+        features, places, triples = (
+            self.probabilities.features,
+            np.arange(len(edges)),
+            facts_of(edges),
+        )
+        both = np.concatenate([edges, reversed_edges(edges)])
+        standings = features.standings(both, workers, itemised=not options.proofs)
+        near_edges = features.near_edges(triples)
+        near = places + len(edges) * (near_edges[:, 0] != edges[:, 0])
+        far = (near + len(edges)) % len(both)
+        rows = features.rows(near_edges, standings.at(near), standings.at(far))
+        chances = self.probabilities.of_rows(triples, rows, options.missing)
+        own = standings.at(places)
+        figures = np.column_stack(
+            [self.score.scores(own.sums, own.normalisers), chances, own.normalisers]
+        )
+        terms = self._terms(edges, own.features, options.proofs)
+        return map(
+            self._answer, edges.tolist(), figures.tolist(), terms, itertools.repeat(options.proofs)
+        )
+
+    def _completions(self, direction: int, source: int, options: Options) -> Iterator[Answer]:
+        stored = self.score.graph.targets(direction, source)[: 0 if options.new else None]
+        if options.candidates is not None:
+            stored = np.intersect1d(stored, options.candidates)
+        targets = stored[: options.top]
+        if len(targets) < options.top:
+            scores = self.score.queries(direction, np.array([source], np.int32))
+            targets = np.append(
+                targets, scores.best(0, options.top - len(targets), options.candidates)
+            )
+        return self.check(
+            np.column_stack([direction + 0 * targets, source + 0 * targets, targets]), options
+        )
+
+    def _relations_between(self, subject: int, object_: int, options: Options) -> Iterator[Answer]:
+        """Of many relations, only those are scored that suit the two entities best."""
+        graph, features = self.score.graph, self.probabilities.features
+        relations = np.flatnonzero(graph.is_goal)
+        edges = np.column_stack([2 * relations, subject + 0 * relations, object_ + 0 * relations])
+        stored = graph.contains(facts_of(edges))
+        usable = ~graph.negatives.contains(facts_of(edges)) & ~(stored & options.new)
+        edges, stored = edges[usable], stored[usable]
+        if len(edges) > (most := max(_RELATIONS_TO_TRY, 2 * options.top)):
+            fit = [
+                features.priorities(way, np.array([subject]))[0]
+                * features.priorities(way + 1, np.array([object_]))[0]
+                for way in edges[:, 0].tolist()
+            ]
+            edges = edges[np.lexsort((-np.array(fit), ~stored))[:most]]
+        chances = self.probabilities.of(facts_of(edges), options.missing)
+        return self.check(edges[np.argsort(-chances, kind="stable")[: options.top]], options)
+
+    def _terms(self, edges: Edges, features: np.ndarray, proofs: int) -> Iterator[Terms]:
+        """Each fact's terms. Without proofs, its features are enough."""
+        weights = self.score.weights
+        if not proofs:
+            products = features * weights.table[np.minimum(edges[:, 0], len(weights.table) - 1)]
+            return (terms_by_kind(weights, row) for row in products.tolist())
+        queries = itertools.groupby(edges.tolist(), lambda edge: edge[:2])
+        return itertools.chain.from_iterable(
+            self.score.parts(direction, source, [edge[2] for edge in own], proofs)
+            for (direction, source), own in queries
+        )
+
+    def _answer(self, edge: list[int], figures: list[float], terms: Terms, proofs: int) -> Answer:
+        (direction, source, target), (score, probability, normaliser) = edge, figures
+        ends = (target, source) if direction % 2 else (source, target)
+        triple, graph = (ends[0], direction // 2, ends[1]), self.score.graph
+        return Answer(
+            graph.entities[target],
+            graph.names_of(*triple),
+            score,
+            probability,
+            stored=False,
+            normaliser=normaliser if self.score.weights.softmax else None,
+            labels=self.labels,
+            conflicts=self.conflicts.of(*triple),
+            **itemised(terms, proofs, self.labels),
+        )
+
+    def _stored(self, edge: list[int], place: int, options: Options) -> Answer:
+        """A stored fact is certain, and is its own whole proof, unless it is judged as new."""
         graph = self.score.graph
-        if target not in graph.targets(direction, source):
-            [contest] = contests(self.score, direction, [source])
-            chances = expit(self.odds.of(contest)[[target]].astype(float))
-            return self._answers(contest, np.array([target]), chances, proofs)[0]
-        if not new:
-            return self._stored(direction, source, target, proofs)
-        others = (graph.triples != (source, direction // 2, target)).any(axis=1)
-        rest = Score(self.score.recipe, graph.holding(graph.triples[others]), self.score.present)
-        judged = replace(self, score=rest).check(direction, source, target, proofs, new)
-        return replace(judged, stored=True)
-
-    def _answers(
-        self, contest: QueryScores, candidates: np.ndarray, chances: np.ndarray, proofs: int
-    ) -> list[Answer]:
-        direction, source, chosen = contest.direction, contest.source, candidates.tolist()
-        terms = self.score.parts(direction, source, chosen, proofs)
-        scores = contest.scores(candidates).tolist()
-        return [
-            replace(
-                self._itemised(direction, source, candidate, parts, proofs),
-                score=score,
-                probability=chance,
-                stored=False,
-                normaliser=contest.normaliser,
-            )
-            for candidate, score, chance, parts in zip(
-                chosen, scores, chances.tolist(), terms, strict=True
-            )
-        ]
-
-    def _stored(self, direction: int, source: int, target: int, proofs: int) -> Answer:
-        """A stored fact is certain, and is its own whole proof."""
-        fact = self.score.graph.atom(direction, source, target)
+        if options.new:
+            rest = self.score.without(np.arange(len(graph.triples)) == place)
+            answerer = Answerer(Probabilities(self.probabilities.fitted, rest), self.labels)
+            return replace(next(answerer.judge(np.array([edge]), options)), stored=True)
+        fact = graph.atom(*edge)
         proof = Proof("stored", 1.0, 1.0, Derivation(fact, fact), self.labels)
         return replace(
-            self._plain(direction, source, target),
-            proofs=[proof] if proofs else [],
-            other_proofs=[] if proofs else [Factor("stored", 1.0, 1.0)],
-            normaliser=1.0 if self.score.recipe.softmax else None,
+            self._answer(edge, [1.0, 1.0, 1.0], [], 0),
+            stored=True,
+            proofs=[proof] if options.proofs else [],
+            other_proofs=[] if options.proofs else [Factor("stored", 1.0, 1.0)],
         )
-
-    def _plain(self, direction: int, source: int, target: int) -> Answer:
-        graph = self.score.graph
-        subject, object_ = (target, source) if direction % 2 else (source, target)
-        fact = (graph.entities[subject], graph.relations[direction // 2], graph.entities[object_])
-        return Answer(graph.entities[target], fact, 1.0, 1.0, True, [], labels=self.labels)
-
-    def _itemised(
-        self,
-        direction: int,
-        source: int,
-        target: int,
-        terms: list[tuple[Evidence, Part]],
-        limit: int,
-    ) -> Answer:
-        in_favour = sum(part.weight for _, part in terms if part.weight > 0)
-        proofs: list[Proof] = []
-        others, priors, against = (defaultdict[str, float](float) for _ in range(3))
-        for kind, (weight, name, derivation, is_proof) in _merged(terms):
-            if weight < 0:
-                against[name] += weight
-            elif derivation is not None and len(proofs) < limit:
-                proofs.append(Proof(kind.name, weight, weight / in_favour, derivation, self.labels))
-            else:
-                (others if is_proof else priors)[name] += weight
-
-        def factors(weights: dict[str, float]) -> list[Factor]:
-            ordered = sorted(weights.items(), key=lambda item: -abs(item[1]))
-            return [Factor(name, w, w / in_favour if w > 0 else 0.0) for name, w in ordered]
-
-        return replace(
-            self._plain(direction, source, target),
-            proofs=proofs,
-            other_proofs=factors(others),
-            priors=factors(priors),
-            against=factors(against),
-        )
-
-
-def _merged(terms: list[tuple[Evidence, Part]]) -> list[tuple[Evidence, Part]]:
-    """The weightiest first. A proof that several kinds found is one term."""
-    merged: dict[object, tuple[Evidence, Part]] = {}
-    for place, (kind, part) in enumerate(sorted(terms, key=lambda term: -term[1].weight)):
-        nodes = part.derivation.walk() if part.derivation and part.weight > 0 else ()
-        key = tuple((node.goal, node.fact, node.matches) for node in nodes) or place
-        if key in merged:
-            kind, earlier = merged[key]
-            part = earlier._replace(weight=earlier.weight + part.weight)
-        merged[key] = (kind, part)
-    return sorted(merged.values(), key=lambda term: -term[1].weight)

@@ -49,9 +49,10 @@ def evaluate(score: Score, test: Facts, known: Sequence[Facts], workers: WorkerP
     true = np.concatenate([triples, *map(graph.numbered, known)])
     true = np.unique(true[_seen(score, true) & ~graph.contains(true)], axis=0)
     found = np.full((2, len(test)), (np.count_nonzero(score.present) + 1) / 2)
-    if seen.any():
+    found[:, leaked] = 1
+    if (ranked := seen & ~leaked).any():
         filtered = graph.holding(np.concatenate([graph.triples, true]))
-        found[:, seen] = ranks(score.ranking, triples[seen], filtered, workers)
+        found[:, ranked] = ranks(score.queries, score.width, triples[ranked], filtered, workers)
     if not seen.all():
         log.warning(
             f"{np.count_nonzero(~seen)} of {len(test)} test facts name an entity or relation that "

@@ -1,4 +1,8 @@
-"""The likeliest missing facts of a whole graph, in memory that follows the number asked for."""
+"""The likeliest missing facts of a whole graph, in memory that follows the number asked for.
+
+Each relation is asked from its near end, the most promising sources first, for as long as that
+pays. The rough probability from that end makes a shortlist, and the true one orders it.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,79 +13,98 @@ import numpy as np
 from mollifier._runtime.progress import progress
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.answer import Answer
-from mollifier.datalog._inference.answering import Answerer
-from mollifier.datalog._scoring.query_scores import contests
+from mollifier.datalog._inference.answering import Answerer, Options
+from mollifier.datalog._scoring.fact_features import Standing, facts_of
+from mollifier.datalog._scoring.probability import Probabilities
 
-_MOST_QUERIES, _MOST_CELLS = 20_000, 100_000_000  # To score in full, in the first round.
-_LARGEST_JOB = 256
-_JOBS_AT_ONCE = 8  # For each worker.
+_FIRST_QUERIES, _FIRST_CELLS = 20_000, 100_000_000  # Budgets of the first round: about 5 s.
+_FIRST_CANDIDATES, _LEAST_CANDIDATES = 200_000, 12  # In that round, and from each query.
+_SHORTLIST, _SHORTEST_LIST = 4, 2000  # Times the facts asked for, and in all.
+_ROUGHNESS = 8  # The rough probability is seldom this many times too low.
+_PAYING = 0.01  # Shortlisted facts for each query, below which a relation's search ends.
+_LARGEST_JOB, _JOBS_AT_ONCE = 512, 8  # In queries, and for each worker.
 
-_FOUND = np.dtype(
-    [("doubt", float), ("relation", np.int32), ("source", np.int32), ("target", np.int32)]
-)
+_FOUND = np.dtype([("rough", float), ("edge", np.int32, 3)])
 
 
 class _Job(NamedTuple):
-    relation: int
-    places: slice  # Among its sources, in order of promise.
+    direction: int
+    sources: np.ndarray
 
 
 def predict(
-    answerer: Answerer, relations: Sequence[int], top: int, proofs: int, workers: WorkerPool
+    answerer: Answerer, relations: Sequence[int], options: Options, workers: WorkerPool
 ) -> Iterator[Answer]:
-    """Scan for the best `top`, then explain them one at a time."""
-    for _, relation, source, target in _likeliest(answerer, relations, top, workers).tolist():
-        yield answerer.check(2 * relation, source, target, proofs, new=True)
+    """Search now, and explain the facts as they are read."""
+    probabilities = answerer.probabilities
+    triples = facts_of(_shortlist(probabilities, relations, options, workers)["edge"])
+    chances = probabilities.of(triples, options.missing, workers, "Judging the shortlist")
+    best = np.argsort(-chances, kind="stable")[: options.top]
+    subjects, chosen, objects = triples[
+        best[(chances[best] >= options.least) & (chances[best] > 0)]
+    ].T
+    return answerer.judge(np.column_stack([2 * chosen, subjects, objects]), options, workers)
 
 
-def _likeliest(
-    answerer: Answerer, relations: Sequence[int], top: int, workers: WorkerPool
+def _shortlist(
+    probabilities: Probabilities, relations: Sequence[int], options: Options, workers: WorkerPool
 ) -> np.ndarray:
-    """Each relation's most promising sources, and then twice as many while that pays."""
-    entities, best = len(answerer.score.graph.entities), np.empty(0, _FOUND)
-    quota = max(1, min(_MOST_QUERIES, _MOST_CELLS // entities) // len(relations))
-    start, end = 0, min(quota, entities) if answerer.odds.screeners else entities
-    while relations:
-        firsts = range(start, end, _LARGEST_JOB)
-        jobs = [_Job(r, slice(at, min(at + _LARGEST_JOB, end))) for r in relations for at in firsts]
-        best = _improved(best, answerer, jobs, top, workers)
-        relations = [r for r in relations if end < top and _pays(best, answerer, r, end, top)]
-        start, end = end, min(2 * end, top)
-    return best
-
-
-def _pays(best: np.ndarray, answerer: Answerer, relation: int, scanned: int, top: int) -> bool:
-    """Whether sources are left, and the list has room or holds a fact about the later scanned."""
-    sources = answerer.odds.survey(relation).sources
-    listed = np.isin(best["source"][best["relation"] == relation], sources[scanned // 2 : scanned])
-    return len(sources) > scanned and (len(best) < top or bool(listed.any()))
-
-
-def _improved(
-    best: np.ndarray, answerer: Answerer, jobs: Sequence[_Job], top: int, workers: WorkerPool
-) -> np.ndarray:
-    size = _JOBS_AT_ONCE * workers.count
-    with progress("Looking for missing facts", len(jobs)) as advance:
-        for first in range(0, len(jobs), size):
-            bar = best["doubt"][-1] if len(best) == top else np.inf
-            found = workers.map(partial(_scan, answerer, top, bar), jobs[first : first + size])
-            best = _least(np.concatenate([best, *found]), top)
-            advance(len(found))
-    return best
-
-
-def _scan(answerer: Answerer, top: int, bar: float, job: _Job) -> np.ndarray:
-    """The job's `top` facts, of those with less doubt than the `bar`."""
-    sources, found = answerer.odds.survey(job.relation).sources[job.places], np.empty(0, _FOUND)
-    for contest in contests(answerer.score, 2 * job.relation, sources):
-        doubts = -answerer.odds.of(contest)
-        targets = np.flatnonzero(doubts < (found["doubt"][-1] if len(found) == top else bar))
-        rows = np.empty(len(targets), _FOUND)
-        rows["doubt"], rows["target"] = doubts[targets], targets
-        rows["relation"], rows["source"] = job.relation, contest.source
-        found = _least(np.concatenate([found, rows]), top) if len(rows) else found
+    pending = workers.map(partial(_in_order, probabilities, options), relations)
+    budget = min(_FIRST_QUERIES, _FIRST_CELLS // probabilities.score.width)
+    start, end = 0, max(1, budget // max(1, len(relations)))
+    queries = sum(len(job.sources[:end]) for job in pending)
+    size = max(_SHORTEST_LIST, _SHORTLIST * options.top)
+    each = min(size, max(_LEAST_CANDIDATES, _FIRST_CANDIDATES // max(1, queries)))
+    found, at_once = np.empty(0, _FOUND), _JOBS_AT_ONCE * workers.count
+    while pending:
+        jobs = [
+            _Job(direction, sources[at : min(at + _LARGEST_JOB, end)])
+            for direction, sources in pending
+            for at in range(start, min(end, len(sources)), _LARGEST_JOB)
+        ]
+        with progress("Looking for missing facts", len(jobs)) as advance:
+            for first in range(0, len(jobs), at_once):
+                scan = partial(_scan, probabilities, options, each)
+                found = np.concatenate([found, *workers.map(scan, jobs[first : first + at_once])])
+                found = found[np.argsort(-found["rough"], kind="stable")[:size]]
+                advance(min(at_once, len(jobs) - first))
+        likely = found[: max(_SHORTEST_LIST // _SHORTLIST, 2 * options.top)]["edge"]
+        pending = [job for job in pending if len(job.sources) > end and _pays(likely, job, end)]
+        start, end = end, 2 * end
     return found
 
 
-def _least(found: np.ndarray, count: int) -> np.ndarray:
-    return found[np.argsort(found["doubt"], kind="stable")[:count]]
+def _in_order(probabilities: Probabilities, options: Options, relation: int) -> _Job:
+    """A relation's near ends, the most promising first."""
+    features = probabilities.features
+    direction = int(features.ends.leading(np.array(relation)))
+    sources = features.sources(direction)
+    if direction % 2 and options.candidates is not None:  # The answer is then the source.
+        sources = options.candidates
+    return _Job(
+        direction, sources[np.argsort(-features.priorities(direction, sources), kind="stable")]
+    )
+
+
+def _pays(listed: np.ndarray, job: _Job, scanned: int) -> bool:
+    """Whether the later half of the sources that were scanned put enough facts on the list."""
+    later = job.sources[scanned // 2 : scanned]
+    theirs = np.isin(listed[listed[:, 0] == job.direction, 1], later)
+    return bool(theirs.sum() >= _PAYING * len(later))
+
+
+def _scan(probabilities: Probabilities, options: Options, each: int, job: _Job) -> np.ndarray:
+    """The leading candidates of some queries, with their rough probabilities."""
+    score, parts, edges = probabilities.score, [], []
+    among = None if job.direction % 2 else options.candidates
+    for scores in score.batches(job.direction, job.sources):
+        stored, _ = score.graph.answers(job.direction, scores.sources)
+        counts = each + np.bincount(stored, minlength=len(scores.sources)) // 2
+        best = [scores.best(row, count, among) for row, count in enumerate(counts.tolist())]
+        rows, targets = np.repeat(np.arange(len(best)), [*map(len, best)]), np.concatenate(best)
+        edges.append(np.column_stack([job.direction + 0 * rows, scores.sources[rows], targets]))
+        parts.append(Standing.of(scores, rows, targets))
+    found = np.empty(sum(map(len, edges)), _FOUND)
+    found["edge"] = np.concatenate(edges)
+    found["rough"] = probabilities.screened(found["edge"], Standing.joined(parts), options.missing)
+    return found[found["rough"] > options.least / _ROUGHNESS]

@@ -1,10 +1,11 @@
 """From a query's text to a direction and entity numbers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from mollifier._runtime.progress import log
 from mollifier.datalog._graph.names import Names
 from mollifier.datalog._language.parser import parse_query, span_of
 from mollifier.datalog._language.syntax import Atom, Term, Variable
@@ -13,7 +14,7 @@ from mollifier.errors import MollifierError, SourceError
 
 
 class Query(NamedTuple):
-    direction: int
+    direction: int | None  # None asks which relation leads from the source to the target.
     source: int
     target: int | None = None  # Given when the query is a fact to check.
 
@@ -34,6 +35,23 @@ class Vocabulary:
         except MollifierError as error:
             raise SourceError(str(error), span_of(atom)) from None
 
+    def completion(self, query: str) -> tuple[int, int]:
+        """The direction and the source of a query that names its relation."""
+        direction, source, _ = self.query(query)
+        if direction is None:
+            raise MollifierError(f"{query} names no relation, so it has no row of scores. Use ask.")
+        return direction, source
+
+    def candidates(self, names: Iterable[str]) -> np.ndarray:
+        """The numbers of these entities, in order. Those that the model lacks are reported."""
+        names = list(names)
+        known = [self.entities.number(name) for name in names if name in self.entities]
+        if not known:
+            raise MollifierError("none of the candidates is an entity of the facts in use.")
+        if strangers := [name for name in names if name not in self.entities]:
+            log.warning(f"{len(strangers):,} candidates are unknown, such as {strangers[0]!r}.")
+        return np.unique(known).astype(np.int32)
+
     def goal(self, text: str) -> int:
         """A relation that the model can be asked about."""
         relation = self.relations.number(text)
@@ -45,6 +63,8 @@ class Vocabulary:
         return relation
 
     def _resolve(self, atom: Atom) -> Query:
+        if atom.predicate == "?" and "?" not in self.relations:
+            return Query(None, *map(self.entities.number, self._pair(atom.arguments)))
         forwards = 2 * self.goal(atom.predicate)
         match self._ends(atom.arguments):
             case [str(subject), str(object_)]:
@@ -59,6 +79,14 @@ class Vocabulary:
                     "or use `predict` for a whole relation."
                 )
         raise MollifierError(f"this relation takes two arguments, not {len(atom.arguments)}.")
+
+    def _pair(self, terms: tuple[Term, ...]) -> list[str]:
+        names = [term.name if isinstance(term, Variable) else term for term in terms]
+        if len(names) != 2 or any(len(n) == 1 and n not in self.entities for n in names):
+            raise MollifierError(
+                "to ask for a relation, name two entities, as in ?(ghana, africa)."
+            )
+        return names
 
     def _ends(self, terms: tuple[Term, ...]) -> list[Term]:
         """In `likes(Alice, X)`, Alice reads as a variable but can only be meant as a name."""

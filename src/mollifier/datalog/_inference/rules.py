@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mollifier.datalog import _exact
+from mollifier.datalog._exact import TooManyFacts
+from mollifier.datalog._inference.rule_counts import count
 from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable
 from mollifier.datalog._language.wording import rule_text
 from mollifier.datalog._scoring.score import Score
@@ -74,7 +75,7 @@ def list_rules(
     """The weightiest first. Each is counted only when it is asked for."""
     found = [
         (weight, kind.name, rule)
-        for kind, scorer in zip(score.recipe.evidence, score.scorers, strict=True)
+        for kind, scorer in zip(score.weights.evidence, score.scorers, strict=True)
         for rule, weight in scorer.rules()
         if rule.head not in rule.body and relation in (None, rule.head.predicate)
     ]
@@ -84,8 +85,8 @@ def list_rules(
             continue
         listed.add(key)
         try:
-            counts = _exact.count(rule, score.graph.facts, limit=max_facts)
-        except _exact.TooManyFacts:
+            counts = count(rule, score.graph.facts, limit=max_facts)
+        except TooManyFacts:
             yield LearnedRule(rule, kind, weight, None, None, labels)
         else:
             yield LearnedRule(rule, kind, weight, *counts, labels)

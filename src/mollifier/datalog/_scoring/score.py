@@ -1,17 +1,25 @@
-"""One score over every kind of evidence: a weighted sum of their features."""
+"""One score over every kind of evidence: a softmax of the weighted sum of their features."""
 
 import copy
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Bool, Float, Int32
 
-from mollifier.datalog._evidence.known import KnownEvidence
 from mollifier.datalog._evidence.protocol import Evidence, Part
+from mollifier.datalog._graph.batches import batch_size
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.query_scores import Baseline, QueryScores
+from mollifier.datalog._graph.tables import Table, sparse_tables
+
+# Without a softmax a score lies from 0 to 1. It is scaled by this to serve as a logit, and a power
+# of two gives it back exactly.
+_SHARPNESS = 16
+_USUAL_REACH = 2048  # Cells in a row of a sparse table, for sizing batches.
+_BASELINE_CELLS = 1 << 23  # In all the baselines that are kept, at about 30 bytes each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,107 +28,119 @@ class EvidenceWeights:
 
     evidence: Sequence[Evidence]
     # A row for each direction, then one for the whole graph, which serves new relations.
-    weights: Float[np.ndarray, "directions_and_one features"]
+    table: Float[np.ndarray, "directions_and_one features"]
     # Whether the sums are logits. If not, there is one feature, which is the score itself.
     softmax: bool = True
 
     @classmethod
-    def usual(cls, evidence: Sequence[Evidence], softmax: bool = True) -> "EvidenceWeights":
+    def default(cls, evidence: Sequence[Evidence], softmax: bool = True) -> "EvidenceWeights":
         weights = [weight for kind in evidence for weight in kind.default_weights.values()]
         return cls(evidence, np.array([weights], np.float32), softmax)
 
     @cached_property
     def columns(self) -> list[slice]:
         """Where each kind's features stand among all the features."""
-        ends = itertools.accumulate(
-            (len(kind.default_weights) for kind in self.evidence), initial=0
-        )
+        sizes = (len(kind.default_weights) for kind in self.evidence)
+        ends = itertools.accumulate(sizes, initial=0)
         return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
-    def weights_for(self, direction: int) -> Float[np.ndarray, " features"]:
-        return self.weights[min(direction, len(self.weights) - 1)]
+    def only(self, kinds: Sequence[Evidence]) -> "EvidenceWeights":
+        return EvidenceWeights(kinds, self.table[:, self.features_of(kinds)], self.softmax)
+
+    def features_of(self, kinds: Sequence[Evidence]) -> Bool[np.ndarray, " features"]:
+        chosen = [any(kind is each for each in kinds) for kind in self.evidence]
+        return np.repeat(chosen, [len(kind.default_weights) for kind in self.evidence])
+
+    def of(self, direction: int) -> Float[np.ndarray, " features"]:
+        return self.table[min(direction, len(self.table) - 1)]
 
 
 class Score:
-    """A recipe laid over one graph."""
+    """Weighted evidence, laid over one graph."""
 
     def __init__(
         self,
-        recipe: EvidenceWeights,
+        weights: EvidenceWeights,
         graph: Graph,
         present: Bool[np.ndarray, " entities"] | None = None,
     ) -> None:
-        self.recipe, self.graph = recipe, graph
-        self.scorers = [kind.over(graph) for kind in recipe.evidence]
-        self.present = _present(graph, recipe.evidence) if present is None else present
-        self._floor = np.where(self.present, 0, -np.inf).astype(np.float32)
+        """Only `present` entities are candidates: by default, those that anything is known of."""
+        self.weights, self.graph = weights, graph
+        self.scorers = [kind.over(graph) for kind in weights.evidence]
+        if present is None:
+            present = graph.degrees > 0
+            present[[graph.entity_numbers[n] for each in self.scorers for n in each.names]] = True
+        self.present = present
+        self._baselines: dict[int, Baseline] = {}
 
-    def following(self, recipe: EvidenceWeights) -> "Score":
+    @property
+    def width(self) -> int:
+        """About how many cells one query fills."""
+        dense = any(scorer.is_dense for scorer in self.scorers)
+        return len(self.graph.entities) if dense else _USUAL_REACH
+
+    def reweighted(self, weights: EvidenceWeights) -> "Score":
         """Other weights for the same evidence, or for some of it, without laying it again."""
-        scorers = dict(zip(map(id, self.recipe.evidence), self.scorers, strict=True))
+        scorers = dict(zip(map(id, self.weights.evidence), self.scorers, strict=True))
         score = copy.copy(self)
-        score.recipe, score.scorers = recipe, [scorers[id(kind)] for kind in recipe.evidence]
+        score.weights, score.scorers = weights, [scorers[id(kind)] for kind in weights.evidence]
+        score._baselines = {}
         return score
 
-    def features(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> list[Float[np.ndarray, "#queries entities"]]:
-        return [each for scorer in self.scorers for each in scorer.features(direction, sources)]
+    def without(self, hidden: Bool[np.ndarray, " facts"]) -> "Score":
+        """The same weights and candidates, over a graph that lacks some of the stored facts."""
+        return Score(self.weights, self.graph.holding(self.graph.triples[~hidden]), self.present)
 
-    def sums(
-        self,
-        direction: int,
-        sources: Int32[np.ndarray, " queries"],
-        features: Sequence[np.ndarray] | None = None,
-    ) -> Float[np.ndarray, "queries entities"]:
-        """Every entity's weighted evidence, which is −∞ for one that is in no fact in use."""
-        features = self.features(direction, sources) if features is None else features
-        total = self._floor[None].copy()
-        terms = zip(self.recipe.weights_for(direction), features, strict=True)
-        for weight, feature in sorted(terms, key=lambda term: term[1].ndim):
-            if feature.ndim == 2 and len(total) != len(sources):
-                total = total.repeat(len(sources), axis=0)
-            total += weight * feature
-        return total if len(total) == len(sources) else total.repeat(len(sources), axis=0)
+    def queries(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> QueryScores:
+        """Score one batch of queries."""
+        features = [each for scorer in self.scorers for each in scorer.features(direction, sources)]
+        weights = self.weights.of(direction) * (1 if self.weights.softmax else _SHARPNESS)
+        terms = list(zip(weights, features, strict=True))
+        evidence = self._barred(direction, sources)
+        for weight, feature in sorted(terms, key=lambda term: term[1].size):
+            if feature.ndim == 2:
+                evidence = evidence + weight * feature
+        return QueryScores(direction, sources, self._baseline(direction, terms), evidence, features)
 
-    def ranking(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> Float[np.ndarray, "queries entities"]:
-        """The sums, with stored answers above all others."""
-        sums = self.sums(direction, sources)
-        for row, source in zip(sums, sources.tolist(), strict=True):
-            row[self.graph.targets(direction, source)] = np.inf
-        return sums
+    def batches(self, direction: int, sources: np.ndarray) -> Iterator[QueryScores]:
+        """Score any number of queries, in order."""
+        size = batch_size(self.width)
+        for first in range(0, len(sources), size):
+            yield self.queries(direction, sources[first : first + size].astype(np.int32))
+
+    def scores(self, sums: np.ndarray, normalisers: np.ndarray | float) -> np.ndarray:
+        """What an answer calls its score."""
+        sums = sums.astype(float)
+        return np.exp(sums - normalisers) if self.weights.softmax else (sums / _SHARPNESS).clip(0)
 
     def parts(
         self, direction: int, source: int, candidates: Sequence[int], limit: int
     ) -> list[list[tuple[Evidence, Part]]]:
         """For each candidate, the terms of its sum, each with the kind that gave it."""
         found: list[list[tuple[Evidence, Part]]] = [[] for _ in candidates]
-        recipe, weights = self.recipe, self.recipe.weights_for(direction)
-        for kind, scorer, own in zip(recipe.evidence, self.scorers, recipe.columns, strict=True):
+        kinds, weights = self.weights.evidence, self.weights.of(direction)
+        for kind, scorer, own in zip(kinds, self.scorers, self.weights.columns, strict=True):
             explained = scorer.explain(direction, source, candidates, weights[own], limit)
             for terms, parts in zip(found, explained, strict=True):
                 terms += [(kind, part) for part in parts if part.weight]
         return found
 
+    def promise(self, direction: int, sources: np.ndarray) -> Float[np.ndarray, " queries"]:
+        """The scorers' cheap guesses at which queries have a likely new answer, added up."""
+        sources = sources.astype(np.int32)
+        return np.sum([scorer.promise(direction, sources) for scorer in self.scorers], axis=0)
 
-def _present(graph: Graph, evidence: Sequence[Evidence]) -> Bool[np.ndarray, " entities"]:
-    """The entities that can be answers: those in a fact, or in a known rule."""
-    present = graph.degrees > 0
-    for kind in evidence:
-        if isinstance(kind, KnownEvidence):
-            present[[graph.entity_numbers[name] for name in kind.constants]] = True
-    return present
+    def _barred(self, direction: int, sources: np.ndarray) -> Table:
+        """−∞ for the answers that are stored, or known to be false."""
+        known = (graph.answers(direction, sources) for graph in (self.graph, self.graph.negatives))
+        rows, entities = map(np.concatenate, zip(*known, strict=True))
+        shape = (len(sources), len(self.graph.entities))
+        return sparse_tables(rows, entities, [np.full(len(rows), -np.inf)], shape)[0]
 
-
-def as_logits(scores: np.ndarray) -> np.ndarray:
-    """Put bare proof scores, which lie from 0 to 1, on the scale of the default prover's sums."""
-    scores = np.clip(scores, np.float32(1e-6), np.float32(1 - 1e-6))
-    return np.log(scores / (1 - scores))
-
-
-def log_total(sums: Float[np.ndarray, " entities"]) -> float:
-    """The softmax's normaliser: the log of the summed exponentials."""
-    top = float(sums.max())
-    return top + float(np.log(np.exp(sums - top).sum(dtype=float))) if top > -np.inf else 0.0
+    def _baseline(self, direction: int, terms: Sequence[tuple[np.float32, Table]]) -> Baseline:
+        if not (baseline := self._baselines.get(direction)):
+            sums = np.where(self.present, np.float32(0), np.float32(-np.inf))
+            baseline = Baseline(sum((w * each for w, each in terms if each.ndim == 1), sums))
+            is_full = len(self._baselines) >= max(4, _BASELINE_CELLS // len(sums))
+            self._baselines = {**({} if is_full else self._baselines), direction: baseline}
+        return baseline

@@ -11,8 +11,6 @@ from mollifier.datalog._settings.ranges import check
 from mollifier.datalog._settings.soft import PRESETS, SoftSettings
 from mollifier.errors import MollifierError
 
-KINDS = ("priors", "known", "rules", "similar", "soft")
-
 _LISTS = ("evidence", "without")
 _RANGES = {
     "rule_length": (0, 8),
@@ -41,11 +39,6 @@ class Settings:
 
     def __post_init__(self) -> None:
         check(self, _RANGES, {})
-        for name in (*kinds_in(self.evidence), *kinds_in(self.without)):
-            if name not in KINDS:
-                raise MollifierError(
-                    f"unknown kind of evidence {name!r}. The kinds are {', '.join(KINDS)}."
-                )
 
     @classmethod
     def of(cls, preset: str, changes: Mapping[str, Any]) -> "Settings":

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mollifier._runtime.files import PathLike, read_text
+from mollifier.datalog._graph.editing import described
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.names import suggestion
@@ -65,7 +66,8 @@ def _graph_of(facts: Facts, rules: Sequence[Rule], templates: Sequence[Template]
     heads = {rule.head.predicate: len(rule.head.arguments) for rule in rules}
     relations = sorted(name for name, arity in heads.items() if arity in (1, 2))
     unary = [name for name in relations if heads[name] == 1]
-    graph = Graph(facts).naming(constants, relations, unary) if given else Graph(facts)
+    entities = [*constants, *described(facts)]
+    graph = Graph(facts).naming(entities, relations, unary) if given or entities else Graph(facts)
     if not graph.is_goal.any():
         raise MollifierError("no fact relates two entities, so there is nothing to learn.")
     return graph

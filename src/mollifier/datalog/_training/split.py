@@ -1,16 +1,28 @@
 """The facts that training must not learn from: given by the user, or else held out."""
 
+from typing import NamedTuple
+
 import numpy as np
-from jaxtyping import Int32
+from jaxtyping import Bool, Int32
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.restatements import Restatements
 
 Triples = Int32[np.ndarray, "facts 3"]
 
-_FEWEST_TO_SPLIT = 200
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000
+_FEWEST_TO_SPLIT = 200  # A tenth of fewer facts would measure nothing, and rules need them all.
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000  # So many pin an MRR down to about .005.
+_FINDINGS_SHOWN = 5
+
+
+class Split(NamedTuple):
+    graph: Graph  # To learn from.
+    valid: Triples
+    is_stored: bool  # Whether the model stores the validation facts afterwards.
+    restatements: Restatements  # Among both parts together.
+    notes: list[str]
 
 
 def unleaked(graph: Graph, facts: Facts, role: str) -> Triples:
@@ -31,29 +43,60 @@ def unleaked(graph: Graph, facts: Facts, role: str) -> Triples:
     return triples[usable]
 
 
-def split(graph: Graph, valid: Facts | None, seed: int) -> tuple[Graph, Triples, str]:
-    """The facts to learn from, the facts to validate on, and how they were chosen."""
-    if valid is not None and len(given := unleaked(graph, valid, "validation")):
-        return graph, given, f"Validating on {len(given):,} given facts."
+def split(graph: Graph, valid: Facts | None, is_target: np.ndarray, seed: int) -> Split:
     if valid is not None:
+        given = unleaked(graph, valid, "validation")
+        given = given[is_target[given[:, 1]] & ~graph.negatives.contains(given)]
+        if len(given):
+            restatements = Restatements.of(graph.holding(np.concatenate([graph.triples, given])))
+            notes = [f"Validating on {len(given):,} given facts."]
+            return Split(
+                graph, given, False, restatements, notes + _found(graph, restatements, given)
+            )
         log.warning("no validation fact is both new and about known names, so none is used.")
-    held = _held_out(graph, np.random.default_rng(seed))
-    if not held.any():
-        note = "Too few facts to hold any out: the weights are the usual ones."
-        return graph, graph.triples[held], note
-    note = f"Holding out {held.sum():,} facts for validation; they are stored afterwards."
-    return graph.holding(graph.triples[~held]), graph.triples[held], note
+    restatements, held = Restatements.of(graph), np.zeros(len(graph.triples), bool)
+    if np.count_nonzero(is_target[graph.triples[:, 1]]) >= _FEWEST_TO_SPLIT:
+        held = held_out(graph, restatements, is_target, np.random.default_rng(seed))
+    rest, hidden = graph.holding(graph.triples[~held]), graph.triples[held]
+    hidden = hidden[is_target[hidden[:, 1]]]
+    if not len(hidden):
+        note = "Too few facts to hold any out: the evidence keeps its default weights."
+        return Split(graph, hidden, True, restatements, [note])
+    notes = [f"Holding out {len(hidden):,} facts for validation; they are stored afterwards."]
+    return Split(rest, hidden, True, restatements, notes + _found(rest, restatements, hidden))
 
 
-def _held_out(graph: Graph, rng: np.random.Generator) -> np.ndarray:
-    """A random slice that leaves each entity and each relation at least one fact."""
-    goals = np.flatnonzero(graph.is_goal[graph.triples[:, 1]])
-    held = np.zeros(len(graph.triples), bool)
-    if len(goals) >= _FEWEST_TO_SPLIT:
-        count = min(int(_HELD_OUT_SHARE * len(goals)), _MOST_HELD_OUT)
-        held[rng.choice(goals, count, replace=False)] = True
+def held_out(
+    graph: Graph, restatements: Restatements, is_target: np.ndarray, rng: np.random.Generator
+) -> Bool[np.ndarray, " facts"]:
+    """A random slice of the targets' facts that leaves each entity and relation at least one.
+
+    A fact takes with it those that restate it, except as often as the graph lacks single halves.
+    """
     subjects, relations, objects = graph.triples.T
+    wanted, groups = is_target[relations], restatements.groups(graph)
+    rate = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / max(1, int(wanted.sum())))
+    singles = restatements.single_share(relations, rate)
+    chosen = np.zeros(len(groups), bool)  # By group.
+    chosen[groups[wanted]] = True
+    chosen &= rng.random(len(groups)) < rate
+    taken_whole = chosen[groups] & (rng.random(len(groups))[groups] >= singles)
+    held = taken_whole | (wanted & (rng.random(len(groups)) < rate * singles))
     kept = np.zeros(len(graph.entities), bool)
     kept[subjects[~held]] = kept[objects[~held]] = True
     taught = np.bincount(relations[~held], minlength=len(graph.relations)) > 0
     return held & kept[subjects] & kept[objects] & taught[relations]
+
+
+def _found(graph: Graph, restatements: Restatements, valid: Triples) -> list[str]:
+    """What restates what, and how much of validation that leaves to copying."""
+    if not (findings := restatements.describe(graph)):
+        return []
+    listed = ", ".join(findings[:_FINDINGS_SHOWN])
+    if len(findings) > _FINDINGS_SHOWN:
+        listed += f", and {len(findings) - _FINDINGS_SHOWN} more"
+    copies = np.count_nonzero(restatements.are_restated(graph, valid))
+    return [
+        f"Some facts restate others: {listed}. {copies:,} of the {len(valid):,} validation facts "
+        "can be copied from such a fact; the others are hidden together with theirs."
+    ]

@@ -1,139 +1,168 @@
-"""The last stage of training: weigh the evidence on validation facts, then calibrate."""
+"""Weighing the evidence on validation facts, and measuring how well it then ranks them."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from mollifier._runtime.deadline import Deadline
 from mollifier.datalog._evidence.protocol import Evidence, Task
-from mollifier.datalog._graph.index import Graph, both_ways
-from mollifier.datalog._scoring.calibration import Calibration, calibrate, roughly
-from mollifier.datalog._scoring.plausibility import plausible_sources
-from mollifier.datalog._scoring.samples import Samples, draw
+from mollifier.datalog._graph.batches import rounds
+from mollifier.datalog._graph.index import both_ways
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
-from mollifier.datalog._training import weights as _weights
+from mollifier.datalog._training import softmax
+from mollifier.datalog._training.samples import Samples, draw
 
-_PILOT_FACTS = 300
+_PILOT_FACTS = 300  # They give the weights by which the others' negatives are sampled.
 _MOST_FACTS = 20_000
-_MOST_CELLS = 400_000_000  # Validation facts times entities.
-_WORTH_ITS_TIME = 0.02  # The least fall in the loss, in nats, for which a kind is kept.
-_QUERIES_WITHOUT_ANSWERS = 500
+_MOST_CELLS = 400_000_000  # Validation facts times the cells that a query fills.
+_ANSWERS_FOR_THE_CURVE = 5000
+_OTHERS_WEIGHT = 0.8  # The default scale of the weights that learners fitted for other kinds.
+# A kind on trial must lower the loss by this many nats in a graph of so many entities or more, and
+# by less in a smaller one, where it costs less time.
+_WORTH_ITS_TIME, _COSTLY_ENTITIES = 0.02, 10_000
+
+
+class Quality(NamedTuple):
+    facts: int
+    mrr: float
+    first_right: float  # The share of queries whose answer comes first.
 
 
 class Weighed(NamedTuple):
-    recipe: EvidenceWeights
-    calibration: Calibration
-    notes: list[str]
-    curve: list[tuple[str, float]]
-    quality: dict[str, tuple[int, float]]
+    score: Score
+    dropped: list[Evidence]
+    curve: list[tuple[str, float]]  # MRR as each kind joins those before it.
+    quality: dict[str, Quality]
+    queries: int  # How many were scored.
+
+
+class _Problem(NamedTuple):
+    """Some kinds' features, and last their sum under weights that the learners already fitted."""
+
+    evidence: Sequence[Evidence]
+    other_weights: Mapping[str, np.ndarray]  # By feature, for each direction.
+    directions: int
+
+    @property
+    def default(self) -> np.ndarray:
+        return np.append(EvidenceWeights.default(self.evidence).table, _OTHERS_WEIGHT)
+
+    @property
+    def others(self) -> np.ndarray:
+        names = [name for kind in self.evidence for name in kind.default_weights]
+        columns = [self.other_weights.get(name, np.zeros(self.directions)) for name in names]
+        return np.vstack([np.column_stack(columns), np.zeros(len(names))])
+
+    def folded(self, weights: np.ndarray) -> EvidenceWeights:
+        """With the last feature's weight handed to those that it is made of."""
+        table = weights[..., :-1] + weights[..., -1:] * self.others
+        return EvidenceWeights(self.evidence, table.astype(np.float32))
+
+    def only(self, kinds: Sequence[Evidence], samples: Samples) -> tuple["_Problem", Samples]:
+        """Some of the kinds, and their part of the samples."""
+        kept = EvidenceWeights.default(self.evidence).features_of(kinds)
+        return self._replace(evidence=kinds), samples.of_features(kept)
+
+    def for_graph(self, samples: Samples) -> np.ndarray:
+        return softmax.for_graph(samples.with_feature(self.others), self.default)
+
+    def for_directions(self, samples: Samples, overall: np.ndarray, task: Task) -> EvidenceWeights:
+        wider = samples.with_feature(self.others)
+        return self.folded(softmax.for_directions(wider, overall, self.directions, task.workers))
 
 
 def weigh(
-    task: Task, evidence: Sequence[Evidence], optional: Collection[str], stop: Callable[[], bool]
+    task: Task,
+    evidence: Sequence[Evidence],
+    other_weights: Mapping[str, np.ndarray],
+    on_trial: Collection[str],
+    deadline: Deadline,
+    share: float,
 ) -> Weighed:
-    """Weigh and calibrate. An `optional` kind is dropped if a pilot shows that it does not pay."""
-    recipe = EvidenceWeights.usual(evidence, softmax=task.settings.preset == "default")
-    graph, workers, rng = task.graph, task.workers, np.random.default_rng(task.seed)
+    """Fit the weights in a `share` of the time. A kind `on_trial` is dropped unless it pays."""
+    graph, is_softmax = task.graph, task.settings.preset == "default"
+    problem = _Problem(evidence, other_weights, 2 * len(graph.relations))
+    start = (
+        problem.folded(problem.default) if is_softmax else EvidenceWeights.default(evidence, False)
+    )
+    score, dropped = Score(start, graph), list[Evidence]()
     if not len(task.valid):
-        return Weighed(recipe, roughly(Score(recipe, graph), rng), [], [], {})
-    most = min(_MOST_FACTS, max(_PILOT_FACTS, _MOST_CELLS // len(graph.entities)))
-    facts, valid = rng.permutation(task.valid)[:most], graph.holding(task.valid)
-    score, notes = Score(recipe, graph), list[str]()
-    samples = draw(score, both_ways(facts[:_PILOT_FACTS]), valid, workers)
-    if recipe.softmax:
-        recipe = _refitted(recipe, samples)
-        for kind in evidence if len(task.valid) > 4 * _PILOT_FACTS else ():
-            if kind.name in optional and (without := _if_no_worse_without(kind, recipe, samples)):
-                recipe, samples = without
-                notes.append(
-                    f"Dropped {kind.name}: validation shows that it is not worth its time."
-                )
-    score = score.following(recipe)
-    if not stop():
-        more = draw(score, both_ways(facts), valid, workers, stop)
-        samples = more if len(more.asked) >= len(samples.asked) else samples
-    curve = [(evidence[0].name, samples.mean_reciprocal_rank(recipe.weights))]
-    if recipe.softmax:
-        curve = _curve(recipe, samples)
-        overall = _refitted(recipe, samples).weights[0]
-        recipe = replace(
-            recipe,
-            weights=_weights.for_directions(samples, overall, 2 * len(graph.relations), workers),
+        return Weighed(score, [], [], {}, 0)
+    facts, valid = (
+        np.random.default_rng(task.seed).permutation(task.valid),
+        graph.holding(task.valid),
+    )
+
+    def sample(score: Score, facts: np.ndarray) -> Samples:
+        parts = rounds(len(facts), deadline, share, task.workers)
+        return Samples.joined(
+            [draw(score, both_ways(facts[p]), valid, task.workers) for p in parts]
         )
-        curve.append(("weights for each relation", samples.mean_reciprocal_rank(recipe.weights)))
-    count = min(len(facts), _QUERIES_WITHOUT_ANSWERS)
-    blind = draw(
-        score.following(recipe), _any_queries(graph, valid, count, rng), valid, workers, stop
+
+    samples = sample(score, facts[:_PILOT_FACTS])
+    if is_softmax:
+        for kind in (kind for kind in evidence if kind.name in on_trial):
+            others = [each for each in problem.evidence if each is not kind]
+            if others and not _pays(problem, others, samples, len(graph.entities)):
+                (problem, samples), dropped = problem.only(others, samples), [*dropped, kind]
+        score = score.reweighted(problem.folded(problem.for_graph(samples)))
+    queries = len(samples.direction)
+    if not deadline.is_up(share):
+        more = sample(
+            score, facts[: min(_MOST_FACTS, max(_PILOT_FACTS, _MOST_CELLS // score.width))]
+        )
+        samples = more if len(more.asked) >= len(samples.asked) else samples
+        queries += len(more.direction)
+    ranks = samples.ranks(score.weights.table)
+    curve = [(evidence[0].name, _mrr(ranks))]
+    if is_softmax:
+        overall = problem.for_graph(samples)
+        score = score.reweighted(problem.for_directions(samples, overall, task))
+        ranks = _cross_validated_ranks(problem, samples, overall, task)
+        curve = [*_curve(problem, samples), ("weights for each relation", _mrr(ranks))]
+    return Weighed(score, dropped, curve, _quality(task, samples, ranks), queries)
+
+
+def _pays(problem: _Problem, others: Sequence[Evidence], samples: Samples, entities: int) -> bool:
+    """Whether the loss with only the `others` may well be higher by enough to be worth the time."""
+    with_it, without = (
+        softmax.losses(own, each.folded(each.for_graph(own)).table)
+        for each, own in ((problem, samples), problem.only(others, samples))
     )
-    answered = np.repeat([True, False], [len(samples.direction), len(blind.direction)])
-    calibration = calibrate(Samples.joined([samples, blind]), answered, recipe)
-    return Weighed(recipe, calibration, notes, curve, _quality(graph, recipe, samples))
+    gains = without - with_it
+    hoped_for = gains.mean() + gains.std() / np.sqrt(len(gains))
+    return hoped_for >= _WORTH_ITS_TIME * min(1, entities / _COSTLY_ENTITIES)
 
 
-def _only(
-    kinds: Sequence[Evidence], recipe: EvidenceWeights, samples: Samples
-) -> tuple[EvidenceWeights, Samples]:
-    """Some of a recipe's kinds, weighed again, and their part of the samples."""
-    kept = np.zeros(samples.answers.shape[1], bool)
-    for kind, columns in zip(recipe.evidence, recipe.columns, strict=True):
-        kept[columns] = any(kind is each for each in kinds)
-    samples = samples.of_features(kept)
-    return _refitted(EvidenceWeights(kinds, recipe.weights[-1:, kept]), samples), samples
+def _cross_validated_ranks(
+    problem: _Problem, samples: Samples, overall: np.ndarray, task: Task
+) -> np.ndarray:
+    """Each answer's rank under weights that the other half of the queries fitted."""
+    ranks, halves = np.empty(len(samples.asked)), np.arange(len(samples.direction)) % 2 == 0
+    for half in (halves, ~halves):
+        weights = problem.for_directions(samples.of_queries(~half), overall, task)
+        ranks[half[samples.asked]] = samples.of_queries(half).ranks(weights.table)
+    return ranks
 
 
-def _refitted(recipe: EvidenceWeights, samples: Samples) -> EvidenceWeights:
-    usual = EvidenceWeights.usual(recipe.evidence).weights[0]
-    weights = _weights.for_graph(samples, usual, recipe.weights[-1])
-    return replace(recipe, weights=weights[None].astype(np.float32))
-
-
-def _if_no_worse_without(
-    kind: Evidence, recipe: EvidenceWeights, samples: Samples
-) -> tuple[EvidenceWeights, Samples] | None:
-    others = [each for each in recipe.evidence if each is not kind]
-    if not others:
-        return None
-    fewer, theirs = _only(others, recipe, samples)
-    loss = _weights.mean_loss(theirs, fewer.weights[0]) - _weights.mean_loss(
-        samples, recipe.weights[0]
-    )
-    return (fewer, theirs) if loss < _WORTH_ITS_TIME else None
-
-
-def _curve(recipe: EvidenceWeights, samples: Samples) -> list[tuple[str, float]]:
-    """Validation MRR as each kind joins those before it."""
-    some = samples.of_queries(
-        np.arange(len(samples.direction)) % (1 + len(samples.asked) // 5000) == 0
-    )
-    points = []
-    for count, kind in enumerate(recipe.evidence, start=1):
-        first, theirs = _only(recipe.evidence[:count], recipe, some)
-        kept = samples.of_features(np.arange(theirs.answers.shape[1]))
-        points.append((kind.name, kept.mean_reciprocal_rank(first.weights)))
+def _curve(problem: _Problem, samples: Samples) -> list[tuple[str, float]]:
+    stride, points = 1 + len(samples.asked) // _ANSWERS_FOR_THE_CURVE, []
+    for count, kind in enumerate(problem.evidence, start=1):
+        first, theirs = problem.only(problem.evidence[:count], samples)
+        weights = first.for_graph(theirs.of_queries(np.arange(len(theirs.direction)) % stride == 0))
+        points.append((kind.name, _mrr(theirs.ranks(first.folded(weights).table))))
     return points
 
 
-def _quality(
-    graph: Graph, recipe: EvidenceWeights, samples: Samples
-) -> dict[str, tuple[int, float]]:
+def _quality(task: Task, samples: Samples, ranks: np.ndarray) -> dict[str, Quality]:
     relations = samples.direction[samples.asked] // 2
-    counts = np.bincount(relations)
-    totals = np.bincount(relations, samples.reciprocal_ranks(recipe.weights))
+    of_each = ((task.graph.relations[r], ranks[relations == r]) for r in np.unique(relations))
     return {
-        graph.relations[r]: ((int(counts[r]) + 1) // 2, float(totals[r] / counts[r]))
-        for r in np.flatnonzero(counts).tolist()
+        name: Quality((len(own) + 1) // 2, _mrr(own), float(np.mean(own <= 1)))
+        for name, own in of_each
     }
 
 
-def _any_queries(graph: Graph, valid: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Queries such as `predict` asks, of which most have nothing missing."""
-    goals = graph.triples[graph.is_goal[graph.triples[:, 1]], 1]
-    relations, counts = np.unique(rng.choice(goals, count), return_counts=True)
-    rows = [
-        (2 * relation, source, answer)
-        for relation, size in zip(relations.tolist(), counts.tolist(), strict=True)
-        for source in np.unique(rng.choice(plausible_sources(graph, 2 * relation), size)).tolist()
-        for answer in (-1, *valid.targets(2 * relation, source))
-    ]
-    return np.array(rows, np.int32)
+def _mrr(ranks: np.ndarray) -> float:
+    return float(np.mean(1 / ranks))

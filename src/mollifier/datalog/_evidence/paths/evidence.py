@@ -1,11 +1,12 @@
-"""Rules mined from the facts, as a kind of evidence. `_paths` holds the machinery."""
+"""Rules mined from the facts, as a kind of evidence."""
 
 import itertools
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float, Int32
@@ -13,22 +14,34 @@ from jaxtyping import Float, Int32
 from mollifier.datalog._evidence.paths import proofs
 from mollifier.datalog._evidence.paths.fitting import WEIGHTS
 from mollifier.datalog._evidence.paths.learning import RuleSet
-from mollifier.datalog._evidence.paths.scoring import accumulate, strongest, terms_of
-from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Body, Frontiers, Trie, walk
-from mollifier.datalog._evidence.protocol import Part, State, WeightedRule
+from mollifier.datalog._evidence.paths.scoring import SUM, accumulate, strongest, terms_of
+from mollifier.datalog._evidence.paths.walk import (
+    ARRIVAL,
+    DAMPING,
+    WIDEST_STEP,
+    Adjacency,
+    Body,
+    Frontiers,
+    Trie,
+    walk,
+)
+from mollifier.datalog._evidence.protocol import Evidence, Part, Scorer, State, WeightedRule
 from mollifier.datalog._graph.index import Graph, group
+from mollifier.datalog._graph.tables import Table, sparse_tables
 from mollifier.datalog._language.proofs import Derivation
 
 _NAME = "mined rules"
-_RULES_TO_SCREEN = 12
+_RULES_TO_SCREEN = 12  # The most useful few find most of what all do, at a fraction of the cost.
 
 
 @dataclass(frozen=True, eq=False)
-class MinedRules:
-    name: ClassVar[str] = "rules"
+class MinedRules(Evidence):
+    name, title = "rules", _NAME
 
     sets: Mapping[int, RuleSet]  # By direction.
     beam: int
+    damping: float = DAMPING
+    widest_step: int = WIDEST_STEP
 
     @property
     def default_weights(self) -> dict[str, float]:
@@ -50,7 +63,8 @@ class MinedRules:
             "weights": weights.view(np.float32).reshape(-1, WEIGHTS.itemsize // 4),
         }
         gains = {str(direction): each.gain for direction, each in sets.items()}
-        return State({"beam": self.beam, "gains": gains}, tensors)
+        walk = {"beam": self.beam, "damping": self.damping, "widest_step": self.widest_step}
+        return State({"gains": gains, **walk}, tensors)
 
     @classmethod
     def restore(cls, state: State) -> Self:
@@ -64,28 +78,26 @@ class MinedRules:
             )
             for direction, gain in gains.items()
         }
-        return cls(sets, state.details["beam"])
+        return cls(sets, *(state.details[key] for key in ("beam", "damping", "widest_step")))
 
 
-class RuleScorer:
+class RuleScorer(Scorer):
     def __init__(self, mined: MinedRules, graph: Graph) -> None:
         self._sets, self._beam, self._graph = mined.sets, mined.beam, graph
-        self._adjacency = Adjacency.of(graph)
+        self._adjacency = Adjacency.of(graph, mined.damping, mined.widest_step)
+        self._local = threading.local()
         self._trie = cache(lambda direction: Trie.of(self._sets[direction].bodies))
         self._rule = cache(partial(proofs.as_rule, graph))
 
-    def features(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> Sequence[Float[np.ndarray, "queries entities"]]:
-        pooled, votes = np.zeros((2, len(sources), len(self._graph.entities)), np.float32)
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+        sums, gain = np.empty(0, SUM), 0.0
         if rules := self._sets.get(direction):
             trie, sources = self._trie(direction), np.ascontiguousarray(sources, np.int32)
-            accumulate(
-                self._adjacency, trie, rules.weights, sources, self._frontiers(trie), pooled, votes
-            )
-            np.log(1 + pooled, out=pooled)  # Several times as quick as `log1p`.
-            pooled *= np.float32(rules.gain)
-        return [pooled, votes]
+            sums = accumulate(self._adjacency, trie, rules.weights, sources, self._frontiers)
+            gain = rules.gain
+        pooled = gain * np.log(1 + sums["pool"])  # Several times as quick as `log1p`.
+        shape = (len(sources), len(self._graph.entities))
+        return sparse_tables(sums["query"], sums["entity"], [pooled, sums["votes"]], shape)
 
     def explain(
         self,
@@ -98,14 +110,12 @@ class RuleScorer:
         if direction not in self._sets:
             return [[] for _ in candidates]
         rules, trie = self._sets[direction], self._trie(direction)
-        frontiers = self._frontiers(trie)
+        frontiers = self._frontiers
         arrivals, count = walk(
             self._adjacency, trie, source, -2, -1, frontiers, np.empty(0, ARRIVAL)
         )
         tracer = proofs.Tracer(self._adjacency, source, frontiers)
-        wanted = np.zeros(len(self._graph.entities), bool)
-        wanted[list(candidates)] = True
-        arrivals = arrivals[:count][wanted[arrivals["entity"][:count]]]
+        arrivals = arrivals[:count][np.isin(arrivals["entity"][:count], candidates, kind="sort")]
 
         def parts(candidate: int) -> list[Part]:
             own = arrivals[arrivals["entity"] == candidate]
@@ -134,9 +144,7 @@ class RuleScorer:
                 Trie.of([rules.bodies[n] for n in best]),
                 rules.weights["strength"][best],
             )
-            strongest(
-                self._adjacency, trie, strengths, direction, sources, self._frontiers(trie), found
-            )
+            strongest(self._adjacency, trie, strengths, direction, sources, self._frontiers, found)
         return found
 
     def rules(self) -> list[WeightedRule]:
@@ -150,5 +158,10 @@ class RuleScorer:
     def _derivation(self, direction: int, path: proofs.Path) -> Derivation:
         return proofs.as_derivation(self._graph, direction, self._rule(direction, path.body), path)
 
-    def _frontiers(self, trie: Trie) -> Frontiers:
-        return Frontiers.empty(len(self._graph.entities), int(trie.depth.max()), self._beam)
+    @property
+    def _frontiers(self) -> Frontiers:
+        """This thread's working memory. It has a cell for every entity, so it is made once."""
+        if not hasattr(self._local, "frontiers"):
+            longest = max(len(body) for rules in self._sets.values() for body in rules.bodies)
+            self._local.frontiers = Frontiers.empty(len(self._graph.entities), longest, self._beam)
+        return self._local.frontiers

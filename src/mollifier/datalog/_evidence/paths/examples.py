@@ -1,4 +1,4 @@
-"""Training examples for mined rules: a hidden fact's answer, set against a sample of rivals."""
+"""Training examples for mined rules: a hidden fact's answer, and a sample of negatives."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,9 +9,11 @@ from jaxtyping import Float, Float32, Int32, Int64
 from mollifier._runtime.jit import helper, kernel
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
 from mollifier.datalog._graph.index import edge_range
+from mollifier.datalog._graph.tables import spread
 
-_REACHED_RIVALS = 40
-OTHER_RIVALS = 12
+# Sampled for each example, from the candidates that some rule reaches and from the others.
+_REACHED_NEGATIVES = 40
+UNREACHED_NEGATIVES = 12
 
 
 class Examples(NamedTuple):
@@ -19,8 +21,12 @@ class Examples(NamedTuple):
 
     first_row: Int64[np.ndarray, " examples_and_one"]
     entity: Int32[np.ndarray, " rows"]
-    stands_for: Float32[np.ndarray, " rows"]  # So many candidates.
+    stands_for: Float32[
+        np.ndarray, " rows"
+    ]  # The number of candidates that a sampled row counts as.
     arrivals: np.ndarray  # With rows in the place of entities.
+    source: Int32[np.ndarray, " examples"]
+    priors: Float32[np.ndarray, "rows priors"]
 
     @classmethod
     def joined(cls, parts: Sequence["Examples"]) -> "Examples":
@@ -32,6 +38,21 @@ class Examples(NamedTuple):
             whole = cls(*map(np.concatenate, zip(whole, moved, strict=True)))
         return whole
 
+    def contrasted_with(self, false: "Examples", rng: np.random.Generator) -> "Examples":
+        """Add an example for each fact that is known to be `false`: a true one must outscore it."""
+        both = Examples.joined([self, false])
+        true = rng.integers(len(self.source), size=len(false.source))
+        rows = np.column_stack(
+            [self.first_row[true], both.first_row[len(self.source) : -1]]
+        ).ravel()
+        arrivals = both.arrivals[np.argsort(both.arrivals["entity"], kind="stable")]
+        owners, places = spread(*arrivals["entity"].searchsorted([rows, rows + 1]))
+        arrivals = arrivals[places]
+        arrivals["entity"] = owners
+        first_row, ones = np.arange(0, len(rows) + 1, 2), np.ones(len(rows), np.float32)
+        pairs = (first_row, both.entity[rows], ones, arrivals, self.source[true], both.priors[rows])
+        return Examples.joined([self, Examples(*pairs)])
+
 
 def collect(
     adjacency: Adjacency,
@@ -39,33 +60,32 @@ def collect(
     direction: int,
     pairs: Int32[np.ndarray, "2 examples"],
     stored: bool,
-    others: Int32[np.ndarray, "examples rivals"],
+    others: Int32[np.ndarray, "examples negatives"],
     chance: Float[np.ndarray, " entities"],
     frontiers: Frontiers,
 ) -> Examples:
     """Follow the rules from each pair's source, hiding its fact if it is `stored`.
 
-    Rivals that a rule reaches are drawn by their mass. `others` were drawn with each entity's
+    Negatives that a rule reaches are drawn by their mass. `others` were drawn with each entity's
     `chance`, and stand for those that no rule reaches.
     """
-    most = pairs.shape[1] * (2 + _REACHED_RIVALS + others.shape[1])
+    most = pairs.shape[1] * (2 + _REACHED_NEGATIVES + others.shape[1])
     first_row = np.zeros(pairs.shape[1] + 1, np.int64)
-    empty = Examples(
-        first_row, np.empty(most, np.int32), np.ones(most, np.float32), np.empty(0, ARRIVAL)
-    )
+    entity, stands_for = np.empty(most, np.int32), np.ones(most, np.float32)
     marks = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
     hidden, chance = direction if stored else -2, chance.astype(np.float32)
+    empty = (first_row, entity, stands_for, np.empty(0, ARRIVAL))
     arrivals = _fill(
         empty, adjacency, trie, direction, hidden, pairs, others, chance, frontiers, *marks
     )
-    return Examples(
-        first_row, empty.entity[: first_row[-1]], empty.stands_for[: first_row[-1]], arrivals
-    )
+    rows = first_row[-1]
+    no_priors = np.empty((rows, 0), np.float32)
+    return Examples(first_row, entity[:rows], stands_for[:rows], arrivals, pairs[0], no_priors)
 
 
 @kernel
 def _fill(
-    examples: Examples,
+    examples: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     adjacency: Adjacency,
     trie: Trie,
     direction: int,
@@ -135,7 +155,7 @@ def _draw(
     for entity in reached:
         heavy += total[entity]
         popular += chance[entity] * np.sqrt(total[entity])
-    room = 1e9 if len(reached) <= _REACHED_RIVALS else _REACHED_RIVALS
+    room = 1e9 if len(reached) <= _REACHED_NEGATIVES else _REACHED_NEGATIVES
     position = 0.5
     for entity in reached:
         mass = total[entity]

@@ -15,13 +15,14 @@ from jaxtyping import Float, Float32, Int
 from mollifier._runtime.jit import kernel
 from mollifier.datalog._evidence.paths.examples import Examples
 
-_USUAL_STRENGTH = 5000.0
-_BREVITY = 0.5  # What each further step does to a rule's usual strength.
+_DEFAULT_STRENGTH = 5000.0  # One path of typical mass then makes an answer far likelier than none.
+_BREVITY = 0.5  # What each further step does to a rule's default strength.
 _SURE = 0.7  # The precision of a rule that makes longer ones for the same facts superfluous.
-_LEAST_NOVELTY = 0.02
+_LEAST_NOVELTY = 0.02  # Such a superfluous rule keeps this share of its default strength.
+_NEAR_CERTAIN, _AMPLE_SUPPORT = 0.95, 20  # A precision, and enough facts to believe it.
 _SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
-_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR = 0.7, 10.0, 3.0, 0.3
-_ITERATIONS = 25
+_REGULARISATION = (0.7, 10.0, 3.0, 0.3)  # Of log strengths, votes, the gain and priors.
+_ITERATIONS = 25  # Of L-BFGS. Stopping early regularises too.
 
 WEIGHTS = np.dtype([(name, np.float32) for name in ("strength", "vote", "scale", "use")])
 
@@ -36,14 +37,13 @@ def fit(
     examples: Examples,
     lengths: Int[np.ndarray, " rules"],
     answers: Int[np.ndarray, " examples"],
-    priors: Float32[np.ndarray, "rows priors"],
 ) -> Fitted:
     """`answers` counts each example's stored answers.
 
-    `priors` are fitted too, so that no rule is paid for doing their work.
+    The priors are fitted too, so that no rule is paid for doing their work.
     """
     arrivals, count, facts = examples.arrivals, len(lengths), len(examples.first_row) - 1
-    places = (arrivals["entity"], arrivals["rule"])
+    priors, places = examples.priors, (arrivals["entity"], arrivals["rule"])
     masses = scipy.sparse.csr_array((arrivals["mass"], places), (len(examples.entity), count))
     proving = masses[examples.first_row[:-1]]
     support = np.bincount(proving.indices, minlength=count)
@@ -55,13 +55,13 @@ def fit(
     table = (examples.first_row, np.log(examples.stands_for), priors, *entries, saturated)
 
     sizes = [count, count, 1, priors.shape[1]]
-    usual = np.repeat([0.0, 0.0, 1.0, 0.0], sizes)
+    default = np.repeat([0.0, 0.0, 1.0, 0.0], sizes)
     precision = _precision(examples, answers, support)
-    usual[:count] = np.log(_usual_strengths(proving, lengths, precision))
-    pull = np.repeat([_PULL_STRENGTH, _PULL_VOTE, _PULL_GAIN, _PULL_PRIOR], sizes)
+    default[:count] = np.log(_default_strengths(proving, lengths, precision))
+    penalty = np.repeat(_REGULARISATION, sizes)
     curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])
     log_strengths, rules["vote"], gain, weights = np.split(
-        _minimise(table, usual, pull, curvature), np.cumsum(sizes[:-1])
+        _minimise(table, default, penalty, curvature), np.cumsum(sizes[:-1])
     )
     strengths = rules["strength"] = np.exp(np.minimum(log_strengths, 30))
     rules["use"] = strengths * (proving.T @ (1 / (1 + proving @ strengths))) / facts
@@ -73,22 +73,24 @@ def near_certain(examples: Examples, answers: np.ndarray, rules: int) -> np.ndar
     arrivals = examples.arrivals
     proving = arrivals["rule"][np.isin(arrivals["entity"], examples.first_row, kind="table")]
     support = np.bincount(proving, minlength=rules)
-    return np.flatnonzero((_precision(examples, answers, support) >= 0.95) & (support >= 20))
+    return np.flatnonzero(
+        (_precision(examples, answers, support) >= _NEAR_CERTAIN) & (support >= _AMPLE_SUPPORT)
+    )
 
 
 def _precision(examples: Examples, answers: np.ndarray, support: np.ndarray) -> np.ndarray:
     """The share of each rule's conclusions that are stored.
 
-    A query comes up once for each of its answers, but its rivals must count once in all.
+    A query comes up once for each of its answers, but its negatives must count once in all.
     """
-    rivals = examples.stands_for / np.repeat(answers, np.diff(examples.first_row))
-    rivals[examples.first_row[:-1]] = 0
+    negatives = examples.stands_for / np.repeat(answers, np.diff(examples.first_row))
+    negatives[examples.first_row[:-1]] = 0
     arrivals = examples.arrivals
-    wrong = np.bincount(arrivals["rule"], rivals[arrivals["entity"]], len(support))
+    wrong = np.bincount(arrivals["rule"], negatives[arrivals["entity"]], len(support))
     return support / np.maximum(support + wrong, 1)
 
 
-def _usual_strengths(
+def _default_strengths(
     proving: scipy.sparse.csr_array, lengths: np.ndarray, precision: np.ndarray
 ) -> np.ndarray:
     """Where the data cannot tell rules apart, the shorter should give the proof.
@@ -103,23 +105,23 @@ def _usual_strengths(
         for chosen in (rules, rules[lengths[rules] <= shortest_sure[facts]])
     )
     novelty = np.maximum((needed + 0.1) / (proved + 0.1), _LEAST_NOVELTY)
-    return _USUAL_STRENGTH * _BREVITY**lengths * novelty
+    return _DEFAULT_STRENGTH * _BREVITY**lengths * novelty
 
 
 def _minimise(
-    table: tuple[np.ndarray, ...], usual: np.ndarray, pull: np.ndarray, curvature: np.ndarray
+    table: tuple[np.ndarray, ...], default: np.ndarray, penalty: np.ndarray, curvature: np.ndarray
 ) -> np.ndarray:
-    """L-BFGS from the usual values, in units that even out the loss's expected curvature."""
-    unit = 1 / np.sqrt(pull + curvature)
+    """L-BFGS from the default values, in units that even out the loss's expected curvature."""
+    unit = 1 / np.sqrt(penalty + curvature)
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         shift = scaled * unit
-        value, gradient = cross_entropy(usual + shift, *table)
-        return value + (pull * shift) @ shift / 2, (gradient + pull * shift) * unit
+        value, gradient = cross_entropy(default + shift, *table)
+        return value + (penalty * shift) @ shift / 2, (gradient + penalty * shift) * unit
 
     options = {"maxiter": _ITERATIONS, "ftol": 1e-5, "maxcor": 6}
-    found = scipy.optimize.minimize(loss, 0 * usual, jac=True, method="L-BFGS-B", options=options)
-    return usual + found.x * unit
+    found = scipy.optimize.minimize(loss, 0 * default, jac=True, method="L-BFGS-B", options=options)
+    return default + found.x * unit
 
 
 @kernel  # Its sums gather scattered weights, and are slower when vectorised.

@@ -1,21 +1,24 @@
 """Learning the mined rules: what to spend on each relation, and in what order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from mollifier.datalog._evidence import priors
 from mollifier.datalog._evidence.paths import mining
 from mollifier.datalog._evidence.paths.evidence import MinedRules
-from mollifier.datalog._evidence.paths.learning import Effort, RuleSet, learn
+from mollifier.datalog._evidence.paths.learning import Effort, Restated, RuleSet, learn
 from mollifier.datalog._evidence.paths.walk import Adjacency
-from mollifier.datalog._evidence.priors import FITTED
-from mollifier.datalog._evidence.protocol import State, Task
+from mollifier.datalog._evidence.protocol import Learner, State, Task
 
 _MOST_EXAMPLES = 6000  # For one direction.
 _EXAMPLES_IN_A_STEP, _EXAMPLES_IN_A_HURRIED_STEP = 4000, 800  # For each worker.
 _EXAMPLES_TO_START = 100  # What a job costs before its first example, in examples.
-_FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=32, blanks=False)
+_FACTS_INDEXED_FOR_AN_EXAMPLE = 600  # Indexing so many facts takes as long as one example.
+_FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=32)
+_PRIORS = list(priors.DEFAULT_WEIGHTS)[:4]  # Those that are weighed beside the rules.
 
 
 class _Job(NamedTuple):
@@ -24,7 +27,7 @@ class _Job(NamedTuple):
     thorough: bool = True
 
 
-class RuleLearner:
+class RuleLearner(Learner):
     """Learns each direction's rules in turn, the largest first.
 
     When time is limited, a first look at every direction comes before any thorough work.
@@ -32,9 +35,9 @@ class RuleLearner:
 
     def __init__(self, task: Task) -> None:
         graph = task.graph
-        self._task, self._adjacency, self.curve = task, Adjacency.of(graph), list[float]()
-        self.length = task.settings.rule_length or mining.natural_length(graph)
-        self.priors = np.zeros((2 * len(graph.relations), FITTED), np.float32)
+        self._task, self._adjacency = task, Adjacency.of(graph)
+        self._length = task.settings.rule_length or mining.natural_length(graph)
+        self._priors = np.zeros((2 * len(graph.relations), len(_PRIORS)), np.float32)
         self._sets, self._finished = dict[int, RuleSet](), set[int]()
         self._pending = self._plan()
 
@@ -46,9 +49,9 @@ class RuleLearner:
         jobs = self._pending.pop(0) if self._pending else []
         for job, learned in zip(jobs, self._task.workers.map(self._learn, jobs), strict=True):
             self._sets.pop(job.direction, None)
-            self.priors[job.direction] = 0
+            self._priors[job.direction] = 0
             if learned is not None:
-                self._sets[job.direction], self.priors[job.direction] = learned
+                self._sets[job.direction], self._priors[job.direction] = learned
             if job.thorough:
                 self._finished.add(job.direction)
         return bool(self._pending)
@@ -56,10 +59,16 @@ class RuleLearner:
     def result(self) -> MinedRules:
         return MinedRules(dict(sorted(self._sets.items())), self._task.settings.beam)
 
+    def describe(self) -> str:
+        return f"mined rules of up to {self._length} steps"
+
+    def other_weights(self) -> Mapping[str, np.ndarray]:
+        return dict(zip(_PRIORS, self._priors.T.copy(), strict=True))
+
     def state(self) -> State:
         details, tensors = self.result().state()
         return State(
-            details | {"finished": sorted(self._finished)}, tensors | {"priors": self.priors}
+            details | {"finished": sorted(self._finished)}, tensors | {"priors": self._priors}
         )
 
     def resume(self, state: State) -> None:
@@ -67,19 +76,25 @@ class RuleLearner:
             dict(MinedRules.restore(state).sets),
             {*state.details["finished"]},
         )
-        self.priors = state.tensors["priors"].copy()
+        self._priors = state.tensors["priors"].copy()
         self._pending = self._plan()
 
     def _plan(self) -> list[list[_Job]]:
         """The work that is left. Examples are shared by the square root of a relation's size."""
         graph, settings, workers = self._task.graph, self._task.settings, self._task.workers
-        sizes = np.bincount(graph.triples[:, 1], minlength=len(graph.relations)) * graph.is_goal
+        sizes = (
+            np.bincount(graph.triples[:, 1], minlength=len(graph.relations)) * self._task.is_target
+        )
         fair = settings.examples * np.sqrt(sizes) / max(1, 2 * np.sqrt(sizes).sum())
         examples = np.minimum(np.ceil(fair), np.minimum(sizes, _MOST_EXAMPLES)).astype(int).tolist()
-        spare = 4 * len(graph.triples) <= settings.examples  # Each fact can serve twice each way.
-        usual = Effort(self.length, settings.rules_per_relation, 0, settings.beam, spare)
+        masks = fair * _FACTS_INDEXED_FOR_AN_EXAMPLE // len(graph.triples)
+        full = Effort(self._length, settings.rules_per_relation, 0, settings.beam)
+        efforts = [
+            full._replace(examples=count, masks=int(most), spare=spare)
+            for count, most, spare in zip(examples, masks, fair >= 2 * sizes, strict=True)
+        ]
         jobs = [
-            _Job(direction, usual._replace(examples=examples[r]))
+            _Job(direction, efforts[r])
             for r in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
             for direction in (2 * r, 2 * r + 1)
             if direction not in self._finished
@@ -95,7 +110,18 @@ class RuleLearner:
 
     def _learn(self, job: _Job) -> tuple[RuleSet, np.ndarray] | None:
         rng = np.random.default_rng([self._task.seed, job.direction])
-        return learn(self._task.graph, self._adjacency, job.direction, job.effort, rng)
+        restated = Restated(self._groups, self._whole_shares[job.direction // 2])
+        return learn(self._task.graph, self._adjacency, job.direction, job.effort, restated, rng)
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        return self._task.restatements.groups(self._task.graph)
+
+    @cached_property
+    def _whole_shares(self) -> np.ndarray:
+        """Validation facts show how often a relation's facts go missing with their restatements."""
+        singles = self._task.restatements.single_share_of(self._task.graph, self._task.valid)
+        return np.where(singles > 0, 1 - singles, 0)
 
 
 def _in_steps(jobs: Sequence[_Job], workers: int, examples: int) -> list[list[_Job]]:

@@ -4,18 +4,21 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float32, Int32
+from jaxtyping import Float32, Int, Int32
 
+from mollifier.datalog._evidence import priors
 from mollifier.datalog._evidence.paths import fitting, mining
-from mollifier.datalog._evidence.paths.examples import OTHER_RIVALS, Examples, collect
+from mollifier.datalog._evidence.paths.examples import UNREACHED_NEGATIVES, Examples, collect
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Body, Frontiers, Trie, walk
 from mollifier.datalog._graph.index import Graph
 
 Pairs = Int32[np.ndarray, "2 facts"]
 
-_FEW_ANSWERS = (2, 3)
-_BLANK_GRAPHS = 4
-_NEXT_TO_NOBODY = 1e-9
+_FACTS_TO_MINE = 50  # Times the square of the longest body, since longer bodies are rarer.
+_RULES_FOR_NO_EXAMPLES, _RULES_FOR_EACH_EXAMPLE = 30, 2  # More could not be weighed.
+_FEW_ANSWERS = (2, 3)  # So few that a source may well lack them all.
+_FEW_ANSWER_MASKS, _RESTATEMENT_MASKS = 4, 10  # Each mask hides one part in so many.
+_NEGLIGIBLE = 1e-9  # A weight that takes a row out of the loss, whose logarithm is finite.
 
 
 class Effort(NamedTuple):
@@ -23,7 +26,8 @@ class Effort(NamedTuple):
     rules: int
     examples: int
     beam: int
-    blanks: bool  # Whether to allow for sources that lack several answers at once.
+    masks: int = 0  # How many times the graph may be indexed again, with some facts masked.
+    spare: bool = False  # Whether the budget lets each fact be an example twice.
 
 
 class RuleSet(NamedTuple):
@@ -34,92 +38,139 @@ class RuleSet(NamedTuple):
     gain: float
 
 
+class Restated(NamedTuple):
+    """How a relation's facts go missing together with those that restate them."""
+
+    groups: Int[np.ndarray, " facts"]  # As `Restatements.groups` gives them.
+    whole_share: float  # Of its missing facts, those that nothing stored restates.
+
+
+class _Lesson(NamedTuple):
+    """Facts to prove in a graph. If they are `stored` there, each is hidden from its own proofs."""
+
+    graph: Graph
+    pairs: Pairs
+    stored: bool = False
+
+
 def learn(
-    graph: Graph, adjacency: Adjacency, direction: int, effort: Effort, rng: np.random.Generator
+    graph: Graph,
+    adjacency: Adjacency,
+    direction: int,
+    effort: Effort,
+    restated: Restated,
+    rng: np.random.Generator,
 ) -> tuple[RuleSet, Float32[np.ndarray, " priors"]] | None:
-    """Mine and weigh rules, hiding each fact from its own paths. The priors' weights come too."""
+    """Mine and weigh one direction's rules. Also gives the weights of the first four priors."""
     pairs = np.stack(graph.pairs(direction))
     answerable = np.flatnonzero((graph.degrees[pairs] > 1).all(axis=0))
     chosen = np.ascontiguousarray(pairs[:, rng.permutation(answerable)[: effort.examples]])
     if not chosen.size:
         return None
     frontiers = Frontiers.empty(len(graph.entities), effort.length, effort.beam)
-    sample = np.ascontiguousarray(chosen[:, : 50 * effort.length**2])  # Longer bodies are rarer.
-    most = min(effort.rules, 30 + 2 * chosen.shape[1])
+    sample = np.ascontiguousarray(chosen[:, : _FACTS_TO_MINE * effort.length**2])
+    most = min(effort.rules, _RULES_FOR_NO_EXAMPLES + _RULES_FOR_EACH_EXAMPLE * chosen.shape[1])
     worths = mining.mine(graph, adjacency, direction, sample, effort.length, most, rng)
     # In the order of a walk, so that its results need no sorting.
     bodies = sorted(mining.affordable(worths, adjacency, chosen[0], frontiers))
     if not bodies:
         return None
     popularity = np.bincount(pairs[1], minlength=len(graph.entities))
-    chance = (popularity / pairs.shape[1] + 1 / len(popularity)) / 2
-    trie, parts, priors = Trie.of(bodies), [], []
-    blanks = effort.blanks and _has_few_answers(pairs).mean() > 0.5
-    lessons = [(graph, chosen), *(_blanked(graph, direction, rng) if blanks else ())]
-    for own, asked in lessons:
-        others = rng.choice(len(chance), (asked.shape[1], OTHER_RIVALS), p=chance).astype(np.int32)
-        stored, ways = own is graph, adjacency if own is graph else Adjacency.of(own)
-        parts.append(collect(ways, trie, direction, asked, stored, others, chance, frontiers))
-        priors.append(_priors(own, direction, parts[-1], asked[0], stored))
-    examples, sources = Examples.joined(parts), np.concatenate([asked[0] for _, asked in lessons])
-    answers = np.bincount(pairs[0])[sources]
-    if blanks:
-        sure = fitting.near_certain(parts[0], answers[: chosen.shape[1]], len(bodies))
-        _excuse(examples, sources, Trie.of([bodies[rule] for rule in sure]), adjacency, frontiers)
-    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), answers, np.concatenate(priors))
+    chance, trie = (popularity / pairs.shape[1] + 1 / len(popularity)) / 2, Trie.of(bodies)
+
+    def follow(lesson: _Lesson) -> Examples:
+        own, asked, stored = lesson
+        shape = (asked.shape[1], UNREACHED_NEGATIVES)
+        others = rng.choice(len(chance), shape, p=chance).astype(np.int32)
+        edges = adjacency if own is graph else Adjacency.of(own)
+        found = collect(edges, trie, direction, asked, stored, others, chance, frontiers)
+        return found._replace(priors=_priors(lesson, direction, found))
+
+    few = np.isin(np.bincount(pairs[0])[pairs[0]], _FEW_ANSWERS)
+    lacks_all = effort.spare and effort.masks >= _FEW_ANSWER_MASKS and few.mean() > 0.5
+    lessons = _without_restatements(graph, direction, chosen, restated, effort.masks, rng)
+    lessons += _without_any_answer(graph, direction, few, rng) if lacks_all else ()
+    parts = [*map(follow, lessons)]
+    examples, answers = Examples.joined(parts), np.bincount(pairs[0], minlength=len(popularity))
+    if lacks_all:
+        sure = fitting.near_certain(parts[0], answers[parts[0].source], len(bodies))
+        _ignore_sure_negatives(examples, Trie.of([bodies[n] for n in sure]), adjacency, frontiers)
+    false = rng.permutation(np.stack(graph.negatives.pairs(direction)), axis=1)
+    if false.size:
+        wrong = follow(_Lesson(graph, np.ascontiguousarray(false[:, : effort.examples])))
+        examples = examples.contrasted_with(wrong, rng)
+    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), answers[examples.source])
     return RuleSet(bodies, fitted.rules, fitted.gain), fitted.priors
 
 
-def _has_few_answers(pairs: Pairs) -> Bool[np.ndarray, " facts"]:
-    return np.isin(np.bincount(pairs[0])[pairs[0]], _FEW_ANSWERS)
+def _without_restatements(
+    graph: Graph,
+    direction: int,
+    chosen: Pairs,
+    restated: Restated,
+    masks: int,
+    rng: np.random.Generator,
+) -> list[_Lesson]:
+    """The `chosen` examples, of which some give way to facts that are hidden with their mirrors.
+
+    Otherwise the mirror proves every example, and nothing teaches the rules that serve without it.
+    """
+    facts, lessons = graph.facts_of(direction // 2), []
+    wanted = restated.whole_share * chosen.shape[1] * _RESTATEMENT_MASKS / len(facts)
+    if count := min(round(wanted), masks):
+        turns = rng.integers(_RESTATEMENT_MASKS, size=len(graph.triples))[restated.groups]
+        turns[~np.isin(restated.groups, restated.groups[facts])] = -1
+        lessons = list(_masked(graph, direction, turns, count))
+    kept = max(1, chosen.shape[1] - sum(lesson.pairs.shape[1] for lesson in lessons))
+    return [_Lesson(graph, np.ascontiguousarray(chosen[:, :kept]), stored=True), *lessons]
 
 
-def _blanked(
-    graph: Graph, direction: int, rng: np.random.Generator
-) -> Iterator[tuple[Graph, Pairs]]:
-    """Graphs in which some sources have lost all of their few answers, with the facts they lost.
+def _without_any_answer(
+    graph: Graph, direction: int, few: np.ndarray, rng: np.random.Generator
+) -> Iterator[_Lesson]:
+    """Graphs in which some sources have lost all of their `few` answers, with the facts they lost.
 
     A country's region follows from its subregion. Unless both are sometimes hidden, nothing
     teaches the rules that serve a country with neither.
     """
+    turns = np.full(len(graph.triples), -1)
+    by_source = rng.integers(_FEW_ANSWER_MASKS, size=len(graph.entities))
+    turns[graph.facts_of(direction // 2)[few]] = by_source[graph.pairs(direction)[0][few]]
+    return _masked(graph, direction, turns, _FEW_ANSWER_MASKS)
+
+
+def _masked(graph: Graph, direction: int, turns: np.ndarray, count: int) -> Iterator[_Lesson]:
+    """For each turn below `count`, the graph without the facts whose turn it is."""
     pairs, facts = np.stack(graph.pairs(direction)), graph.facts_of(direction // 2)
-    few = _has_few_answers(pairs)
-    turn = rng.integers(_BLANK_GRAPHS, size=len(graph.entities))[pairs[0]]
-    for number in np.unique(turn[few]):
-        lost = few & (turn == number)
-        rest = graph.holding(np.delete(graph.triples, facts[lost], axis=0))
-        lost &= (rest.degrees[pairs] > 0).all(axis=0)
+    for turn in range(count):
+        rest = graph.holding(graph.triples[turns != turn])
+        lost = (turns[facts] == turn) & (rest.degrees[pairs] > 0).all(axis=0)
         if lost.any():
-            yield rest, np.ascontiguousarray(pairs[:, lost])
+            yield _Lesson(rest, np.ascontiguousarray(pairs[:, lost]))
 
 
-def _excuse(
-    examples: Examples, sources: np.ndarray, sure: Trie, adjacency: Adjacency, frontiers: Frontiers
+def _ignore_sure_negatives(
+    examples: Examples, sure: Trie, adjacency: Adjacency, frontiers: Frontiers
 ) -> None:
-    """Stop counting as rivals what near-certain rules conclude once nothing is hidden.
+    """Stop counting as negatives what near-certain rules conclude once nothing is hidden.
 
     Those are missing facts, and a rule that finds them another way must not be blamed for it.
     """
     arrivals = np.empty(0, ARRIVAL)
-    for example, source in enumerate(sources.tolist() if len(sure.rule) else ()):
+    for example, source in enumerate(examples.source.tolist() if len(sure.rule) else ()):
         arrivals, count = walk(adjacency, sure, source, -2, -1, frontiers, arrivals)
-        rivals = slice(examples.first_row[example] + 1, examples.first_row[example + 1])
-        concluded = np.isin(examples.entity[rivals], arrivals["entity"][:count], kind="table")
-        examples.stands_for[rivals][concluded] = _NEXT_TO_NOBODY
+        negatives = slice(examples.first_row[example] + 1, examples.first_row[example + 1])
+        concluded = np.isin(examples.entity[negatives], arrivals["entity"][:count], kind="table")
+        examples.stands_for[negatives][concluded] = _NEGLIGIBLE
 
 
 def _priors(
-    graph: Graph,
-    direction: int,
-    examples: Examples,
-    sources: Int32[np.ndarray, " examples"],
-    stored: bool,
+    lesson: _Lesson, direction: int, examples: Examples
 ) -> Float32[np.ndarray, "rows priors"]:
-    """What is known of each candidate without a rule, less the hidden fact if it is `stored`."""
-    entity, hidden = examples.entity, np.zeros(len(examples.entity), int)
-    hidden[examples.first_row[:-1]] = stored
-    popularity = np.bincount(graph.pairs(direction)[1], minlength=len(graph.entities))
-    answered, degree = popularity[entity] - hidden, graph.degrees[entity] - hidden
-    itself = entity == np.repeat(sources, np.diff(examples.first_row))
-    priors = [np.log1p(answered), answered > 0, np.log1p(degree), itself]
-    return np.stack(priors, axis=1, dtype=np.float32)
+    """The first four priors of each candidate, as they would be without the hidden fact."""
+    graph, entity, hidden = lesson.graph, examples.entity, np.zeros(len(examples.entity), int)
+    hidden[examples.first_row[:-1]] = lesson.stored
+    answered = np.bincount(graph.pairs(direction)[1], minlength=len(graph.entities))
+    of_counts = priors.of_counts(answered[entity] - hidden, graph.degrees[entity] - hidden)
+    itself = entity == np.repeat(examples.source, np.diff(examples.first_row))
+    return np.stack([*of_counts, itself], axis=1, dtype=np.float32)

@@ -14,12 +14,15 @@ from mollifier.datalog._graph.index import Graph
 
 _HALF_PATHS = 600  # From each entity, at each depth.
 _JOINS = 3000  # For each fact, at each length.
-_TABLE_BITS = 18
+_TABLE_BITS = 18  # The hash table of bodies then fits in a core's cache, or nearly.
 _BREVITY = 0.7  # What each further step does to a body's worth.
-_TRIAL_QUERIES = 24
-_ARRIVALS_PER_QUERY = 12_000
-_ARRIVALS_PER_ENTITY = 40
+_TRIAL_QUERIES = 24  # On which each body's cost is measured.
+# The budget of one query, in conclusions: about a tenth of a millisecond, or less in a tiny graph.
+_ARRIVALS_PER_QUERY, _ARRIVALS_PER_ENTITY = 12_000, 40
 _COST_OF_A_RULE = 10  # In arrivals, even where it leads nowhere.
+
+_LISTED_HALVES = 400  # Bodies are as long as two halves that an entity has about so many of.
+_SHORTEST, _LONGEST = 3, 6
 
 # A body is coded as a number, with a digit from 1 up for each of its directions.
 _HALF = np.dtype(
@@ -36,7 +39,8 @@ def natural_length(graph: Graph) -> int:
     ends = np.sort(graph.triples[:, ::2], axis=1).astype(np.int64)
     links = np.count_nonzero(np.diff(np.sort(ends[:, 0] * len(graph.entities) + ends[:, 1]))) + 1
     neighbours = max(2.0, float(2 * links / np.count_nonzero(graph.degrees)))
-    return max(3, int(min(2 * math.log(400, neighbours), math.log2(len(graph.triples)) - 3, 6)))
+    listable, testable = 2 * math.log(_LISTED_HALVES, neighbours), math.log2(len(graph.triples) / 8)
+    return max(_SHORTEST, int(min(listable, testable, _LONGEST)))
 
 
 def mine(

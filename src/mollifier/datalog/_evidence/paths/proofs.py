@@ -10,7 +10,6 @@ import numpy as np
 from mollifier._runtime.jit import kernel
 from mollifier.datalog._evidence.paths.walk import (
     ARRIVAL,
-    WIDEST_STEP,
     Adjacency,
     Body,
     Frontiers,
@@ -82,7 +81,7 @@ def _ways_in(adjacency: Adjacency, stops: np.ndarray, direction: int, target: in
     for stop in stops:
         first, last = edge_range(edges, np.int64(stop.entity), direction)
         edge = lower_bound(edges.target, first, last, target)
-        taken = last - first <= WIDEST_STEP and stop.origin != target
+        taken = last - first <= adjacency.widest_step and stop.origin != target
         if taken and edge < last and edges.target[edge] == target:
             ways[count, 0], ways[count, 1], ways[count, 2] = (
                 stop.entity,

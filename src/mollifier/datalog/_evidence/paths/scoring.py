@@ -4,8 +4,10 @@ import numpy as np
 
 from mollifier._runtime.jit import kernel
 from mollifier.datalog._evidence.paths.learning import RuleSet
-from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, walk
+from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
 from mollifier.datalog._graph.index import edge_range, lower_bound
+
+SUM = np.dtype([("query", "i4"), ("entity", "i4"), ("pool", "f4"), ("votes", "f4")])
 
 
 def terms_of(rules: RuleSet, arrivals: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -23,23 +25,28 @@ def accumulate(
     weights: np.ndarray,
     sources: np.ndarray,
     frontiers: Frontiers,
-    pools: np.ndarray,
-    votes: np.ndarray,
-) -> None:
-    """Add each rule's part to every source's row of `pools` and `votes`."""
-    arrivals, nothing = np.empty(0, ARRIVAL), np.int64(-2)
+) -> np.ndarray:
+    """A `SUM` of the rules' parts for each source and each entity that they reach from it."""
+    arrivals, sums, size, nothing = np.empty(0, ARRIVAL), np.empty(0, SUM), 0, np.int64(-2)
+    cells = frontiers.cells  # Between walks, a cell's origin is free to hold its place in `sums`.
     for query in range(len(sources)):
         arrivals, count = walk(
             adjacency, trie, np.int64(sources[query]), nothing, nothing, frontiers, arrivals
         )
+        if size + count > len(sums):
+            sums = grown(sums, size + count)
         for arrival in arrivals[:count]:
-            rule, entity, mass = (
-                weights[np.uint32(arrival.rule)],
-                np.uint32(arrival.entity),
-                arrival.mass,
-            )
-            pools[query, entity] += rule.strength * mass
-            votes[query, entity] += rule.vote * mass / (mass + rule.scale)
+            cells[np.uint32(arrival.entity)].origin = -1
+        for arrival in arrivals[:count]:
+            rule, cell = weights[np.uint32(arrival.rule)], cells[np.uint32(arrival.entity)]
+            if cell.origin < 0:
+                total, cell.origin = sums[size], size
+                total.query, total.entity, total.pool, total.votes = query, arrival.entity, 0, 0
+                size += 1
+            total = sums[np.uint32(cell.origin)]
+            total.pool += rule.strength * arrival.mass
+            total.votes += rule.vote * arrival.mass / (arrival.mass + rule.scale)
+    return sums[:size]
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Following many rule bodies from one entity at once. `reference.py` does it path by path.
 
-A body is a sequence of directions. An edge weighs (fan-out × fan-in) to the power −0.35, a
+A body is a sequence of directions. An edge weighs (fan-out × fan-in) to the power −damping, a
 path's *mass* is the product of its edges' weights, and a rule gives a candidate the sum of its
 paths' masses. A path never returns to its source to go on from there, and never steps straight
 back to the only entity that it could have come from.
@@ -17,7 +17,8 @@ from mollifier.datalog._graph.index import Edges, Graph, edge_range
 
 Body = tuple[int, ...]
 
-DAMPING = 0.35
+# New models take these two, and keep them in their files.
+DAMPING = 0.35  # Between counting paths, at 0, and a random walk's symmetric form, at 0.5.
 WIDEST_STEP = 4096  # A step with more targets than this says too little to be worth taking.
 
 ARRIVAL = np.dtype([("rule", np.int32), ("entity", np.int32), ("mass", np.float32)])
@@ -30,12 +31,15 @@ class Adjacency(NamedTuple):
 
     edges: Edges
     weight: Float32[np.ndarray, " edges"]
+    damping: float
+    widest_step: int
 
     @classmethod
-    def of(cls, graph: Graph) -> "Adjacency":
+    def of(cls, graph: Graph, damping: float = DAMPING, widest: int = WIDEST_STEP) -> "Adjacency":
         sizes, facts = graph.fan_outs.data, graph.edges.fact
         both_ends = np.bincount(facts, np.repeat(np.log(sizes), sizes))
-        return cls(graph.edges, np.exp(-DAMPING * both_ends).astype(np.float32)[facts])
+        weights = np.exp(-damping * both_ends).astype(np.float32)[facts]
+        return cls(graph.edges, weights, damping, widest)
 
 
 class Trie(NamedTuple):
@@ -131,14 +135,14 @@ def _step(
     reached: np.ndarray,
 ) -> int:
     """Spread `stops` along every edge of a direction but `tail` → `head`. Count those reached."""
-    edges, weights = adjacency
+    edges, weights, damping, widest_step = adjacency
     targets, found = edges.target, 0
     for stop in stops:
         entity, origin, mass, barred = stop.entity, stop.origin, stop.mass, -1
         first, last = edge_range(edges, np.int64(entity), direction)
         if entity == tail:
-            mass, barred = mass * _relief(last - first), head
-        if last - first - (barred >= 0) > WIDEST_STEP:
+            mass, barred = mass * _weight_gain(last - first, damping), head
+        if last - first - (barred >= 0) > widest_step:
             continue
         for edge in range(np.uint64(first), np.uint64(last)):  # Unsigned indices skip a check.
             target = targets[edge]
@@ -151,14 +155,14 @@ def _step(
                 cell.mass += mass * weights[edge]
     if head >= 0 and cells[head].mass:
         first, last = edge_range(edges, head, direction ^ 1)
-        cells[head].mass *= _relief(last - first)
+        cells[head].mass *= _weight_gain(last - first, damping)
     return found
 
 
 @helper
-def _relief(fan: int) -> np.float32:
+def _weight_gain(fan: int, damping: float) -> np.float32:
     """How much more the other edges of a fan weigh once one of them is hidden."""
-    return np.float32((fan / max(fan - 1, 1)) ** DAMPING)
+    return np.float32((fan / max(fan - 1, 1)) ** damping)
 
 
 @helper

@@ -6,29 +6,41 @@ stored fact its weight. That is done from the source's end and from the candidat
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from jaxtyping import Float, Int32
+from scipy.sparse import csr_array
 
-from mollifier.datalog._evidence.protocol import Part, State, WeightedRule
+from mollifier.datalog._evidence.protocol import (
+    Choice,
+    Evidence,
+    Kind,
+    Learner,
+    Part,
+    Scorer,
+    State,
+    Use,
+)
 from mollifier.datalog._evidence.similar.kernel import Regression, SimilarityKernel
-from mollifier.datalog._evidence.similar.products import dense
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.tables import Table, cells, sparse_tables
 from mollifier.datalog._language.proofs import Derivation, Match
 
-_CACHE_BYTES = 400 << 20
+_CACHE_BYTES = 400 << 20  # Of factorised regressions: room for four of the largest.
 _NAME, _CORRECTION = "similar entities", "correction for overlap among similar entities"
 _SHARED_SHOWN = 3
-KNEE = 0.02  # Where the damped form of an estimate turns from linear to logarithmic.
 
 
 @dataclass(frozen=True)
-class SimilarEntities:
-    name: ClassVar[str] = "similar"
+class SimilarEntities(Evidence):
+    name, title = "similar", _NAME
 
     ridge: float
+    knee: float = 0.02  # Where the damped form of an estimate turns from linear to logarithmic.
+    most_members: int = 5000  # For an exact regression, whose factor then takes 100 MB.
+    nearest_members: int = 64  # For each query, past that.
+    most_holders: int | None = 4096  # A commoner trait says little, and would reach a whole graph.
 
     @property
     def default_weights(self) -> dict[str, float]:
@@ -40,35 +52,31 @@ class SimilarEntities:
         }
 
     def over(self, graph: Graph) -> "SimilarScorer":
-        return SimilarScorer(graph, self.ridge)
+        return SimilarScorer(self, graph)
 
     def state(self) -> State:
-        return State({"ridge": self.ridge}, {})
-
-    @classmethod
-    def restore(cls, state: State) -> Self:
-        return cls(state.details["ridge"])
+        return State(asdict(self), {})
 
 
-class SimilarScorer:
-    def __init__(self, graph: Graph, ridge: float) -> None:
-        self._graph, self._ridge, self._likeness = graph, ridge, SimilarityKernel(graph)
+class SimilarScorer(Scorer):
+    def __init__(self, similar: SimilarEntities, graph: Graph) -> None:
+        self._graph, self._settings = graph, similar
+        self._kernel = SimilarityKernel(graph, similar.most_holders)
+        self.is_dense = self._kernel.is_dense
         self._regressions: dict[int, Regression] = {}  # The one used longest ago comes first.
         self._making = [threading.Lock() for _ in range(2 * len(graph.relations))]
         self._keeping = threading.Lock()
         self._latest = threading.local()  # No thread loses its regressions to another's.
 
-    def features(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> Sequence[Float[np.ndarray, "queries entities"]]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
         if not len(self._graph.facts_of(direction // 2)):
-            return list(np.zeros((4, len(sources), len(self._graph.entities)), np.float32))
+            return [csr_array((len(sources), len(self._graph.entities)), dtype=np.float32)] * 4
         near, far = self._both(direction)
-        alike = self._likeness.to_all(sources)[:, near.members]
-        by_source = np.ascontiguousarray(dense(near.solve(alike, alike) @ near.edges))
+        alike = near.of_members(self._kernel.to_all(sources))
+        by_source = near.answers_of(near.solve(alike, alike))
         answers = self._answers(far, direction, sources)
-        by_answer = self._likeness.of_mixtures(far.members, far.solve(answers, answers))
-        return [by_source, _damped(by_source), by_answer, _damped(by_answer)]
+        by_answer = self._kernel.of_mixtures(far.members, far.solve(answers, answers))
+        return [by_source, self._damped(by_source), by_answer, self._damped(by_answer)]
 
     def explain(
         self,
@@ -81,75 +89,78 @@ class SimilarScorer:
         if not len(self._graph.facts_of(direction // 2)) or not candidates:
             return [[] for _ in candidates]
         near, far = self._both(direction)
-        alike = self._likeness.to_all(np.array([source, *candidates]))
-        to_sources, to_answers = alike[:1, near.members], alike[1:, far.members]
-        answers = self._answers(far, direction, np.array([source]))
-        by_source = dense(near.solve(to_sources, to_sources))[0]
-        by_answer = dense(far.solve(to_answers, answers))
+        alike = self._kernel.to_all(np.array([source, *candidates]))
+        to_sources, to_answers = near.of_members(alike[:1]), far.of_members(alike[1:])
+        by_source = near.solve(to_sources, to_sources)
+        by_answer = far.solve(to_answers, self._answers(far, direction, np.array([source])))
         found: list[list[Part]] = []
         for row, candidate in enumerate(candidates):
             ends = [(source, candidate, direction), (candidate, source, direction ^ 1)]
-            sides = [(near, by_source, alike[0]), (far, by_answer[row], alike[1 + row])]
+            sides = [(near, by_source, 0, 0), (far, by_answer, row, 1 + row)]
             found.append([])
             for end, side, own in zip(ends, sides, (weights[:2], weights[2:]), strict=True):
-                found[-1] += self._parts(*end, *side, own, limit)
+                regression, solutions, solution, entity = side
+                others = self._graph.targets(end[2] ^ 1, end[1])
+                places = regression.members.searchsorted(others)
+                terms = cells(solutions, np.full(len(others), solution), places).astype(float)
+                similarity = cells(alike, np.full(len(others), entity), others)
+                found[-1] += self._parts(*end, others, terms, similarity, own, limit)
         return found
-
-    def rules(self) -> list[WeightedRule]:
-        return []
 
     def _parts(
         self,
         entity: int,
         fixed: int,
         direction: int,
-        regression: Regression,
-        solution: Float[np.ndarray, " members"],
-        alike: Float[np.ndarray, " entities"],
+        others: Int32[np.ndarray, " others"],
+        terms: Float[np.ndarray, " others"],
+        similarity: Float[np.ndarray, " others"],
         weights: Float[np.ndarray, " 2"],
         limit: int,
     ) -> list[Part]:
-        """The terms of the stored facts that have another entity in the place of `entity`."""
-        others = self._graph.targets(direction ^ 1, fixed)
-        terms = solution[np.searchsorted(regression.members, others)].astype(float)
+        """The parts of the stored facts that have one of `others` in the place of `entity`."""
         estimate = terms.sum(keepdims=True)
-        terms *= weights[0] + weights[1] * (_damped(estimate) / estimate if estimate else 1 / KNEE)
-        proving = (terms > 0) & (alike[others] > 0)
+        damping = self._damped(estimate) / estimate if estimate else 1 / self._settings.knee
+        terms = terms * (weights[0] + weights[1] * damping)
+        proving = (terms > 0) & (similarity > 0)
         best = np.argsort(-terms * proving, kind="stable")[: min(limit, np.count_nonzero(proving))]
-        parts = [
-            Part(
-                float(terms[at]),
-                _NAME,
-                self._proof(entity, int(others[at]), fixed, direction, alike),
-            )
-            for at in best
+        proofs = [
+            self._proof(entity, int(others[n]), fixed, direction, similarity[n]) for n in best
         ]
+        parts = [Part(float(terms[n]), _NAME, proof) for n, proof in zip(best, proofs, strict=True)]
         terms[best] = 0
-        rest = [terms[proving].sum(), terms[~proving].sum()]
         return [
             *parts,
-            Part(float(rest[0]), _NAME),
-            Part(float(rest[1]), _CORRECTION, is_proof=False),
+            Part(float(terms[proving].sum()), _NAME),
+            Part(float(terms[~proving].sum()), _CORRECTION, is_proof=False),
         ]
 
     def _proof(
-        self, entity: int, other: int, fixed: int, direction: int, alike: np.ndarray
+        self, entity: int, other: int, fixed: int, direction: int, similarity: float
     ) -> Derivation:
-        graph, shared = self._graph, self._likeness.shared(entity, other, _SHARED_SHOWN)
-        match = Match(
-            graph.entities[entity], graph.entities[other], min(1.0, float(alike[other])), shared
-        )
+        graph, shared = self._graph, self._kernel.shared(entity, other, _SHARED_SHOWN)
+        closeness = min(1.0, float(similarity))
+        match = Match(graph.entities[entity], graph.entities[other], closeness, shared)
         goal, fact = (graph.atom(direction, end, fixed) for end in (entity, other))
         return Derivation(goal, fact, matches=(match,))
 
-    def _answers(
-        self, far: Regression, direction: int, sources: np.ndarray
-    ) -> Float[np.ndarray, "queries members"]:
+    def _answers(self, far: Regression, direction: int, sources: np.ndarray) -> Table:
         """Which members are each query's stored answers."""
-        table = np.zeros((len(sources), len(far.members)), np.float32)
-        for row, source in zip(table, sources.tolist(), strict=True):
-            row[np.searchsorted(far.members, self._graph.targets(direction, source))] = 1
-        return table
+        rows, answers = self._graph.answers(direction, sources)
+        shape = (len(sources), len(far.members))
+        return sparse_tables(rows, far.members.searchsorted(answers), [np.ones(len(rows))], shape)[
+            0
+        ]
+
+    def _damped(self, estimates: Table) -> Table:
+        """sign(x) · log(1 + |x| / knee)."""
+        if not isinstance(estimates, np.ndarray):
+            damped = self._damped(estimates.data)
+            return csr_array((damped, estimates.indices, estimates.indptr), estimates.shape)
+        sizes = np.abs(estimates)
+        sizes *= 1 / self._settings.knee
+        sizes += 1
+        return np.copysign(np.log(sizes, out=sizes), estimates, out=sizes)
 
     def _both(self, direction: int) -> tuple[Regression, Regression]:
         held = getattr(self._latest, "regressions", {})
@@ -159,9 +170,15 @@ class SimilarScorer:
         return held[direction], held[direction ^ 1]
 
     def _regression(self, direction: int) -> Regression:
+        own = self._settings
         with self._making[direction]:
             regression = self._regressions.get(direction) or Regression(
-                self._graph, self._likeness, direction, self._ridge
+                self._graph,
+                self._kernel,
+                direction,
+                own.ridge,
+                own.most_members,
+                own.nearest_members,
             )
             with self._keeping:
                 new = self._regressions.pop(direction, None) is None
@@ -171,8 +188,8 @@ class SimilarScorer:
         return regression
 
 
-def _damped(estimates: np.ndarray) -> np.ndarray:
-    sizes = np.abs(estimates)
-    sizes *= 1 / KNEE
-    sizes += 1
-    return np.copysign(np.log(sizes, out=sizes), estimates, out=sizes)
+KIND = Kind(
+    lambda task: Choice(Use.ON_TRIAL),
+    lambda task: Learner(SimilarEntities(task.settings.ridge)),
+    lambda state, reader: SimilarEntities(**state.details),
+)

@@ -1,26 +1,31 @@
-"""How alike two entities are, and regression on that.
+"""How similar two entities are, and regression on that.
 
 An entity is described by its *traits*: the (direction, neighbour) pairs of its edges, weighted
-by rarity. SimilarityKernel is the cosine between descriptions. Only the descriptions are stored, so
+by rarity. Similarity is the cosine between descriptions. Only the descriptions are stored, so
 memory follows the number of facts.
 """
+
+import itertools
 
 import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
 from mollifier.datalog._evidence.similar.cholesky import Cholesky
-from mollifier.datalog._evidence.similar.products import Table, dense_product, gram, mix
+from mollifier.datalog._evidence.similar.products import dense_product, gram, mix
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.tables import Table, cells, dense, product, sparse_tables
 from mollifier.datalog._language.syntax import Atom
 
-MOST_MEMBERS = 5000  # Up to this many entities are regressed over at once,
-NEAREST_MEMBERS = 64  # and past that, only this many for each query.
+# Up to here, a row with a cell for every entity costs less than an exact regression's solve.
+DENSE_ENTITIES = 1 << 16
+_FEW = 64  # Among so few entities, comparing each pair is quicker than a sparse product.
 
 
 class SimilarityKernel:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, most_holders: int | None = None) -> None:
+        """A trait that more than `most_holders` entities have makes no two of them similar."""
+        self._graph, self.is_dense = graph, len(graph.entities) <= DENSE_ENTITIES
         edges, fans = graph.edges, graph.fan_outs
         # Those who have a trait are the fan of edges that lead back from its neighbour.
         fan = np.repeat(np.arange(fans.nnz, dtype=np.int32), fans.data)
@@ -29,27 +34,36 @@ class SimilarityKernel:
         values = (rarity / norms[edges.target]).astype(np.float32)
         starts = np.concatenate([[0], np.cumsum(fans.data)]).astype(np.int32)
         self._holders = scipy.sparse.csr_array(
-            (values, edges.target, starts), (fans.nnz, len(norms))
+            (values, edges.target, starts), (fans.nnz, len(norms)), copy=True
         )
+        if most_holders is not None:
+            self._holders.data[fans.data[fan] > most_holders] = 0
+            self._holders.eliminate_zeros()
         self._traits = self._holders.T.tocsr()
 
-    def to_all(self, entities: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some entities"]:
-        return dense_product(self._traits[entities], self._holders)
+    def to_all(self, entities: Int[np.ndarray, " some"]) -> Table:
+        """A row for each of these entities, with its similarity to every entity."""
+        return self._to_all(self._traits[entities])
 
     def among(self, entities: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some some"]:
-        if len(entities) <= NEAREST_MEMBERS:
+        if len(entities) <= _FEW:
             return gram(self._traits, entities)
         own = self._traits[entities]
         return dense_product(own, own.T.tocsr())
 
-    def of_mixtures(
-        self, members: Int[np.ndarray, " members"], mixtures: Table
-    ) -> Float[np.ndarray, "mixtures entities"]:
-        """Every entity's likeness to each weighted sum of the members."""
-        if isinstance(mixtures, np.ndarray):
+    def of_mixtures(self, members: Int[np.ndarray, " members"], mixtures: Table) -> Table:
+        """A row for each weighted sum of the members, with its similarity to every entity."""
+        if self.is_dense and isinstance(mixtures, np.ndarray):
             return mix(mixtures, members, self._holders)
-        used = np.unique(mixtures.indices)
-        return dense_product(mixtures[:, used] @ self._traits[members[used]], self._holders)
+        weights = scipy.sparse.csr_array(mixtures)
+        shape = (weights.shape[0], self._traits.shape[0])
+        wide = scipy.sparse.csr_array(
+            (weights.data, members[weights.indices], weights.indptr), shape
+        )
+        return self._to_all(product(wide, self._traits))
+
+    def _to_all(self, traits: scipy.sparse.csr_array) -> Table:
+        return (dense_product if self.is_dense else product)(traits, self._holders)
 
     def shared(self, one: int, other: int, most: int) -> tuple[Atom, ...]:
         """Pairs of facts that give two entities the same trait, the rarest first."""
@@ -64,41 +78,67 @@ class SimilarityKernel:
 
 
 class Regression:
-    """Kernel ridge regression over the `members`: the entities that have edges in a direction."""
+    """Kernel ridge regression over the `members`: the entities that have edges in a direction.
+
+    It is exact for up to `most` members. Past that, each query uses only its `nearest`.
+    """
 
     def __init__(
-        self, graph: Graph, likeness: SimilarityKernel, direction: int, ridge: float
+        self,
+        graph: Graph,
+        kernel: SimilarityKernel,
+        direction: int,
+        ridge: float,
+        most: int,
+        nearest: int,
     ) -> None:
         sources, targets = graph.pairs(direction)
         self.members, rows = np.unique(sources, return_inverse=True)
         shape = (len(self.members), len(graph.entities))
-        self.edges = scipy.sparse.csr_array(
-            (np.ones(len(rows), np.float32), (rows, targets)), shape
-        )
-        self._likeness, self._ridge = likeness, ridge
-        self._whole = Cholesky(self._ridged(self.members)) if 0 < shape[0] <= MOST_MEMBERS else None
+        [self._edges] = sparse_tables(rows, targets, [np.ones(len(rows))], shape)
+        self._kernel, self._ridge, self._nearest = kernel, ridge, nearest
+        self._whole = Cholesky(self._ridged(self.members)) if 0 < shape[0] <= most else None
         self.bytes = 0 if self._whole is None else self._whole.factor.nbytes
 
-    def solve(self, wanted: Float[np.ndarray, "queries members"], focus: np.ndarray) -> Table:
-        """(likeness + ridge)⁻¹ · wanted. Among too many members, only where `focus` is highest."""
+    def of_members(self, table: Table) -> Table:
+        """The members' columns of a table over all entities."""
+        if isinstance(table, np.ndarray):
+            return table[:, self.members]
+        found = table.tocoo()
+        places = np.minimum(self.members.searchsorted(found.col), len(self.members) - 1)
+        own, shape = self.members[places] == found.col, (table.shape[0], len(self.members))
+        return sparse_tables(found.row[own], places[own], [found.data[own]], shape)[0]
+
+    def solve(self, wanted: Table, focus: Table) -> Table:
+        """(similarity + ridge)⁻¹ · wanted. Among too many members, where `focus` is highest.
+
+        Both have a column for each member. `focus` has a row for each query, or one for all.
+        """
         if self._whole is not None:
-            return self._whole.solve(wanted)
-        places = [_highest(row) for row in np.broadcast_to(focus, wanted.shape)]
-        values = [
-            np.linalg.solve(self._ridged(self.members[own]), row[own])
-            for row, own in zip(wanted, places, strict=True)
+            return self._whole.solve(dense(wanted))
+        focus = scipy.sparse.csr_array(focus)
+        lines = [slice(*ends) for ends in itertools.pairwise(focus.indptr)]
+        places = [
+            focus.indices[line][np.argsort(-focus.data[line], kind="stable")[: self._nearest]]
+            for line in lines * (wanted.shape[0] // len(lines))
         ]
-        starts = np.cumsum([0, *map(len, places)])
-        return scipy.sparse.csr_array(
-            (np.concatenate(values), np.concatenate(places), starts), wanted.shape
-        )
+        sizes = [*map(len, places)]
+        rows, columns = np.repeat(np.arange(len(places)), sizes), np.concatenate(places)
+        values = [
+            np.linalg.solve(self._ridged(self.members[own]), row)
+            for own, row in zip(
+                places, np.split(cells(wanted, rows, columns), np.cumsum(sizes)[:-1]), strict=True
+            )
+        ]
+        return sparse_tables(rows, columns, [np.concatenate(values)], wanted.shape)[0]
+
+    def answers_of(self, weights: Table) -> Table:
+        """For each weighted sum of the members, the same sum of their stored answers."""
+        if self._kernel.is_dense:
+            return np.ascontiguousarray(dense(weights @ self._edges))
+        return product(scipy.sparse.csr_array(weights), self._edges)
 
     def _ridged(self, members: np.ndarray) -> np.ndarray:
-        table = self._likeness.among(members)
+        table = self._kernel.among(members)
         table.flat[:: len(members) + 1] += self._ridge
         return table
-
-
-def _highest(row: np.ndarray) -> np.ndarray:
-    places = np.flatnonzero(row)
-    return places[np.argsort(-row[places], kind="stable")[:NEAREST_MEMBERS]]

@@ -1,20 +1,12 @@
 """Products of sparse matrices, in the few shapes for which SciPy's general one is slow."""
 
-from typing import TypeAlias
-
 import numpy as np
 from jaxtyping import Float, Float32, Int
 from scipy.sparse import csr_array
 
 from mollifier._runtime.jit import arithmetic_kernel, kernel
 
-Table: TypeAlias = np.ndarray | csr_array
-
-_LANES = 32
-
-
-def dense(table: Table) -> np.ndarray:
-    return table if isinstance(table, np.ndarray) else table.toarray()
+_LANES = 32  # Mixtures at a time.
 
 
 def dense_product(left: csr_array, right: csr_array) -> Float32[np.ndarray, "rows columns"]:

@@ -2,14 +2,14 @@
 
 import copy
 import math
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from torch import nn
 
 from mollifier._runtime.compute import find_device, torch_threads
 from mollifier._runtime.deadline import TimeUpError
-from mollifier.datalog._evidence.protocol import State, Task
+from mollifier.datalog._evidence.protocol import Evidence, Learner, State, Task
 from mollifier.datalog._evidence.soft import saving
 from mollifier.datalog._evidence.soft.building import build
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
@@ -18,34 +18,30 @@ from mollifier.datalog._evidence.soft.scorer import SoftScorer
 from mollifier.datalog._evidence.soft.symbols import Symbols
 from mollifier.datalog._evidence.soft.training import Trainer
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.query_scores import QueryScores
 from mollifier.datalog._graph.ranking import ranks
-from mollifier.datalog._prover import Prover
 
 _MEASUREMENTS = 5  # Times that the parameters are validated, of which the best are kept.
 _FACTS_TO_MEASURE = 1000  # Enough to know the MRR within about 0.01.
 
 
-class SoftEvidence:
+class SoftEvidence(Evidence):
     """Learned vectors and rules. Its one feature is the best proof's score, or a sum's logit."""
 
-    name: ClassVar[str] = "soft"
+    name, title, memorises = "soft", "soft unification", True
 
     def __init__(self, symbols: Symbols, index: Neighbours | None) -> None:
-        self._symbols, self._index = symbols, index
+        self.symbols, self._index = symbols, index
 
     @property
     def default_weights(self) -> dict[str, float]:
         return {"soft unification": 1.0}
 
     def over(self, graph: Graph) -> SoftScorer:
-        return SoftScorer(self._symbols, self._symbols.program.over(graph), self._index)
-
-    def prover(self, graph: Graph) -> Prover:
-        """A copy to train further, over `graph`."""
-        return Prover._of(self._symbols.copy(), graph)
+        return SoftScorer(self.symbols, self.symbols.program.over(graph), self._index)
 
     def state(self) -> State:
-        return saving.describe(self._symbols, self._index)
+        return saving.describe(self.symbols, self._index)
 
     @classmethod
     def restore(cls, state: State, reader: nn.Module | None = None) -> Self:
@@ -53,11 +49,12 @@ class SoftEvidence:
         return cls(saving.rebuild(state, reader), saving.index_in(state))
 
 
-class SoftLearner:
+class SoftLearner(Learner):
     """Trains for a set number of batches, and keeps the parameters that validate best."""
 
     def __init__(self, task: Task) -> None:
-        self._task, self.curve = task, list[float]()
+        self._task = task
+        self.curve: list[float] = []
         settings, reader = task.settings.soft, copy.deepcopy(task.reader)
         is_alone = task.settings.preset != "default"  # Else the exact solver takes other arities.
         rules = [rule for rule in task.rules if is_alone or is_searchable(rule)]
@@ -88,6 +85,9 @@ class SoftLearner:
     def result(self) -> SoftEvidence:
         return self._best or self._snapshot()
 
+    def describe(self) -> str:
+        return SoftEvidence.title
+
     def state(self) -> State:
         trainer = self._trainer
         parts = {
@@ -96,7 +96,7 @@ class SoftLearner:
             "adam": trainer.adam.state(),
         }
         if self._best is not None:
-            parts["best"] = saving.tensors(self._best._symbols, self._best._index)
+            parts["best"] = saving.tensors(self._best.symbols, self._best._index)
         return State.nested(parts)
 
     def resume(self, state: State) -> None:
@@ -126,16 +126,17 @@ class SoftLearner:
     def _measure(self) -> None:
         """Rank the validation facts and keep the best parameters, unless time runs out first."""
         evidence, task = self._snapshot(), self._task
-        symbols = evidence._symbols
+        symbols = evidence.symbols
         scorer = SoftScorer(symbols, symbols.program, evidence._index, task.stop)
 
-        def scores(direction: int, sources: np.ndarray) -> np.ndarray:
+        def scores(direction: int, sources: np.ndarray) -> QueryScores:
             try:
-                return scorer.scores(direction, sources)
+                table = scorer.scores(direction, sources)
             except TimeUpError:  # The other processes still wait for this one's ranks.
-                return np.zeros((len(sources), len(task.graph.entities)), np.float32)
+                table = np.zeros((len(sources), len(task.graph.entities)), np.float32)
+            return QueryScores.of_table(direction, sources, table)
 
-        found = ranks(scores, self._valid, self._true, task.workers)
+        found = ranks(scores, len(task.graph.entities), self._valid, self._true, task.workers)
         if self._out_of_time():
             return
         self.curve.append(float(np.mean(1 / found)))

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int32
 
 from mollifier._runtime.compute import torch_threads
 from mollifier._runtime.deadline import Stop, never
-from mollifier.datalog._evidence.protocol import Part, WeightedRule
+from mollifier.datalog._evidence.protocol import Part, Scorer, WeightedRule
 from mollifier.datalog._evidence.soft import neighbours
 from mollifier.datalog._evidence.soft.circuit import Goals, Trace
 from mollifier.datalog._evidence.soft.engine import Engine
@@ -27,8 +27,10 @@ _FACTS_TO_DECODE = 3000  # Facts whose proofs are read, to list the rules in use
 _PARTS = 8  # Those facts are hidden and proved in this many parts.
 
 
-class SoftScorer:
+class SoftScorer(Scorer):
     """The `Scorer` of soft unification. It keeps the parameters as they were when it was made."""
+
+    is_dense = True
 
     def __init__(
         self, symbols: Symbols, program: Program, index: Neighbours | None, stop: Stop = never

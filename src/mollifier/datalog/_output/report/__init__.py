@@ -9,7 +9,7 @@ import jinja2
 
 from mollifier import __version__
 from mollifier._runtime.files import PathLike, check_writable, replacing
-from mollifier.datalog import _exact
+from mollifier.datalog._inference.rule_counts import example
 from mollifier.datalog._language.proofs import tree_lines
 from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._language.wording import Namer, atom_text
@@ -19,7 +19,6 @@ from mollifier.errors import printable
 
 if TYPE_CHECKING:
     from mollifier.datalog._answers.answer import Answer, Proof
-    from mollifier.datalog._model import Model
     from mollifier.datalog._reading import Source
 
 __all__ = ["answers_html", "proof_html", "write_report"]
@@ -32,7 +31,7 @@ class Quality(NamedTuple):
 
 
 def write_report(
-    model: "Model",
+    model: Any,
     path: PathLike,
     *,
     test: "Source | None" = None,
@@ -62,7 +61,7 @@ def write_report(
         curve=line_chart(summary.curve),
         soft_curve=line_chart(passes),
         answers=list(model.predict(top=top)),
-        rules=[(each, _exact.example(each.clause, model.facts)) for each in model.rules(top=top)],
+        rules=[(each, example(each.clause, model.facts)) for each in model.rules(top=top)],
         name=_namer(model._labels),
     )
     with replacing(path) as temporary:

@@ -1,0 +1,45 @@
+"""What the commands that open a model share: their flags, and the model as those change it."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mollifier import datalog
+from mollifier.cli._common import Commands, Handler, add_command, positive
+from mollifier.cli._sources import add_source_options, has_extras, read_facts, read_sources, source
+
+if TYPE_CHECKING:
+    from mollifier.datalog import Model
+
+
+def add_model_command(commands: Commands, name: str, run: Handler) -> argparse.ArgumentParser:
+    parser = add_command(commands, name, run)
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL")
+    add("--add", type=source, action="append", metavar="F", help="facts to use beside the model's")
+    add("--graph", type=source, action="append", metavar="F", help="facts to use in their place")
+    add("--remove", type=source, action="append", metavar="F", help="stored facts to leave out")
+    add("--labels", type=Path, action="append", metavar="F", help="names to show, and to accept")
+    add("--threads", type=positive, metavar="N", help="CPU threads to use")
+    add_source_options(parser)
+    return parser
+
+
+def open_model(options: argparse.Namespace) -> "Model":
+    model, added = datalog.load(options.model), options.add or []
+    return model.using(
+        add=read_sources(options, *added) if added or has_extras(options) else None,
+        graph=options.graph and read_facts(options, *options.graph),
+        **read_beside(options),
+    )
+
+
+def read_beside(options: argparse.Namespace) -> dict[str, Any]:
+    """What `--labels` and `--remove` give, as the keywords of `train` and `using`."""
+    from mollifier.datalog._reading import read_false, read_labels
+
+    labels, remove, encoding = options.labels, options.remove, options.encoding
+    return {
+        "labels": labels and read_labels(labels, encoding=encoding, language=options.language),
+        "remove": remove and read_false(remove, columns=options.columns, encoding=encoding),
+    }

@@ -1,0 +1,99 @@
+"""Facts that say what another fact says: its mirror, its inverse, or its copy in another relation.
+
+Hiding one of these while the other stays would only measure copying.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Int32
+from scipy.sparse import coo_array, csr_array
+from scipy.sparse.csgraph import connected_components
+
+from mollifier.datalog._graph.index import Graph, both_ways
+
+Triples = Int32[np.ndarray, "facts 3"]
+
+_LEAST_SHARED = 0.8  # Of both relations' facts. Below it, so many facts are lone that none leaks.
+_FEWEST_SHARED = 10  # Fewer pairs can coincide by chance.
+_LEAST_SINGLE = 0.05  # Even where every pair is whole, a fact that a user adds may lack its mirror.
+
+
+class Restatements(NamedTuple):
+    # Each relation with a direction that joins the same pairs: its own reverse, if symmetric.
+    pairs: Sequence[tuple[int, int]]
+    lone: Sequence[float]  # For each relation, the share of its facts that nothing restates.
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Restatements":
+        usable = graph.triples[graph.is_goal[graph.triples[:, 1]]]
+        directions, sources, targets = both_ways(usable[usable[:, 0] != usable[:, 2]]).T
+        ends = sources.astype(np.int64) * len(graph.entities) + targets
+        rows = np.unique(ends, return_inverse=True)[1]
+        shape = (len(rows), 2 * len(graph.relations))
+        joined = csr_array((np.ones(len(rows), np.int32), (rows, directions)), shape)
+        shared, sizes = (joined.T @ joined).tocoo(), np.bincount(directions, minlength=shape[1])
+        (one, other), counts = shared.coords, shared.data
+        enough = np.maximum(_LEAST_SHARED * np.maximum(sizes[one], sizes[other]), _FEWEST_SHARED)
+        chosen = (one != other) & (one % 2 == 0) & (counts >= enough)
+        lone = np.ones(len(graph.relations))
+        np.minimum.at(lone, one[chosen] // 2, 1 - counts[chosen] / sizes[one[chosen]])
+        pairs = zip((one[chosen] // 2).tolist(), other[chosen].tolist(), strict=True)
+        return cls(sorted(pairs), lone.tolist())
+
+    def single_share(self, relations: np.ndarray, missing: float) -> Float[np.ndarray, " some"]:
+        """Of the facts that each relation lacks, the share that a stored fact restates.
+
+        `missing` is how many facts are lacking for each one stored. Every such single half leaves
+        a lone fact behind, so there can be no more of them than of those.
+        """
+        lone = np.append(self.lone, 1)[np.minimum(relations, len(self.lone))]
+        return np.minimum(np.maximum(lone / missing, _LEAST_SINGLE), 1 - lone)
+
+    def single_share_of(self, graph: Graph, hidden: Triples) -> Float[np.ndarray, " relations"]:
+        """The same share as it is among facts that are `hidden` from a graph, for each relation."""
+        size = len(graph.relations)
+        expected = self.single_share(np.arange(size), max(1, len(hidden)) / len(graph.triples))
+        singles = np.bincount(hidden[:, 1], self.are_restated(graph, hidden), size)
+        return (singles + expected) / (np.bincount(hidden[:, 1], minlength=size) + 1)
+
+    def are_restated(self, graph: Graph, triples: Triples) -> Bool[np.ndarray, " facts"]:
+        """For which of these facts the graph stores a restatement."""
+        found = np.zeros(len(triples), bool)
+        for rows, others in self._restating(triples):
+            found[rows] |= graph.contains(others)
+        return found
+
+    def groups(self, graph: Graph) -> Int[np.ndarray, " facts"]:
+        """A number for each stored fact, which it shares with those that restate it."""
+        links = [np.empty((2, 0), int)]
+        for rows, others in self._restating(graph.triples):
+            places = graph.find(others)
+            links.append(np.stack([rows, places])[:, places >= 0])
+        ends, size = np.concatenate(links, axis=1), len(graph.triples)
+        matrix = coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (size, size))
+        return connected_components(matrix, directed=False)[1]
+
+    def describe(self, graph: Graph) -> list[str]:
+        """Each finding in words, such as "spouse is symmetric"."""
+        return [
+            f"{graph.relations[one]} is symmetric"
+            if one == way // 2
+            else f"{graph.relations[way // 2]} {'inverts' if way % 2 else 'repeats'} "
+            f"{graph.relations[one]}"
+            for one, way in self.pairs
+            if one <= way // 2
+        ]
+
+    def _restating(self, triples: Triples) -> Iterator[tuple[np.ndarray, Triples]]:
+        """Some places in `triples`, and the fact that would restate each."""
+        present = set(np.unique(triples[:, 1]).tolist())
+        for relation, direction in self.pairs:
+            if relation in present:
+                rows = np.flatnonzero(
+                    (triples[:, 1] == relation) & (triples[:, 0] != triples[:, 2])
+                )
+                others = triples[rows, :: -1 if direction % 2 else 1].copy()
+                others[:, 1] = direction // 2
+                yield rows, others

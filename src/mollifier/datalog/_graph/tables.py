@@ -1,0 +1,62 @@
+"""Tables with a row for each query and a column for each entity, dense or sparse.
+
+No function here does work for the columns that a sparse table lacks, as some of SciPy's do.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from jaxtyping import Float32, Int
+from scipy.sparse import csr_array
+
+# A sparse table has its columns in order in each row. A vector stands for equal rows.
+Table: TypeAlias = np.ndarray | csr_array
+
+
+def sparse_tables(
+    rows: Int[np.ndarray, " cells"],
+    columns: Int[np.ndarray, " cells"],
+    values: Sequence[np.ndarray],
+    shape: tuple[int, int],
+) -> list[csr_array]:
+    """A table for each array of `values`. Cells come in any order, and those that recur add up."""
+    keys = rows.astype(np.int64) * shape[1] + columns
+    order = np.argsort(keys)
+    keys, values = keys[order], [each[order].astype(np.float32, copy=False) for each in values]
+    if (repeated := keys[1:] == keys[:-1]).any():
+        firsts = np.flatnonzero(np.append(True, ~repeated))
+        keys, order = keys[firsts], order[firsts]
+        values = [np.add.reduceat(each, firsts) for each in values]
+    starts = keys.searchsorted(np.arange(shape[0] + 1) * shape[1]).astype(np.int32)
+    columns = columns[order].astype(np.int32, copy=False)
+    return [csr_array((each, columns, starts), shape) for each in values]
+
+
+def product(left: csr_array, right: csr_array) -> csr_array:
+    """`left @ right`, in time that follows the number of multiplications."""
+    entry, places = spread(right.indptr[left.indices], right.indptr[left.indices + 1])
+    values, shape = left.data[entry] * right.data[places], (left.shape[0], right.shape[1])
+    return sparse_tables(rows_of(left)[entry], right.indices[places], [values], shape)[0]
+
+
+def spread(firsts: np.ndarray, lasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every number in the ranges from `firsts` up to `lasts`: which range it is in, and itself."""
+    sizes = lasts - firsts
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) + (lasts - np.cumsum(sizes))[owners]
+
+
+def rows_of(table: csr_array) -> Int[np.ndarray, " cells"]:
+    return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
+
+
+def cells(table: Table, rows: np.ndarray, columns: np.ndarray) -> Float32[np.ndarray, " cells"]:
+    """The values at these places."""
+    if table.ndim == 1:
+        return table[columns]
+    return table[rows, columns] if len(rows) else np.empty(0, table.dtype)
+
+
+def dense(table: Table) -> np.ndarray:
+    return table if isinstance(table, np.ndarray) else table.toarray()

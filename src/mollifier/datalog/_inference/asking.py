@@ -1,0 +1,44 @@
+"""Queries as users write them, answered in order. A bad one costs only itself."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from mollifier._runtime.workers import WorkerPool
+from mollifier.datalog._answers.answer import Answers
+from mollifier.datalog._inference.answering import Answerer, Options
+from mollifier.datalog._inference.queries import Query, Vocabulary
+from mollifier.datalog._language.syntax import Atom
+from mollifier.errors import MollifierError
+
+_AT_ONCE = 20_000  # Queries. The more facts are checked together, the more of them share a query.
+
+
+def ask_many(
+    answerer: Answerer,
+    vocabulary: Vocabulary,
+    queries: Iterable[str | Atom | MollifierError],
+    options: Options,
+    workers: WorkerPool,
+) -> Iterator[Answers | MollifierError]:
+    waiting = iter(queries)
+    while some := [_resolved(vocabulary, each) for each in itertools.islice(waiting, _AT_ONCE)]:
+        facts = np.array([each for each in some if _is_fact(each)], np.int32).reshape(-1, 3)
+        checked = answerer.check(facts, options, workers)
+        for query in some:
+            if _is_fact(query):
+                yield Answers([next(checked)])
+            else:
+                yield answerer.ask(query, options) if isinstance(query, Query) else query
+
+
+def _resolved(vocabulary: Vocabulary, query: str | Atom | MollifierError) -> Query | MollifierError:
+    try:
+        return query if isinstance(query, MollifierError) else vocabulary.query(query)
+    except MollifierError as error:
+        return error
+
+
+def _is_fact(query: object) -> bool:
+    return isinstance(query, Query) and None not in query

@@ -1,0 +1,57 @@
+"""From the terms of a candidate's sum to the proofs and factors that an answer shows."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from mollifier.datalog._answers.answer import Factor, Proof
+from mollifier.datalog._evidence.protocol import Evidence, Part
+from mollifier.datalog._scoring.score import EvidenceWeights
+
+Terms = list[tuple[Evidence, Part]]
+
+
+def terms_by_kind(weights: EvidenceWeights, products: list[float]) -> Terms:
+    """Terms that need no search for proofs, from each feature's value times its weight."""
+    terms: Terms = []
+    for kind, own in zip(weights.evidence, weights.columns, strict=True):
+        if kind.is_proof:
+            terms.append((kind, Part(sum(products[own]), kind.title)))
+        else:
+            named = zip(products[own], kind.default_weights, strict=True)
+            terms += [(kind, Part(weight, name, is_proof=False)) for weight, name in named]
+    return [term for term in terms if term[1].weight]
+
+
+def itemised(terms: Terms, limit: int, labels: Mapping[str, str]) -> dict[str, Any]:
+    """The fields of an `Answer` that hold its evidence, with at most `limit` proofs."""
+    in_favour = sum(part.weight for _, part in terms if part.weight > 0)
+    proofs: list[Proof] = []
+    others, priors, against = (defaultdict[str, float](float) for _ in range(3))
+    for kind, (weight, name, derivation, is_proof) in _merged(terms) if limit else terms:
+        if weight < 0:
+            against[name] += weight
+        elif derivation is not None and len(proofs) < limit:
+            proofs.append(Proof(kind.name, weight, weight / in_favour, derivation, labels))
+        else:
+            (others if is_proof else priors)[name] += weight
+
+    def factors(weights: dict[str, float]) -> list[Factor]:
+        ordered = sorted(weights.items(), key=lambda item: -abs(item[1]))
+        return [Factor(name, w, w / in_favour if w > 0 else 0.0) for name, w in ordered]
+
+    named = {"other_proofs": others, "priors": priors, "against": against}
+    return {"proofs": proofs} | {field: factors(weights) for field, weights in named.items()}
+
+
+def _merged(terms: Terms) -> Terms:
+    """The weightiest first. A proof that several kinds found is one term."""
+    merged: dict[object, tuple[Evidence, Part]] = {}
+    for place, (kind, part) in enumerate(sorted(terms, key=lambda term: -term[1].weight)):
+        nodes = part.derivation.walk() if part.derivation and part.weight > 0 else ()
+        key = tuple((node.goal, node.fact, node.matches, node.note) for node in nodes) or place
+        if key in merged:
+            kind, earlier = merged[key]
+            part = earlier._replace(weight=earlier.weight + part.weight)
+        merged[key] = (kind, part)
+    return sorted(merged.values(), key=lambda term: -term[1].weight)

@@ -1,0 +1,40 @@
+"""How a rule fares in the stored facts: what it concludes, and an example."""
+
+from mollifier.datalog._exact.derivations import Deriver
+from mollifier.datalog._exact.graphs import database_of
+from mollifier.datalog._exact.solver import MAX_FACTS, Solver, too_many
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._inference.chains import as_chain, count_chain
+from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._language.syntax import Rule
+
+_TRIES = 500  # Stored facts that are tried as a rule's example.
+
+
+def count(rule: Rule, facts: Facts, *, limit: int = MAX_FACTS) -> tuple[int, int]:
+    """How many distinct facts a rule gives in one step, and how many of them are stored."""
+    if links := as_chain(rule):
+        if counts := count_chain(rule.head.predicate, links, facts, limit):
+            return counts
+        raise too_many(rule, limit)
+    database = database_of(facts, [rule])
+    head, body, _ = database.clause(rule)
+    solver = Solver(database, [], limit)
+    rows = (
+        solver.matches(body, head.terms) if body else [database.packing.row(map(int, head.terms))]
+    )
+    return len(rows), sum(map(solver.relations[head.predicate].rounds.__contains__, rows))
+
+
+def example(rule: Rule, facts: Facts) -> Derivation | None:
+    """A stored fact that the rule gives from other stored facts, if a sample holds one."""
+    database = database_of(facts, [rule])
+    head, body, _ = database.clause(rule)
+    solver = Solver(database, [], MAX_FACTS)
+    deriver, stored = Deriver(solver, {}), solver.relations[head.predicate].rows
+    for row in stored[:: 1 + len(stored) // _TRIES]:
+        goal, bindings = database.atom(head.predicate, row), deriver.unify(head, row, {})
+        premises = () if bindings is None else deriver.derive(body, bindings)
+        if premises and goal not in (premise.goal for premise in premises):
+            return Derivation(goal, rule=rule, premises=premises)
+    return None

@@ -1,0 +1,1 @@
+"""Model files, and the migration of those that earlier releases wrote."""

@@ -1,0 +1,91 @@
+"""What an entity's stored facts say about whether it lacks one more, in some direction.
+
+A score compares one query's candidates, so it cannot say that the query needs no answer at all.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.special import logit
+
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.tables import spread
+
+_PLAUSIBLE = 0.02  # An entity is worth asking about if this share of its like have an answer.
+_LIKELIEST_FIRST = 3.0  # The most log odds that an entity without answers lacks one.
+_FUNCTIONAL, _FEWEST_SOURCES = 0.9, 8  # The share of sources with one answer, and enough to tell.
+
+
+class Profile(NamedTuple):
+    """Counts over the entities that have answers in one direction."""
+
+    together: Int[np.ndarray, " directions"]  # Those that also have an edge in each direction.
+    at_least: Int[np.ndarray, " counts"]  # Those with at least so many answers. It ends with 0.
+
+    @property
+    def sources(self) -> int:
+        return int(self.at_least[0])
+
+    @property
+    def is_functional(self) -> bool:
+        """Whether a source is meant to have one answer, allowing for mistakes."""
+        several = self.at_least[min(2, len(self.at_least) - 1)]
+        return self.sources >= _FEWEST_SOURCES and several <= (1 - _FUNCTIONAL) * self.sources
+
+
+class Ends:
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._fans = graph, graph.fan_outs
+        self._holders = np.bincount(self._fans.indices, minlength=self._fans.shape[1])
+        self.profile = cache(self._profile)
+
+    def leading(self, relations: np.ndarray) -> np.ndarray:
+        """Each relation's direction with fewer answers to a source, whose scores say more."""
+        return 2 * relations + (self._holders[2 * relations + 1] > self._holders[2 * relations])
+
+    def plausible(self, direction: int) -> Int[np.ndarray, " sources"]:
+        """The entities with some kind of edge that goes with this direction.
+
+        A relation that only rules give may hold of any entity.
+        """
+        profile = self.profile(direction)
+        goes_with = profile.together >= _PLAUSIBLE * self._holders * bool(profile.sources)
+        return np.flatnonzero(self._fans @ goes_with)
+
+    def features(self, direction: int, entities: np.ndarray) -> dict[str, Float[np.ndarray, " _"]]:
+        """By name. `expected` is the log of the answers that an entity lacks, up to a constant."""
+        distinct, places = np.unique(entities, return_inverse=True)
+        profile, fans, size = self.profile(direction), self._fans, len(distinct)
+        rows, cells = spread(fans.indptr[distinct], fans.indptr[distinct + 1])
+        own = fans.indices[cells] == direction
+        answers = np.bincount(rows[own], fans.data[cells[own]], size).astype(int)
+        # How often entities with each of its other kinds of edge have this one, as log odds.
+        rows, affinity = rows[~own], logit((profile.together + 0.5) / (self._holders + 1))
+        affinity, kinds = affinity[fans.indices[cells[~own]]], np.bincount(rows, minlength=size)
+        least, most = np.where(kinds, np.inf, 0), np.where(kinds, -np.inf, 0)
+        np.minimum.at(least, rows, affinity)
+        np.maximum.at(most, rows, affinity)
+        mean, none = np.bincount(rows, affinity, size) / np.maximum(kinds, 1), answers == 0
+        # Good and Turing's estimate, smoothed by counting the sources with at least so many.
+        so_many, more = (np.take(profile.at_least, answers + n, mode="clip") for n in (0, 1))
+        another = np.log((answers + 1) * (more + 0.5) / (so_many + 1))
+        first = np.minimum(mean + np.minimum(least, 0) / 2, _LIKELIEST_FIRST)
+        found = {
+            "expected": np.where(none, first, another),
+            "no answer": none,
+            "one answer": answers == 1,
+            "answers": np.log1p(answers),
+            "degree": np.log1p(self._graph.degrees[distinct]),
+            "least affinity": none * least,
+            "most affinity": none * most,
+            "mean affinity": mean,
+        }
+        return {name: values[places] for name, values in found.items()}
+
+    def _profile(self, direction: int) -> Profile:
+        sources, counts = np.unique(self._graph.pairs(direction)[0], return_counts=True)
+        _, cells = spread(self._fans.indptr[sources], self._fans.indptr[sources + 1])
+        together = np.bincount(self._fans.indices[cells], minlength=len(self._holders))
+        return Profile(together, np.append(np.cumsum(np.bincount(counts)[::-1])[::-1], 0))

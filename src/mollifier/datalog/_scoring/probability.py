@@ -1,0 +1,106 @@
+"""The probability that a fact which is not stored is true. `docs/methods.md` derives it.
+
+Among the candidates that look like this one, let e^−z be the number of false facts for each stored
+one, where z is linear in the fact's features. A graph that lacks μ facts for each stored one has
+μ true candidates beside those, so p = μ / (μ + e^−z). Training also estimates a floor μ₀, from the
+candidates that are never false. If a user says that fewer are missing, even those are doubtful:
+p = μ / (μ₀ + e^−z).
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from mollifier._runtime.workers import ALONE, WorkerPool
+from mollifier.datalog._graph.restatements import Restatements
+from mollifier.datalog._scoring.fact_features import (
+    Edges,
+    FactFeatures,
+    Standing,
+    Triples,
+    facts_of,
+)
+from mollifier.datalog._scoring.logistic import Logistic, Rows
+from mollifier.datalog._scoring.score import Score
+
+# Before any data: a query's missing answers are shared out by score, from both ends alike.
+DEFAULT = Logistic(
+    {"constant": -3.0, "log score": 1.0, "evidence": 0.2, "near expected": 0.6, "far expected": 0.4}
+)
+USUAL_MISSING = 0.1
+
+
+@dataclass(frozen=True)
+class ProbabilityModel:
+    """What training fitted. Its rates are missing facts for each stored one."""
+
+    restatements: Restatements
+    model: Logistic = DEFAULT
+    screen: Logistic = DEFAULT  # The same from the near end alone, to make a shortlist.
+    floor: float = USUAL_MISSING
+    assumed: float = USUAL_MISSING  # Where the user does not say how many facts are missing.
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "ProbabilityModel":
+        pairs, lone = saved["restatements"]
+        model, screen = (
+            Logistic(each["weights"], {int(r): own for r, own in each["by_relation"].items()})
+            for each in (saved["model"], saved["screen"])
+        )
+        restatements = Restatements([(one, other) for one, other in pairs], lone)
+        return cls(restatements, model, screen, saved["floor"], saved["assumed"])
+
+    def probabilities(self, linear: np.ndarray, rows: Rows, missing: float) -> np.ndarray:
+        true, at_least = (rates(self.restatements, rows, m) for m in (missing, self.floor))
+        return true / (np.maximum(true, at_least) + np.exp(-np.maximum(linear, -500)))
+
+
+def rates(restatements: Restatements, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
+    """The rate at which facts like each of these go missing: alone, or with what restates them."""
+    return missing * share_of_kind(rows, restatements.single_share(rows.relations, missing))
+
+
+def share_of_kind(rows: Rows, single_shares: np.ndarray) -> Float[np.ndarray, " facts"]:
+    """The share of single halves for a fact that is restated, and the rest for one that is not."""
+    is_restated = rows.values[:, rows.names.index("restated")] > 0
+    return np.maximum(np.where(is_restated, single_shares, 1 - single_shares), 1e-3)
+
+
+class Probabilities:
+    """A fitted model laid over one graph."""
+
+    def __init__(self, fitted: ProbabilityModel, score: Score) -> None:
+        self.fitted, self.score = fitted, score
+        self.features = FactFeatures(score, fitted.restatements)
+        self._defined = [relation for scorer in score.scorers for relation in scorer.defined]
+
+    def of(
+        self, triples: Triples, missing: float, workers: WorkerPool = ALONE, task: str = ""
+    ) -> Float[np.ndarray, " facts"]:
+        """Of any facts: 1 for those that are stored, and 0 for those known to be false."""
+        return self.of_rows(triples, self.features.of(triples, workers, task), missing)
+
+    def of_rows(self, triples: Triples, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
+        found = self.fitted.probabilities(self.fitted.model.linear(rows), rows, missing)
+        return self._with_certainties(triples, found)
+
+    def screened(self, edges: Edges, near: Standing, missing: float) -> Float[np.ndarray, " facts"]:
+        """A rougher probability, which needs no query from the far end."""
+        rows = self.features.rows(edges, near)
+        found = self.fitted.probabilities(self.fitted.screen.linear(rows), rows, missing)
+        return self._with_certainties(facts_of(edges), found)
+
+    def _with_certainties(self, triples: Triples, found: np.ndarray) -> np.ndarray:
+        graph = self.score.graph
+        if (is_defined := np.isin(triples[:, 1], self._defined)).any():
+            found[is_defined] = np.any(
+                [s.derives(triples[is_defined]) for s in self.score.scorers], axis=0
+            )
+        found[graph.negatives.contains(triples)] = 0
+        found[graph.contains(triples)] = 1
+        return found

@@ -1,0 +1,137 @@
+"""The stages of training: learn each kind of evidence, weigh them, and fit probabilities."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mollifier._runtime.checkpoint import Checkpoint
+from mollifier._runtime.deadline import Deadline
+from mollifier._runtime.progress import log, progress
+from mollifier.datalog._evidence import registry
+from mollifier.datalog._evidence.protocol import Learner, State, Task, Use
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.restatements import Restatements
+from mollifier.datalog._scoring.probability import ProbabilityModel
+from mollifier.datalog._training import probabilities
+from mollifier.datalog._training.learned import Learned, Summary
+from mollifier.datalog._training.split import Split
+from mollifier.datalog._training.weighing import Weighed, weigh
+
+# By when, as a share of a time limit, each stage ends. What is left is for fitting and saving.
+LEARNING_SHARE, _WEIGHING_SHARE, _PROBABILITY_SHARE = 0.6, 0.78, 0.92
+
+
+def learn(
+    task: Task, split: Split, whole: Graph, deadline: Deadline, checkpoint: Checkpoint, resume: bool
+) -> Learned:
+    """Learn from `task`, for a model that will store the facts of `whole`."""
+    notes: list[str] = []
+
+    def tell(note: str) -> None:
+        log.info(note)
+        notes.append(note)
+
+    for note in split.notes:
+        tell(note)
+    states = saved.unnested() if resume and (saved := checkpoint.load()) else {}
+    choices = registry.choose(task)
+    learners = _learn_evidence(task, deadline, checkpoint, states, tell)
+    evidence = [learner.result() for learner in learners.values()]
+    others = {name: w for each in learners.values() for name, w in each.other_weights().items()}
+    on_trial = [name for name in learners if choices[name].use is Use.ON_TRIAL]
+    before = deadline.left()
+    weighed = weigh(task, evidence, others, on_trial, deadline, _WEIGHING_SHARE)
+    for kind in weighed.dropped:
+        tell(f"Dropped {kind.name}: validation shows that it is not worth its time.")
+    queries = _queries_in_time(task, weighed, before - deadline.left(), deadline)
+    fitted, bins = _fit_probabilities(task, split, weighed, queries)
+    summary = Summary(
+        facts=len(whole.triples),
+        entities=len(whole.entities),
+        relations=int(np.count_nonzero(~whole.is_phrase)),
+        choices=notes,
+        curve=weighed.curve,
+        soft_curve=[mrr for learner in learners.values() for mrr in learner.curve],
+        quality={name: (each.facts, each.mrr) for name, each in weighed.quality.items()},
+        stopped=deadline.stopped,
+        first_right={name: each.first_right for name, each in weighed.quality.items()},
+        calibration=[(each.probability, each.true, each.facts) for each in bins],
+        missing=round(fitted.assumed * np.count_nonzero(task.is_target[whole.triples[:, 1]])),
+    )
+    _log_quality(summary)
+    return Learned(task.settings, weighed.score.weights, fitted, summary, sorted(task.targets))
+
+
+def _learn_evidence(
+    task: Task,
+    deadline: Deadline,
+    checkpoint: Checkpoint,
+    states: Mapping[str, State],
+    tell: Callable[[str], None],
+) -> dict[str, Learner]:
+    choices, learners = registry.choose(task), dict[str, Learner]()
+    # These are made first, so that a faulty rule or template is refused before any long work.
+    early = {n: registry.KINDS[n].learner(task) for n, c in choices.items() if c.use is Use.ALWAYS}
+    for name, (use, reason) in choices.items():
+        if use is Use.IF_TIME and learners and deadline.is_up(LEARNING_SHARE):
+            tell(f"Leaving out {name}: no time is left for it.")
+            continue
+        learner = learners[name] = early.get(name) or registry.KINDS[name].learner(task)
+        tell(f"Using {learner.describe()}{reason and f', because {reason}'}.")
+        if name in states:
+            learner.resume(states[name])
+        _run(name, learners, deadline, checkpoint)
+    return learners
+
+
+def _run(
+    name: str, learners: Mapping[str, Learner], deadline: Deadline, checkpoint: Checkpoint
+) -> None:
+    def state() -> State:
+        return State.nested({kind: each.state() for kind, each in learners.items()})
+
+    learner = learners[name]
+    more = learner.steps > 0
+    with progress(f"Learning {name}", learner.steps) as advance:
+        while more:
+            more = learner.step()
+            advance()
+            stopping = more and deadline.is_up(LEARNING_SHARE)
+            checkpoint.save(state, now=stopping or not more)
+            more = more and not stopping
+
+
+def _queries_in_time(task: Task, weighed: Weighed, seconds: float, deadline: Deadline) -> int:
+    """How many queries may fit the probabilities, at the pace of the weighing."""
+    left, queries = deadline.left(_PROBABILITY_SHARE), probabilities.QUERIES
+    if math.isfinite(left):
+        queries = min(queries, int(left * max(1, weighed.queries) / max(seconds, 1e-9)))
+    return min(task.workers.gather(queries))
+
+
+def _fit_probabilities(
+    task: Task, split: Split, weighed: Weighed, queries: int
+) -> tuple[ProbabilityModel, list[probabilities.Bin]]:
+    known = (task.restatements, task.is_target)
+    views = probabilities.views_of(weighed.score, task.valid, *known, task.seed)
+    fitted, bins = probabilities.fit(views, *known, task.workers, task.seed, queries)
+    if split.is_stored:
+        return fitted, bins
+    # Validation facts that the user gave are not stored, so the graph lacks those too.
+    more = len(task.valid) / int(task.is_target[task.graph.triples[:, 1]].sum())
+    wider = replace(fitted, floor=fitted.floor + more, assumed=fitted.assumed + more)
+    return replace(wider, restatements=Restatements.of(task.graph)), bins
+
+
+def _log_quality(summary: Summary) -> None:
+    if summary.curve:
+        steps = ", then ".join(f"{mrr:.3f} with {name}" for name, mrr in summary.curve)
+        sizes = [summary.quality[name][0] for name in summary.first_right]
+        first = np.average([*summary.first_right.values()], weights=sizes)
+        log.info(f"Validation MRR: {steps}. The first answer is right {first:.0%} of the time.")
+    log.info(
+        f"Probabilities assume that about {summary.missing:,} facts are missing. "
+        "--missing gives another number."
+    )
