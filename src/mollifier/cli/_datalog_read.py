@@ -34,6 +34,9 @@ def _read(options: argparse.Namespace) -> None:
     if options.out:
         write = writer_for(options.out)
         check_out(options)
+        folders = {Path(each).resolve() for each in options.sources}
+        if options.out.exists() and options.out.resolve().parent in folders:
+            raise MollifierError(f"--out would overwrite the input {options.out}. Name another.")
     facts = read_sources(options, *options.sources)
     if options.out:
         write(facts)

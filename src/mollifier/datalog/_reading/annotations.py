@@ -56,8 +56,8 @@ def values(table: Table, options: Options) -> Contents:
     if not (table.header and VALUES.recognises(table.header)):
         is_wide = len(used_columns(table, VALUES, 0)) > len(VALUES)
         if is_wide or value_type(table[places[1]]) or not value_type(table[places[2]]):
-            found = listed(table.header or table.head[0].cells)
-            raise MollifierError(f"{table.name}: {found} is not an {VALUES}. {VALUES.advice}")
+            first = listed(table.header or table.head[0].cells)
+            raise MollifierError(f"{table.where()}: {first} is not an {VALUES}. {VALUES.advice}")
     rows = table.picked(VALUES, places)
     parts, reading = [], []
     for (name,), each in rows.group_by("attribute", maintain_order=True):

@@ -60,7 +60,7 @@ def filled(cells: pl.Series) -> pl.Series:
 def share_in(cells: pl.Series, others: pl.Series) -> float:
     """The share of a column's different values that are among `others`."""
     values = filled(cells).unique()
-    return values.is_in(others.implode()).sum() / max(1, len(values))
+    return int(values.is_in(others.implode()).sum()) / max(1, len(values))
 
 
 def column_types(

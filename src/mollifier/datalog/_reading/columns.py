@@ -124,6 +124,7 @@ VALUES = Shape(
     optional=1,
 )
 NAMES = Shape("name", {"name": f"{_ENTITY} candidate candidates entities"}, "Give one name a line.")
+NODES = Shape("node", {"key": _ENTITY}, "Choose its column with --keys.")
 
 
 def requested(columns: Columns) -> list[str]:

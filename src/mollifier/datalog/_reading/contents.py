@@ -1,5 +1,6 @@
 """What sources say, as frames of text, and how it all becomes one `Facts`."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -113,6 +114,7 @@ class Contents:
         entities, ends = _ranks(pl.concat([rows["subject"], rows["object"]]))
         relations, links = _ranks(rows["relation"])
         subjects, objects = np.split(ends, 2)
+        _warn_of_twins([*entities, *relations])
         columns = [subjects, links, objects]
         weights = None
         if "weight" in rows and rows["weight"].count():
@@ -163,6 +165,17 @@ def _plain_names(names: Sequence[str]) -> dict[str, str]:
             plain[marked] = f"{name}~{copies}"
         taken.add(plain[marked])
     return plain
+
+
+def _warn_of_twins(names: Sequence[str]) -> None:
+    """Warn of names that look alike, as `é` is one character in one and two in the other."""
+    accented = {name for name in names if not name.isascii()}
+    for name in sorted(name for name in accented if not unicodedata.is_normalized("NFC", name)):
+        if unicodedata.normalize("NFC", name) in accented:
+            log.warning(
+                "%r is written in two Unicode forms, which are two names. Normalise the text.", name
+            )
+            return
 
 
 def _without(rows: pl.DataFrame, false: pl.DataFrame) -> pl.DataFrame:

@@ -198,8 +198,8 @@ def _drawn_table(name: str, data: bytes) -> Table | None:
             rows.append(Row(line, [cell.strip(PADDING).replace("\\|", "|") for cell in cells]))
     if not rows or header is None:
         return None
-    cells = without_empty_rows(_frame(rows, len(header)))
-    return Table(name, cells, rows[:SAMPLE], header, separator="|")
+    frame = without_empty_rows(_frame(rows, len(header)))
+    return Table(name, frame, rows[:SAMPLE], header, separator="|")
 
 
 def _find_separator(file: File, data: bytes, shape: Shape) -> str:

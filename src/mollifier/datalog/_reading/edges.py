@@ -37,7 +37,8 @@ def edges(table: Table, columns: Columns = None) -> Contents:
     _warn_of_oddities(table, rows)
     others = [p for p in range(table.width) if p not in places and p != direction]
     judged = judgement(table, fourth or ([] if _NO_COLUMN in words else others), bool(fourth))
-    if table.header and (judged.true is not None or is_review(table)):
+    is_judged_csv = table.header and judged.true is not None and table.separator in (",", ";")
+    if is_judged_csv or is_review(table):
         rows = rows.select(pl.all().str.replace(_GUARDED, "${1}"))
     scopes = [scope_of(table.header[p]) if table.header else "" for p in (places[0], places[-1])]
     for end, scope in zip(("subject", "object"), scopes, strict=True):

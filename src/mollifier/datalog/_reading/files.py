@@ -36,7 +36,9 @@ _BEGINNINGS = {
     Format.GRAPH: rb"(?s)\s*(?=<).*?<(?:graphml|gexf)\b",
     Format.RDF: rb"(?s)\s*(?:(?=<).*?<rdf:RDF\b|@prefix\s|@base\s)",
     Format.JSON: rb'\s*(?:\[\s*)?\{\s*"',
-    Format.CLAUSES: rb"""(?mx) \s* (?: % | /\* | [:?]- | \w+\.\s*$
+    Format.CLAUSES: rb"""(?mx)
+      (?! (?:%.*\n)+ \w+ [ \t]+ \w [\w \t.]* (?<!\.) \r?$ )  # Unlike KONECT's edge lists.
+      \s* (?: % | /\* | [:?]- | \w+\.\s*$
       | [^\t\n,;]*? (?: :- | [\w']\( ) (?: [^\t\n]*$ | .*\)\s*[.,] \s*(?:%.*)?$ ) )""",
 }
 

@@ -106,7 +106,9 @@ def facts(file: File, columns: Columns = None) -> Contents:
     rows = found.unscoped().rows
     if rows.is_empty():
         raise MollifierError(f"{file.name} holds no facts. Give a file with at least one.")
-    return Contents(rows if "weight" in rows else rows.with_columns(weight=pl.lit(None, float)))
+    return Contents(
+        rows if "weight" in rows else rows.with_columns(weight=pl.lit(None, pl.Float64))
+    )
 
 
 def _is_sqlite(path: str | os.PathLike[str]) -> bool:

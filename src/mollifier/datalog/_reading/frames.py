@@ -71,7 +71,9 @@ def from_records(
 
 
 def text_column(cells: Iterable[Any]) -> pl.Series:
-    return pl.Series([cell if type(cell) is str else text_of(cell) for cell in cells], dtype=str)
+    return pl.Series(
+        [cell if type(cell) is str else text_of(cell) for cell in cells], dtype=pl.String
+    )
 
 
 def text_of(cell: Any) -> str:

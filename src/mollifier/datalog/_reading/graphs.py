@@ -35,7 +35,10 @@ def parsed_graph(file: File, node_link: Any = None) -> Any:
             key = "links" if "links" in node_link else "edges"
             return nx.node_link_graph(node_link, directed=True, edges=key)
         if file.suffix == ".gml":
-            return nx.parse_gml(file.text(), label="id")
+            graph = nx.parse_gml(file.text(), label="id")
+            labels = nx.get_node_attributes(graph, "label")
+            are_names = len(set(labels.values())) == len(graph)  # As NetworkX writes them.
+            return nx.relabel_nodes(graph, labels) if are_names else graph
         if file.suffix == ".gexf" or b"<gexf" in file.start:
             return nx.read_gexf(io.BytesIO(file.data))
         return nx.read_graphml(io.BytesIO(file.data), force_multigraph=True)

@@ -12,6 +12,7 @@ from mollifier.datalog._reading.table import COMMENT, Row, Table
 from mollifier.errors import MollifierError
 
 _TITLE_ROWS = 20  # How far down a header may stand.
+_SELF_NAMED = "true"  # The one column that commonly holds its own name.
 
 
 def under(table: Table, header: Row | None) -> Table:
@@ -57,7 +58,7 @@ def usual_header(table: Table, shape: Shape) -> Row | None:
 def first_full_row(table: Table) -> Row:
     """Where a table starts, below any title of a cell or two."""
     counts = sorted(len(row.filled) for row in table.head)
-    full = counts[len(counts) * 9 // 10]
+    full = counts[(len(counts) - 1) * 9 // 10] if len(counts) > 2 else counts[-1]
     for row in table.head[:_TITLE_ROWS]:
         count = len(row.filled) + (len(row.filled) > 1 and not row.cells[0])  # An unnamed index.
         is_comment = re.match(COMMENT, row.cells[0]) and count < full
@@ -71,10 +72,12 @@ def with_header(table: Table) -> Table:
     if table.header is None:
         header = first_full_row(table)
         table = under(table, header)
-        if repeated := [p for p in header.filled if (table[p] == header.cells[p]).sum() > 1]:
+        named = (place for place in header.filled if header.cells[place] != _SELF_NAMED)
+        if repeated := [p for p in named if (table[p] == header.cells[p]).sum() > 1]:
             raise MollifierError(
                 f"{table.where(header.line)}: {listed(header.cells)} is no header, since other "
-                f"rows hold {header.cells[repeated[0]]!r} too. Add a row that names the columns."
+                f"rows hold {header.cells[repeated[0]]!r} too. Add a row that names the "
+                "columns, or if each row is a fact, give the file by itself."
             )
     check_widths(table)
     return table
@@ -83,7 +86,7 @@ def with_header(table: Table) -> Table:
 def recurs(row: Row, places: Sequence[int], table: Table) -> bool:
     """Whether one of these cells stands in the same column of a different row."""
     return any(
-        mine == theirs
+        mine == theirs != _SELF_NAMED
         for other in table.head
         if other.at(row.filled[:3]) != row.at(row.filled[:3])
         for mine, theirs in zip(row.at(places), other.at(places), strict=True)
@@ -99,7 +102,7 @@ def used_columns(table: Table, shape: Shape, least: int) -> list[int]:
         first = table.head[0]
         raise MollifierError(
             f"{table.where(first.line)}: found only {listed(first.cells)}, but a {shape.row} "
-            f"needs a {shape}, with tabs, commas or semicolons between them."
+            f"needs its {shape}, with tabs, commas or semicolons between them."
         )
     return used
 

@@ -8,12 +8,13 @@ import polars as pl
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._reading import cells, layout
-from mollifier.datalog._reading.columns import NAMES, bare, counted, folded, scope_of, words_in
+from mollifier.datalog._reading.columns import NODES, bare, counted, folded, scope_of, words_in
 from mollifier.datalog._reading.contents import Contents, scoped
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.table import Table
 
 _EXPORTED_KEY = re.compile(r"~id$|_id$|.*:ID(?:\(.*\))?$")  # Of Gremlin, APOC and Neo4j's import.
+_TOTALS = ("total", "grandtotal")
 _SHORT_CODE = 2  # Names of so few letters, such as M and F, may equal keys by chance,
 _MANY_CODES = 20  # unless there are so many of them.
 
@@ -26,12 +27,15 @@ def is_exported(header: list[str]) -> bool:
 
 def nodes(table: Table, options: Options) -> Contents:
     table = layout.with_header(table)
+    if len(table) > 2 and folded(table[0][-1]) in _TOTALS:
+        log.warning("%s: left out as a row of totals.", table.where(table.cells["line"][-1]))
+        table = table.filter(pl.col("line") < pl.col("line").max())
     columns = cells.named_columns(table)
     if not columns:
         return Contents()
     key = _key_column(columns, options)
     header = [name or f"column {place + 1}" for place, name in enumerate(table.header or ())]
-    written = table.picked(NAMES, [header.index(key)])["name"]
+    written = table.picked(NODES, [header.index(key)])["key"]
     keys = columns.pop(key)
     keys = keys.zip_with(keys != "", written)  # As among triples, a key such as NA is a name.
     if (repeated := keys.filter(keys.is_duplicated())).len():

@@ -23,8 +23,14 @@ from mollifier.errors import MollifierError
 DIRECTIONS = {"directed", "undirected", "mixed"}  # What Gephi's column `Type` holds.
 
 _SPREAD = 20_000  # So many rows, spread over a table, show which columns share their names.
-_ENOUGH = 10  # Fewer rows than this say too little about their columns to refuse them.
+_ENOUGH = 10  # Fewer rows than this say too little about their columns to doubt them.
+_MANY = 25  # In fewer rows, it may be chance that no subject recurs.
 _KEY_NAMES = {"id", "key", "name", "code"}
+_PERIODS = {"start", "from"}  # With dates under them, these begin a period and not an edge.
+_REMARKS = {"id", "key", "note", "notes", "remark", "remarks", "comment", "comments", "description"}
+# Words that head columns far more often than they stand in a fact.
+_HEADINGS = _KEY_NAMES | {"person", "user", "item", "product", "title", "category", "type", "sex"}
+_HEADINGS |= {"gender", "age", "city", "country", "capital", "region", "status", "class", "group"}
 
 
 def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
@@ -71,7 +77,7 @@ def _names_columns(first: Row, table: Table) -> bool:
     names = first.at(first.filled)
     if rest.is_empty() or value_type(pl.Series(names)) or not _is_stranger(names, rest):
         return False
-    if any(words_in(name)[-1] == "id" for name in names) or _KEY_NAMES & set(map(folded, names)):
+    if words_in(names[0])[-1] in _KEY_NAMES or len(_HEADINGS & set(map(folded, names))) > 1:
         return True
     return any(
         not any(map(str.isdigit, name))
@@ -90,7 +96,7 @@ def _by_header(table: Table, header: list[str]) -> list[int] | None:
     if not EDGES.recognises(header):
         return None
     ends = EDGES.pick(header, table.where())
-    if all(value_type(table[place]) == "date" for place in ends):  # A period's start and end.
+    if folded(header[ends[0]]) in _PERIODS and all(value_type(table[p]) == "date" for p in ends):
         return None
     dismissed: list[int] = []
     while FACTS.recognises(header, dismissed):
@@ -102,7 +108,7 @@ def _by_header(table: Table, header: list[str]) -> list[int] | None:
         cells = table[place]
         if place in (*ends, *dismissed) or is_truth(cells) or value_type(cells):
             continue
-        if words_in(name)[-1] not in ("id", "key") and place not in table.nested:
+        if words_in(name)[-1] not in _REMARKS and place not in table.nested:
             raise MollifierError(
                 f"{table.where()}: {listed(header)} names no relation, but the "
                 f"{table.called(place)} could be one. {FACTS.advice}"
@@ -151,13 +157,13 @@ def _by_contents(table: Table) -> list[int]:
         problem = f"found {len(used)} columns ({found}) and no header that names the {FACTS}"
         raise _not_facts(table, problem, used[0])
     if len(places) == 3 and _starts_with_a_stranger(table, places):
-        if table[places[0]].is_unique().all():
+        if len(table) >= _MANY and _is_wide(table, places):
             raise _not_facts(table, f"{found} looks like a header", used[0])
-        if len(table) >= _ENOUGH:
-            log.warning(
-                "%s: %s is read as a fact. If it is a header, give its names as --columns.",
-                *(table.where(first.line), listed(first.at(places))),
-            )
+        log.warning(
+            "%s: %s is read as a fact. If it is a header, give its names as --columns, or give a "
+            "table of entities as --nodes.",
+            *(table.where(first.line), listed(first.at(places))),
+        )
     return places
 
 
@@ -179,9 +185,7 @@ def _in_order(table: Table, places: list[int]) -> list[int]:
     else:
         many = len(middle) > min(len(spread) / 5, 50 * len(last))
         doubtful = many and len(middle) > 3 * len(last) > 3
-    # As in `country, capital, continent`: no row is like another, and nothing joins them.
-    is_wide = len(first | middle) == 2 * len(spread) and last.isdisjoint(first)
-    is_wide = is_wide and not columns[0].head(1).str.contains(r"\d").item() and not table.header
+    is_wide = len(first | middle) == 2 * len(spread) >= 2 * _MANY and _is_wide(table, places)
     if len(spread) >= _ENOUGH and (doubtful or is_wide):
         problem = (
             f"the order of its columns is unclear: {table.called(places[1])} would be the "
@@ -189,6 +193,13 @@ def _in_order(table: Table, places: list[int]) -> list[int]:
         )
         raise _not_facts(table, problem, places[0])
     return places
+
+
+def _is_wide(table: Table, places: list[int]) -> bool:
+    """Whether a first row of words could head a table with a row for each entity, and no links."""
+    subjects, objects = table[places[0]], table[places[2]]
+    is_worded = not table.header and not any(map(str.isdigit, "".join(table.head[0].cells)))
+    return is_worded and subjects.is_unique().all() and not objects.is_in(subjects.implode()).any()
 
 
 def _overlap(some: set[str], others: set[str]) -> float:
@@ -210,8 +221,7 @@ def _reads_as_facts(table: Table, places: list[int], extra: list[int]) -> bool:
 def _starts_with_a_stranger(table: Table, places: list[int]) -> bool:
     """Whether the first row shares no name with the rest, in a table whose relations recur."""
     relations = pl.Series([row.at(places)[1] for row in table.head])
-    alone = relations.is_unique()
-    if 2 * len(relations) < _ENOUGH or not alone[0] or alone.sum() > 1 + len(relations) // 10:
+    if len(relations) < _ENOUGH or relations.is_unique().arg_true().to_list() != [0]:
         return False
     return _is_stranger(table.head[0].at(places), table.cells[1:])
 

@@ -18,6 +18,7 @@ from mollifier.datalog._reading.columns import (
     LABELS,
     MENTIONS,
     NAMES,
+    NODES,
     TEXTS,
     VALUES,
     Columns,
@@ -80,7 +81,8 @@ def read(
     ]
     if len(plans) == 1 and plans[0][1] is _facts and isinstance(plans[0][0], Facts):
         return plans[0][0]
-    parts, readings = [], []
+    parts: list[Contents] = []
+    readings: list[tuple[str, str]] = []
     for each, reader in plans:
         parts.append(reader(each, options))
         told = [(formats.name_of(each), "\n".join(parts[-1].reading))]
@@ -117,7 +119,7 @@ def read_mentions(source: Source, *, encoding: str | None = None) -> Facts:
     return annotations.with_phrases(_filled(found, source, MENTIONS).rows, where).numbered()
 
 
-def read_names(source: Source | Iterable[Any], *, encoding: str | None = None) -> list[str]:
+def read_names(source: Any, *, encoding: str | None = None) -> list[str]:
     """A list of entities, in its order: one a line, a table's first column, or Python values."""
     if not (isinstance(source, str | os.PathLike | Facts) or frames.is_frame(source)):
         source = [(name,) for name in source]
@@ -176,7 +178,7 @@ def _nodes(source: Any, options: Options) -> Contents:
             '{"ann": {"born": 1950}}.'
         )
     found = _part(source, EDGES, partial(nodes_of, options=options), options)
-    return _filled(found, source, NAMES)
+    return _filled(found, source, NODES)
 
 
 def _texts(source: Any, options: Options) -> Contents:

@@ -117,10 +117,10 @@ class Table:
         if row := self.first(pl.any_horizontal(pl.nth(needed) == "")):
             role = list(shape.roles)[row.at(needed).index("")]
             found = f"has no {role}: found {listed(row.cells)}."
-            if self.separator:
+            if self.separator and len(shape) > 1:
                 between = SEPARATORS.get(self.separator, "spaces")
                 raise MollifierError(
-                    f"{self.where(row.line)}: this row {found} Give it a {shape}, with {between} "
+                    f"{self.where(row.line)}: this row {found} Give the {shape}, with {between} "
                     "between them, or remove it."
                 )
             raise MollifierError(

@@ -70,7 +70,8 @@ def judgement(table: Table, places: Sequence[int], given: bool = False) -> Judge
         weighing = []
     elif not judges and "verdict" in names.values():
         log.warning(
-            "%s: no verdict is filled in, so no row is known to be right or wrong.", table.name
+            "%s: no verdict is filled in. As facts, all its rows count; as false ones, none does.",
+            table.name,
         )
     reading, true = [], None
     if judges:
@@ -89,6 +90,11 @@ def judgement(table: Table, places: Sequence[int], given: bool = False) -> Judge
             if true is None and is_certainty and (weights == 0).any():
                 true = weights.ne_missing(0)
             return Judgement(true, weights, [*judges, place], reading)
+        if names[place] in _CERTAINTY_NAMES:
+            log.warning(
+                "%s: %s is left out, since not all its cells are from 0 to 1 or from 0%% to 100%%.",
+                *(table.name, table.called(place)),
+            )
     if given and filled and not judges:
         raise MollifierError(
             f"{table.name}: --columns gives {table.called(places[0])} for truth or confidence, but "

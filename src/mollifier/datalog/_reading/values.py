@@ -15,16 +15,21 @@ _SHOWN = 1000  # So many cells, spread over a column, show what it holds.
 _UNKNOWN = r"(?i)^(?:[-–—?.]*|na|none|unknown|tbd)$"
 _DATE_WORDS = {"date", "year", "born", "birth", "died", "death", "dob", "founded", "released"}
 
-_UNITS = r"^[$€£¥]\s*|\s*[$€£¥%]$"
+_UNITS = r"[$€£¥]\s*|\s*[$€£¥%]$"
 _POINT = r"^[+-]?(?:\d{1,3}(?:,\d{2,3})*,\d{3}|\d*)(?:\.\d*)?(?:[eE][+-]?\d+)?$"
 _COMMA = r"^[+-]?(?:\d{1,3}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][+-]?\d+)?$"
 
 _ABOUT = r"(?i)^(?:abt|about|circa|ca?|est|cal|approx)\b\.?\s*|^[~+]\s*|\?$"
 _TIME = r"(?i)(?:T|,?\s+)\d{1,2}:\d{2}.*$|Z$"
 _WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
-_MONTH = r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"  # noqa: E501
+_MONTH = (
+    r"(?i)\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)\b"
+)
 _YEAR = r"^-?\d{3,4}$"
 _EITHER_ORDER = r"^\d\d? \d\d? \d{4}$"
+_ORDERS = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
+_RECENT = r"^(?:1\d|2[01])\d\d(?:\.\d+|[01]\d[0-3]\d)?$"  # A year, or a date such as 18190524.
 # The shape of each spelling, once spaces divide its parts. A day or month that it lacks is 1.
 _SPELLINGS = {
     r"^-?\d{3,4} \d\d? \d\d?$": ("{}", "%Y %m %d"),
@@ -46,21 +51,25 @@ class Parsed(NamedTuple):
 
 
 def value_type(cells: pl.Series, name: str = "") -> str | None:
-    """ "number" or "date" if most of these cells are written like one. `name` is the column's."""
+    """The type `number` or `date`, if most cells of the column `name` are written like one."""
     cells = cells.filter(cells != "")
     cells = cells.gather_every(len(cells) // _SHOWN + 1)
     cells = cells.filter(~cells.str.contains(_UNKNOWN))
     if cells.is_empty():
         return None
-    plain = _plain_numbers(cells)
+    plain, spelt = _plain_numbers(cells), _plain_dates(cells)
     is_number = plain.str.contains(f"{_POINT}|{_COMMA}") & plain.str.contains(r"\d")
-    shapes = "|".join([*_SPELLINGS, _YEAR, _EITHER_ORDER, _NO_CENTURY])
-    is_date = _plain_dates(cells).str.contains(shapes) & ~(is_number & cells.str.contains("[., ]"))
-    dates, numbers = is_date.sum() / len(cells), is_number.sum() / len(cells)
-    named_so = bool(_DATE_WORDS.intersection(words_in(name)))
-    if dates >= _MOST and (dates > numbers or (named_so and dates == numbers)):
+    is_date = spelt.str.contains(_NO_CENTURY)
+    if spelt.str.contains("|".join([*_SPELLINGS, _YEAR, _EITHER_ORDER])).any():
+        for order in _ORDERS:
+            is_date |= _years(cells, spelt, order).is_not_null()
+    if _DATE_WORDS.intersection(words_in(name)):  # Under such a name, 1819 is a date too.
+        is_spelt = (is_date & ~is_number) | cells.str.contains(_RECENT)
+        if is_spelt.sum() >= _MOST * len(cells):
+            return "date"
+    if is_date.sum() >= _MOST * len(cells) and is_date.sum() > is_number.sum():
         return "date"
-    return "number" if numbers >= _MOST else None
+    return "number" if is_number.sum() >= _MOST * len(cells) else None
 
 
 def parsed(cells: pl.Series, name: str, given: str | None, source: str) -> Parsed:
@@ -71,12 +80,12 @@ def parsed(cells: pl.Series, name: str, given: str | None, source: str) -> Parse
         values, reading = _dates(cells, kind, name, where)
     else:
         values, reading = _numbers(cells, given, name, where)
+    if not is_date and words_in(name)[-1] in _DATE_WORDS and values.is_between(1e4, 1e5).all():
+        log.warning("%s is read as numbers. If they count days, save them as dates.", where)
     unread = cells.filter(values.is_null() & (cells != ""))
     if len(unread):
-        count = (
-            f"{len(unread):,} of {counted((cells != '').sum(), 'date' if is_date else 'number')}"
-        )
-        problem = f"{count} could not be read, such as {unread[0][:40]!r}"
+        total = counted(values.count() + len(unread), "date" if is_date else "number")
+        problem = f"{len(unread):,} of {total} could not be read, such as {unread[0][:40]!r}"
         log.warning("%s: %s.", where, problem)
         reading += f"; {problem}"
     return Parsed(values, is_date, reading)
@@ -84,6 +93,7 @@ def parsed(cells: pl.Series, name: str, given: str | None, source: str) -> Parse
 
 def _plain_numbers(cells: pl.Series) -> pl.Series:
     bare = cells.str.strip_chars().str.replace("−", "-").str.replace_all(_UNITS, "")
+    bare = bare.str.replace(r"^\([$€£¥]?([\d., ]+)\)$", "-${1}")  # An accountant's minus.
     grouped = bare.str.contains(r"^[+-]?\d{1,3}(?:[\s'’]\d{3})+(?:[.,]\d+)?$")
     return bare.str.replace_all(r"[\s'’]", "").zip_with(grouped, bare)
 
@@ -129,12 +139,15 @@ def _plain_dates(cells: pl.Series) -> pl.Series:
 
 def _dates(cells: pl.Series, kind: str, name: str, where: str) -> tuple[pl.Series, str]:
     plain = _plain_dates(cells)
-    spellings, reading = dict(_SPELLINGS), "dates"
-    if (either := plain.str.contains(_EITHER_ORDER)).any():
-        if kind == "date":
-            kind = _order(cells.filter(either), plain.filter(either), name, where)
-        spellings[_EITHER_ORDER] = ("{}", "%d %m %Y" if kind == "day-first" else "%m %d %Y")
-        reading += f", {kind.replace('-', ' ')}"
+    if not (either := plain.str.contains(_EITHER_ORDER)).any():
+        return _years(cells, plain, "day-first"), "dates"
+    if kind == "date":
+        kind = _order(cells.filter(either), plain.filter(either), name, where)
+    return _years(cells, plain, kind), f"dates, {kind.replace('-', ' ')}"
+
+
+def _years(cells: pl.Series, plain: pl.Series, order: str) -> pl.Series:
+    spellings = _SPELLINGS | {_EITHER_ORDER: ("{}", _ORDERS[order])}
     text = pl.col("text")
     date = pl.coalesce(
         pl.format(whole, pl.when(text.str.contains(shape)).then(text)).str.to_date(
@@ -143,15 +156,17 @@ def _dates(cells: pl.Series, kind: str, name: str, where: str) -> tuple[pl.Serie
         for shape, (whole, layout) in spellings.items()
     )
     year = date.dt.year() + (date.dt.ordinal_day() - 1) / (365 + date.dt.is_leap_year())
-    as_written = pl.col("cell").str.extract(r"^(-?\d{1,4}(?:\.\d+)?)$").cast(pl.Float64)
-    bare_year = pl.when(text.str.contains(_YEAR)).then(text).cast(pl.Float64)
+    as_written = pl.col("cell").str.extract(r"^(-?[0-9]{3,4}(?:\.[0-9]+)?)$").cast(pl.Float64)
+    bare_year = pl.when(text.str.contains(_YEAR)).then(text).cast(pl.Float64, strict=False)
     frame = pl.DataFrame({"text": plain, "cell": cells})
-    return frame.select(pl.coalesce(as_written, bare_year, year)).to_series(), reading
+    return frame.select(pl.coalesce(as_written, bare_year, year)).to_series()
 
 
 def _order(cells: pl.Series, plain: pl.Series, name: str, where: str) -> str:
     """Whether the day or the month comes first, as numbers above 12 show."""
-    first, second = (plain.str.split(" ").list.get(place).cast(pl.Int32) for place in (0, 1))
+    first, second = (
+        plain.str.split(" ").list.get(place).cast(pl.Int32, strict=False) for place in (0, 1)
+    )
     day_first, month_first = (first > 12).any(), (second > 12).any()
     doubtful = cells.filter((first != second) & (first <= 12) & (second <= 12))
     if day_first != month_first or (first == second).all():

@@ -1,5 +1,5 @@
 import gzip
-import sys
+import json
 
 import pandas as pd
 import polars as pl
@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._reading import read, read_labels, read_mentions, read_queries
+from mollifier.datalog._reading import read, read_mentions
 from mollifier.datalog._reading.delimited import Delimited
 from mollifier.errors import MollifierError
 
@@ -33,16 +33,6 @@ def lines(pattern, rows=FAMILY):
 
 
 TSV, CSV = lines("{}\t{}\t{}"), lines("{},{},{}")
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(name, contents):
-        data = contents.encode() if isinstance(contents, str) else contents
-        (tmp_path / name).write_bytes(data)
-        return tmp_path / name
-
-    return save
 
 
 SAME = {
@@ -85,6 +75,22 @@ SAME = {
     "excel-hint-alone.csv": "sep=,\n" + CSV,
     "comments.tsv": "# exported today\n" + TSV + "# end\n",
     "joined.csv": ("\ufeffsubject,relation,object\n" + CSV) * 2,
+    "utf-16.txt": TSV.encode("utf-16"),
+    "three-cell-comments.tsv": "# made\tby\thand\n" + TSV + "# dee\tknows\tann\n",
+    "relation-last.txt": lines("{0}\t{2}\t{1}"),
+    "relation-first.txt": lines("{1}\t{0}\t{2}"),
+    "dated.tsv": lines("{}\t{}\t{}\t2020-01-1{n}"),
+    "padding-of-zeros.tsv": lines("{}\t{}\t{}\t{n}\t0"),
+    "table.md": "# Family\n\n| s | p | o |\n|:--|---|--:|\n" + lines("| {} | {} | {} |") + "\nEnd.",
+    "psql.txt": " head | rel | tail\n------+-----+-----\n" + lines(" {} | {} | {}") + "(3 rows)\n",
+    "gephi.csv": "Source,Target,Type,Id,Label,Weight\n" + lines("{0},{2},Directed,{n},{1},2.0"),
+    "neo4j.csv": ":START_ID(P),since:int,:END_ID(P),:TYPE\n" + lines("{0},{n},{2},{1}"),
+    "gremlin.csv": "~id,~from,~to,~label,km:int\n" + lines("{n},{0},{2},{1},7"),
+    "kgx.tsv": "subject\trelation\tpredicate\tobject\n" + lines("{}\tRO:{n}\t{}\t{}"),
+    "cytoscape.csv": "source,interaction,target\n" + CSV,
+    "lines.jsonl": lines('{{"head": "{}", "relation": "{}", "tail": "{}", "tags": []}}\n'),
+    "lists.jsonl": lines('["{}", "{}", "{}"]'),
+    "list.json": json.dumps([dict(zip("spo", row, strict=True)) for row in FAMILY], indent=1),
     "facts.nl": lines("{1}({0},{2})."),
     "facts.txt": lines("{1}({0}, {2})"),
     "tabbed-facts.txt": lines("{1}({0},\t{2}).\t% sure"),
@@ -175,6 +181,28 @@ BAD = {
     "book.xlsx": (b"PK", "as a workbook"),
     "text.parquet": (TSV, "as Parquet"),
     "broken.nt": ("<a:a> <a:b> <a:c> .\n<a:a> <a:b> .\n", ":2: "),
+    "stray-tab.tsv": (TSV + "ann\tlee\tknows\tcy\n", ":4: this row has 4 cells.*stray tab"),
+    "split-object.tsv": (TSV + "ann\tknows\tdee\tlee\n", ":4: this row has 4 cells.*stray tab"),
+    "no-object.csv": ("subject,relation,true\nann,knows,true\n", ":1: .* looks like a header"),
+    "verb.csv": ("source,verb,target\n" + CSV, "column 'verb' could be one.*--columns"),
+    "pair.csv": ("parent,child\nann,bob\nbob,cy\n", ":1: .* a header or an edge"),
+    "people.csv": ("id,name,sex\n1,Ann,F\n2,Bob,M\n", "table of entities.*--nodes"),
+    "cities.csv": ("person,sex,city\nann,F,rome\nbob,M,rome\n", "table of entities.*--nodes"),
+    "terms.csv": (
+        "who,type,start,end\nann,king,1901-01-22,1910-05-06\nbob,king,1910-05-06,1936-01-20\n",
+        "table of entities.*--nodes",
+    ),
+    "numbers.txt": (
+        "".join(f"{n}\t{n * 7 % 30}\t{n % 3}\n" for n in range(30)),
+        "order of its columns is unclear.*--columns",
+    ),
+    "two-sided.tsv": (
+        "".join(f"u{n % 9}\ti{n}\t{'ab'[n % 2]}\n" for n in range(30)),
+        "order of its columns is unclear.*--columns",
+    ),
+    "broken.jsonl": ('{"s": "a", "p": "b", "o": "c"}\n{"s": \n', ":2: this is not JSON"),
+    "nested.jsonl": ('{"s": "a", "p": "b", "o": ["c"]}', "'o' holds lists"),
+    "packed.sqlite.gz": (gzip.compress(b"SQLite format 3\0\xff"), "SQLite.*unpacked"),
     "rule.nl": ("p(a, b).\nq(X) :- p(X, _).", "(?s):2:1: found a rule.*--rules.*datalog run"),
     "three.nl": ("p(a, b).\np(a, b, c).\n", "(?s):2:1: this fact has 3 arguments.*datalog run"),
     "both.nl": ("p(a, b).\np(a).\n", "one argument in some facts and two in others"),
@@ -201,7 +229,7 @@ def test_a_first_row_unlike_the_rest_is_kept_with_a_warning(saved, caplog):
 
 
 cells = st.sampled_from(
-    ["a", "b", "c", " a", "", '"a"', '"a,b"', '"a\nb"', '""', 'a"', '"', "#", '"a""b"']
+    ["a", "b", "c", " a", "", '"a"', '"a,b"', '"a\nb"', '""', 'a"', '"', "#", '"a""b"', "é\xa0"]
 )
 rows = st.lists(cells, min_size=3, max_size=3) | st.lists(cells, max_size=4)
 
@@ -261,6 +289,10 @@ def test_frames_lists_and_parquet(tmp_path):
         ([("a", "r", "b"), ("a", "r")], "row 2 is"),
         (("ann", "has", "bob"), "row 1 is 'ann'"),
         ([("a", "r", float("nan"))], "row 1 has no object"),
+        ([("a", "r", pd.NA)], "row 1 has no object"),
+        ([("a", "r", pd.NaT)], "row 1 has no object"),
+        (pl.DataFrame({"s": ["a"], "p": ["r"], "o": [float("nan")]}), "row 1 has no object"),
+        (pl.DataFrame({"id": [1, 2], "sex": ["F", "M"], "age": [3, 4]}), "--nodes"),
         (
             pd.DataFrame([("a", "r", "b"), (None, "r", "b")]),
             "row 2 has no subject.*keep_default_na",
@@ -285,67 +317,80 @@ def test_several_sources_join_and_keep_their_kinds(saved):
         read(unary, [("ann", "tall", "bob")])
 
 
-TURTLE = """@prefix : <http://e.org/> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
-:a.b :p _:n, [ :p "007"@en ] ; rdfs:label "Ann" ."""
+def test_a_cell_that_excel_had_to_quote_in_a_tsv_loses_its_quotes(saved):
+    text = '"a, b"\tr\t"2"" pipe"\n"plain"\tr\tc\n'
+    expected = [('"plain"', "r", "c"), ("a, b", "r", '2" pipe')]
+    assert list(read(saved("a.tsv", text))) == expected
+    spanning = saved("b.tsv", text + 'd\tr\t"two\nlines"\ne\tr\t"a\t""tab"""\n')
+    assert list(read(spanning)) == [*expected, ("d", "r", "two\nlines"), ("e", "r", 'a\t"tab"')]
 
 
-def test_rdf(saved):
-    a, p = "http://e.org/a.b", "http://e.org/p"
-    triples = f'# note\n<{a}> <{p}> _:n .\n<{a}> <{p}> "caf\\u00E9"^^<{p}> .\n'
-    assert list(read(saved("a.nt.gz", gzip.compress(triples.encode())))) == [
-        (a, p, "_:n"),
-        (a, p, "café"),
-    ]
-    assert list(read(saved("relative.ttl", "<a> <p> <b> ."))) == [("a", "p", "b")]
-    turtle = saved("a.ttl", TURTLE)
-    assert set(read(turtle)) == {(a, p, "_:n"), (a, p, "_:[1]"), ("_:[1]", p, "007")}
-    assert read_labels(turtle) == {a: "Ann"}
+def test_a_long_cell_is_a_name(saved):
+    long = "ACGT" * 100_000
+    assert ("a", "is", long) in read(saved("a.csv", f'{CSV}a,is,{long}\nb,is,5"\n'))
 
 
-def test_rdf_without_its_extra_says_what_to_install(saved, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyoxigraph", None)
-    with pytest.raises(MollifierError, match=r"\[rdf\]"):
-        read(saved("a.ttl", TURTLE))
-
-
-def test_mentions_in_every_spelling_are_one_phrase(saved):
-    phrases = ["[XXX]:is:in:[YYY]", "X is  in Y", "is in", "Y's part is X"]
-    facts = read_mentions(saved("a.tsv", "".join(f"a\t{each}\tb\t1\n" for each in phrases)))
-    assert list(facts) == [("a", "X is in Y", "b"), ("a", "Y's part is X", "b")]
-    assert facts.phrases == set(facts.relations)
-    with pytest.raises(MollifierError, match=r"b\.csv: the phrase 'X is in' has only X"):
-        read_mentions(saved("b.csv", "subject,phrase,object\na,X is in,b\n"))
+def test_an_encoding_is_named_and_never_guessed(saved):
+    path = saved("a.csv", "café,sells,crêpes\n".encode("cp1252"))
+    assert list(read(path, encoding="windows-1252")) == [("café", "sells", "crêpes")]
+    with pytest.raises(MollifierError, match=r":1: found the byte 0xe9.*--encoding"):
+        read(path)
+    with pytest.raises(MollifierError, match="--encoding is 'klingon'"):
+        read(path, encoding="klingon")
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "weights"),
     [
-        "007\tBond, James\n7\tseven\n",
-        "007\tBond, James\ta spy\n7\tseven\ta number\n7\tVII\n8\t\n",
-        'Label,ID\r\n"Bond, James",007\r\nseven,7\r\n',
-        "id;name\n007;Bond, James\n7;seven\n",
+        ("from,to\na,b\nb,c\nc,a\n", None),
+        ("a,b\nb,c\nc,a\n", None),
+        ("# Nodes: 3, edges: 3\n# FromNodeId\tToNodeId\na\tb\nb\tc\nc\ta\n", None),
+        ("# source target\na b\nb c\nc a\n", None),
+        ("% asym unweighted\n% 3 3\na b\nb c\nc a\n", None),
+        ("source,target,weight,note\na,b,7,far\nb,c,0.5,\nc,a,2,\n", None),
+        ("Source,Target,Type,Label\na,b,Directed,\nb,c,Directed,\nc,a,Directed,\n", None),
+        ("target;source;weight\nb;a;0,5\nc;b;1\na;c;0,25\n", [0.5, 1, 0.25]),
+        ("a b 0.5\nb c 1\nc a 0.25\n", [0.5, 1, 0.25]),
     ],
 )
-def test_labels(text, saved):
-    assert read_labels(saved("labels.txt", text)) == {"007": "Bond, James", "7": "seven"}
+def test_edge_lists(text, weights, saved):
+    facts = read(saved("edges.txt", text))
+    assert list(facts) == [("a", "edge", "b"), ("b", "edge", "c"), ("c", "edge", "a")]
+    assert weights == (None if facts.weights is None else facts.weights.tolist())
 
 
-def test_labels_from_a_mapping():
-    assert read_labels({7: "seven", "8": None}) == {"7": "seven"}
+def test_an_undirected_edge_of_gephi_holds_both_ways(saved):
+    path = saved("a.csv", "Source,Target,Type,Label\na,b,Undirected,met\nb,c,Directed,\n")
+    assert list(read(path)) == [("a", "met", "b"), ("b", "edge", "c"), ("b", "met", "a")]
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("a.tsv", "Ann\tknows\t?\r\n\r\n?\tknows\tbob\r\nAnn\tknows\tbob\r\n"),
-        ("a.csv", "Ann,knows,?\n\n?,knows,bob\nAnn,knows,bob"),
-        ("a.txt", "knows('Ann', X)\n% next\nknows(X, bob).\nknows('Ann', bob)\n"),
-        ("b.tsv", "knows('Ann', X)\n\nknows(X, bob)\nknows('Ann', bob)\n"),
-        ("mixed.txt", "knows('Ann', X)\n\n?\tknows\tbob\nknows('Ann', bob)\n"),
-        ("mixed.tsv", "Ann\tknows\t?\n\nknows(X, bob)\nAnn\tknows\tbob\n"),
-    ],
-)
-def test_queries_keep_their_order_and_their_lines(name, text, saved):
-    atoms = read_queries(saved(name, text))
-    assert list(map(str, atoms)) == ["knows('Ann', X)", "knows(X, bob)", "knows('Ann', bob)"]
-    assert [atom.span.line for atom in atoms] == [1, 3, 4]
+def test_identifiers_that_became_floats_are_the_same_entities(saved):
+    columns = {"s": [1, 2], "p": ["next", "next"], "o": [2.0, 3.0]}
+    sources = [pl.DataFrame(columns), pd.DataFrame(columns), zip(*columns.values(), strict=True)]
+    for source in [*sources, saved("a.csv", pd.DataFrame(columns).to_csv())]:
+        assert list(read(source)) == [("1", "next", "2"), ("2", "next", "3")]
+    versions = saved("b.csv", "app,version,2.0\nlib,version,3.0\n")
+    assert read(versions).entities == ["2.0", "3.0", "app", "lib"]
+
+
+def test_a_workbook_with_a_title_and_a_sheet_of_notes(workbook):
+    rows = [["Family"], [], ["Subject", "Relation", "Object"], *FAMILY, [7, "follows", 6]]
+    facts = read(workbook(Notes=[["Made in May"], ["Ask Ann"]], Facts=rows))
+    assert list(facts) == [("7", "follows", "6"), *FAMILY]
+    assert "Notes: left out" in facts.sources[0][1]
+
+
+def test_a_folder_of_parquet_parts_is_one_table(tmp_path):
+    for number, (s, r, o) in enumerate(FAMILY):
+        for folder, row in {"parts": {"how": r}, f"split/relation={r}": {}}.items():
+            (tmp_path / folder).mkdir(parents=True, exist_ok=True)
+            (tmp_path / folder / "_SUCCESS").touch()
+            frame = pl.DataFrame({"head": s, **row, "tail": o})
+            frame.write_parquet(tmp_path / folder / f"part-{number}-x.snappy.parquet")
+    assert list(read(tmp_path / "parts", columns="head,how,tail")) == FAMILY
+    assert list(read(tmp_path / "split")) == FAMILY
+
+
+def test_names_that_differ_only_in_unicode_form_get_a_warning(caplog):
+    assert len(read([("caf\xe9", "is", "cafe\u0301")]).entities) == 2
+    assert "two Unicode forms" in caplog.text
