@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from mollifier._runtime.files import PathLike
+from mollifier._runtime.files import PathLike, check_writable
 from mollifier._runtime.workers import ALONE, worker_pool
 from mollifier.datalog._answers.answer import Answer, Answers
 from mollifier.datalog._answers.doubt import Doubt
@@ -26,7 +26,7 @@ from mollifier.datalog._inference.evaluation import Evaluation
 from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._inference.rules import LearnedRule, list_rules
 from mollifier.datalog._language.syntax import Atom
-from mollifier.datalog._output.report import write_report
+from mollifier.datalog._output.report import Report, write_report
 from mollifier.datalog._reading import Source, read, read_false, read_labels, read_names
 from mollifier.datalog._saving import model_file
 from mollifier.datalog._scoring.probability import Probabilities
@@ -236,7 +236,10 @@ class Model:
         top: int = 100,
     ) -> None:
         """Write one self-contained HTML page about the model."""
-        write_report(self, path, test=test, known=known, top=top)
+        check_writable(path)
+        measured = None if test is None else self.evaluate(test, known=known)
+        lists = list(self.predict(top=top)), self.rules(top=top)
+        write_report(Report(self.facts, self.summary, measured, *lists), path)
 
     def save(self, path: PathLike) -> None:
         """Write the model, its facts and its labels as one file, atomically."""

@@ -11,11 +11,11 @@ from html.parser import HTMLParser
 import pytest
 
 from mollifier import datalog
+from mollifier.datalog._answers.html.drawing import draw
 from mollifier.datalog._language.parser import parse_query, parse_rules
 from mollifier.datalog._language.proofs import Derivation, Match
 from mollifier.datalog._language.syntax import quoted
 from mollifier.datalog._output.report.charts import line_chart
-from mollifier.datalog._output.report.drawing import draw
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = "</title></script><b id=injected>\"'&amp;{{ 7*7 }}"

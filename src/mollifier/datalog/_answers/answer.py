@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mollifier.datalog._answers.html import fragment
 from mollifier.datalog._language.proofs import Derivation, Match, tree_lines
 from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._language.wording import atom_text
@@ -73,9 +74,7 @@ class Proof:
         return "\n".join(tree_lines(self.derivation, self.label))
 
     def _repr_html_(self) -> str:
-        from mollifier.datalog._output.report import proof_html
-
-        return proof_html(self)
+        return fragment(proof=self)
 
 
 @dataclass(frozen=True)
@@ -163,9 +162,7 @@ class Answers(list[Answer]):
         return "\n".join(map(str, self))
 
     def _repr_html_(self) -> str:
-        from mollifier.datalog._output.report import answers_html
-
-        return answers_html(self)
+        return fragment(answers=self)
 
 
 def fact_text(fact: tuple[str, str, str], labels: Mapping[str, str]) -> str:
