@@ -1,11 +1,10 @@
 """Using a trained prover: `evaluate`, `ask`, `predict`, `audit`, `rules` and `report`."""
 
 import argparse
-import contextlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 from mollifier._runtime.files import replacing
 from mollifier.cli._common import (
@@ -20,13 +19,14 @@ from mollifier.cli._common import (
 )
 from mollifier.cli._datalog_model import add_model_command, open_model
 from mollifier.cli._sources import read_facts, source
-from mollifier.errors import MollifierError, SourceError
+from mollifier.errors import MollifierError, SourceError, printable
 
 if TYPE_CHECKING:
     from mollifier.datalog import Answer, Doubt
 
 _PREDICTIONS = 20
-_FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl"}
+_TABLES, _STATEMENTS = ("text", "jsonl", "csv"), ("nt", "cypher")
+_SUFFIXES = {"json": "jsonl", "cql": "cypher", "cyp": "cypher"}  # Beside the formats' own names.
 
 
 def add_commands(commands: Commands) -> None:
@@ -43,12 +43,16 @@ def add_commands(commands: Commands) -> None:
 
     parser = add_model_command(commands, "predict", _predict)
     _add_answer_options(parser, top=None)
-    _add_list_options(parser)
+    _add_list_options(parser, (*_TABLES, *_STATEMENTS))
+    add = parser.add_argument_group("for a graph database").add_argument
+    add("--base", default="urn:mollifier:", metavar="IRI", help="nt: what plain names follow")
+    add("--node-key", default="id", metavar="NAME", help="cypher: the property with names: id")
+    add("--node-label", metavar="NAME", help="cypher: the label that every node has")
 
     parser = add_model_command(commands, "audit", _audit)
     parser.add_argument("--top", type=natural, default=20, metavar="N", help="20; 0 is all")
     parser.add_argument("--proofs", type=natural, default=1, metavar="N", help="for each answer: 1")
-    _add_list_options(parser)
+    _add_list_options(parser, _TABLES)
 
     parser = add_model_command(commands, "rules", _rules)
     parser.add_argument("--format", choices=["prolog", "anyburl"], default="prolog")
@@ -83,9 +87,9 @@ def _add_answer_options(parser: argparse.ArgumentParser, *, top: int | None) -> 
     add("--candidates", type=Path, metavar="F", help="the entities that may be answers")
 
 
-def _add_list_options(parser: argparse.ArgumentParser) -> None:
+def _add_list_options(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     parser.add_argument("--relation", metavar="NAME", help="only this relation")
-    parser.add_argument("--format", choices=["text", "jsonl", "csv"], help="default: by --out")
+    parser.add_argument("--format", choices=formats, help="default: by --out")
     parser.add_argument("--out", type=Path, metavar="F", help="default: standard output")
 
 
@@ -149,21 +153,36 @@ def _text_of(query: object) -> str:
 
 def _predict(options: argparse.Namespace) -> None:
     """List the likeliest missing facts, with proofs."""
+    from mollifier.datalog._output.cypher import cypher
+    from mollifier.datalog._output.ntriples import check_base, ntriples
+
     format_, is_first = _prepare_list(options)
-    asked = _answer_options(options)
+    check_base(options.base)
+    model, asked = open_model(options), _answer_options(options)
+    asked["proofs"] *= format_ in _TABLES
     asked["top"] = options.top or (None if options.min_probability else _PREDICTIONS)
-    found = open_model(options).predict(relation=options.relation, distributed=True, **asked)
+    found = model.predict(relation=options.relation, distributed=True, **asked)
+    if format_ == "nt":
+        lines = ntriples(found, model.facts, options.base)
+    elif format_ == "cypher":
+        lines = cypher(found, model.facts, options.node_key, options.node_label)
+    else:
+        lines = _table(found, format_)
     if is_first:
-        _write_list(found, format_, options)
+        _write_lines(lines, format_, options)
 
 
 def _audit(options: argparse.Namespace) -> None:
     """List the stored facts that the rest of the graph doubts most."""
     format_, is_first = _prepare_list(options)
+    if format_ in _STATEMENTS:
+        raise MollifierError(
+            f"{options.out} would state the doubtful facts. End its name with .csv or .jsonl."
+        )
     asked = {name: getattr(options, name) for name in ("relation", "proofs", "threads")}
     found = open_model(options).audit(top=options.top or None, distributed=True, **asked)
     if is_first:
-        _write_list(found, format_, options)
+        _write_lines(_table(found, format_), format_, options)
 
 
 def _prepare_list(options: argparse.Namespace) -> tuple[str, bool]:
@@ -172,24 +191,28 @@ def _prepare_list(options: argparse.Namespace) -> tuple[str, bool]:
         raise MollifierError(f"--json and --format {options.format} disagree. Give one of them.")
     if (is_first := join_processes()) and options.out:
         check_out(options)
-    suffix = options.out.suffix.lower() if options.out else ""
-    return options.format or _FORMATS.get(suffix, "jsonl" if options.json else "text"), is_first
+    suffix = options.out.suffix.lower()[1:] if options.out else ""
+    by_suffix = suffix if suffix in (*_TABLES, *_STATEMENTS) else _SUFFIXES.get(suffix)
+    return options.format or by_suffix or ("jsonl" if options.json else "text"), is_first
 
 
-def _write_list(
-    found: "Iterable[Answer] | Iterable[Doubt]", format_: str, options: argparse.Namespace
-) -> None:
-    from mollifier.datalog._output.export import WRITERS
+def _table(found: "Iterable[Answer | Doubt]", format_: str) -> Iterator[str]:
+    from mollifier.datalog._output import tables
 
-    with contextlib.ExitStack() as stack:
-        file: TextIO = sys.stdout
-        if options.out:
-            path = stack.enter_context(replacing(options.out))
-            encoding = "utf-8-sig" if format_ == "csv" else "utf-8"
-            file = stack.enter_context(path.open("w", encoding=encoding, newline=""))
-        WRITERS[format_](found, file)  # type: ignore[arg-type]
-    if options.out:
-        _say_written(options)
+    return {"text": tables.text, "jsonl": tables.json_lines, "csv": tables.review}[format_](found)
+
+
+def _write_lines(lines: Iterable[str], format_: str, options: argparse.Namespace) -> None:
+    if not options.out:
+        for line in lines:
+            if sys.stdout.isatty():  # CSV keeps the line breaks and marks of direction in names.
+                line = "\n".join(map(printable, line.replace("\r\n", "\n").split("\n")))
+            print(line, end="", flush=True)
+        return
+    encoding = "utf-8-sig" if format_ == "csv" else "utf-8"  # Excel needs the mark.
+    with replacing(options.out) as path, path.open("w", encoding=encoding, newline="") as file:
+        file.writelines(lines)
+    _say_written(options)
 
 
 def _rules(options: argparse.Namespace) -> None:

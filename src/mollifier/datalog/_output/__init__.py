@@ -1,1 +1,1 @@
-"""Results as files: tables of predictions, and the report."""
+"""Results as files: tables to review, statements for graph databases, and the report."""

@@ -1,0 +1,172 @@
+"""Lists as files: reviews that read back, N-Triples that parse, and Cypher that no name escapes."""
+
+import csv
+import json
+import re
+from dataclasses import replace
+from urllib.parse import unquote
+
+import pyoxigraph as rdf
+import pytest
+from hypothesis import example, given, settings, strategies as st
+
+from mollifier import datalog
+from mollifier.datalog._answers.answer import Answer
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._output.cypher import cypher
+from mollifier.datalog._output.ntriples import ntriples
+
+AWKWARD = ["=1+1", "'=a", "-5", "@home", "O'Neil", 'a "b", c', "Zoë;x", "two\nlines", "a\tb"]
+AWKWARD += ["007", "\u202bשלום\u202c", "back\\slash`", "NA", "no"]
+PIECES = ["http:", "//", "a", "_:", *":/?#@[]%<> .\"'`\\\n\x00\x7f\u202e\ufffe😀é", "20", "\\u0060"]
+NAMES = st.lists(st.sampled_from(PIECES), min_size=1, max_size=7).map("".join)
+XSD = "http://www.w3.org/2001/XMLSchema#"
+
+
+def answers(*facts):
+    return [Answer(fact[2], fact, 0.5, 0.75, False, []) for fact in facts]
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def save(path, rows):
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def listed(cli, *arguments):
+    rows = map(json.loads, cli("datalog", *arguments, "--json").out.splitlines())
+    return [(row["subject"], row["relation"], row["object"]) for row in rows]
+
+
+@pytest.fixture(scope="module")
+def awkward(model, tmp_path_factory):
+    """A model whose people with awkward names each lack a nationality."""
+    path = tmp_path_factory.mktemp("awkward") / "model"
+    model.using(add=[(name, "livesIn", "town1") for name in AWKWARD]).save(path)
+    return path
+
+
+def test_verdicts_on_predictions_read_back_with_every_name_whole(cli, awkward, tmp_path):
+    review, command = tmp_path / "review.csv", ["predict", awkward, "--relation", "citizenOf"]
+    command += ["--top", 12 + len(AWKWARD)]
+    facts = listed(cli, *command)
+    assert cli("datalog", *command, "--out", review).status == 0
+    rows = rows_of(review)
+    assert {subject for subject, _, _ in facts} >= set(AWKWARD)
+    assert not any(re.match(r"\s*[=+\-@]", cell) for row in rows for cell in row.values())
+    assert not any(row["verdict"] for row in rows)
+    for verdict in ("right", "wrong"):
+        marks = [verdict * (fact[0] in AWKWARD) for fact in facts]
+        save(review, [row | {"verdict": mark} for row, mark in zip(rows, marks, strict=True)])
+        judged, read = {fact for fact in facts if fact[0] in AWKWARD}, datalog.read(review)
+        assert set(read if verdict == "right" else read.negatives) == judged
+        assert len(read) + len(read.negatives) == len(judged)
+        flag = "--add" if verdict == "right" else "--negatives"
+        left = set(listed(cli, *command, flag, review))
+        assert left & set(facts) == set(facts) - judged
+
+
+def test_verdicts_on_an_audit_remove_only_the_wrong_facts(cli, awkward, table, tmp_path):
+    review, planted = tmp_path / "review.csv", ("p50", "livesIn", "land0")
+    command = ["audit", awkward, "--add", table([planted]), "--relation", "livesIn", "--top", 0]
+    facts = listed(cli, *command)
+    assert cli("datalog", *command, "--out", review).status == 0
+    rows = rows_of(review)
+    assert list(rows[0])[:8] == [
+        *("subject", "relation", "object", "probability", "score", "explained", "rule", "facts")
+    ]
+    assert list(rows[0])[-1] == "verdict"
+    assert rows[facts.index(planted)]["conflicts"].startswith("livesIn(p50, town")
+    wrong = {planted, *(fact for fact in facts if fact[0] in AWKWARD)}
+    for row, fact in zip(rows, facts, strict=True):
+        row["verdict"] = "wrong" if fact in wrong else "right"
+    save(review, rows)
+    assert set(listed(cli, *command, "--remove", review)) == set(facts) - wrong
+
+
+def test_a_review_of_a_yes_or_no_attribute_is_judged_by_its_verdicts_alone(tmp_path):
+    from mollifier.datalog._output.tables import review_header, review_row
+
+    facts = [("ann", "sex", "F"), ("eve", "sex", "F"), ("bob", "sex", "M")]
+    lines = [review_header(), *(review_row(answer) + "right" for answer in answers(*facts))]
+    (tmp_path / "review.csv").write_text("\n".join(lines))
+    assert set(datalog.read(tmp_path / "review.csv")) == set(facts)
+
+
+def statements(text):
+    return [tuple(quad)[:3] for quad in rdf.parse(text, rdf.RdfFormat.N_TRIPLES)]
+
+
+def test_the_suffix_chooses_the_format(cli, awkward, tmp_path):
+    command = ["predict", awkward, "--relation", "citizenOf", "--top", 30]
+    facts, base = listed(cli, *command), "https://example.org/id/"
+    assert cli("datalog", *command, "--base", base, "--out", tmp_path / "new.nt").status == 0
+    found = statements((tmp_path / "new.nt").read_bytes())
+    assert [tuple(unquote(t.value.removeprefix(base)) for t in each) for each in found] == facts
+    assert cli("datalog", *command, "--out", tmp_path / "new.cql").status == 0
+    assert (tmp_path / "new.cql").read_text("utf-8").count(";\n") == len(facts)
+    assert "cannot follow" in cli("datalog", *command, "--base", "my graph").err
+    assert ".csv" in cli("datalog", "audit", awkward, "--out", tmp_path / "doubts.nt").err
+
+
+def test_rdf_leaves_as_it_came(tmp_path):
+    (tmp_path / "graph.ttl").write_text(
+        f"@prefix : <http://example.org/é#> . @prefix xsd: <{XSD}> .\n"
+        ':a :knows :b, _:c ; :says "a \\"b\\"\\n\\\\", "Bob", "12" ; :age 42 ; :tall 1.5 ;\n'
+        '  :born "1990-01-02"^^xsd:date ; :founded "1850"^^xsd:gYear .\n'
+        ':b <http://www.w3.org/2000/01/rdf-schema#label> "Bob" . _:c :knows :a .',
+        "utf-8",
+    )
+    facts = datalog.read(tmp_path / "graph.ttl")
+    given = {tuple(quad)[:3] for quad in rdf.parse(path=tmp_path / "graph.ttl")}
+    found = statements("".join(ntriples(answers(*facts), facts, "urn:x:")))
+    assert set(found) == {each for each in given if "label" not in each[1].value}
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(NAMES, NAMES, NAMES)
+@example("http://a:a/", "a:a", "http://[20]")
+def test_any_names_make_one_statement_that_holds_them(subject, relation, object_):
+    fact = (subject, relation, object_)
+    [found] = statements("".join(ntriples(answers(fact), Facts.of([fact]), "urn:x:")))
+    for name, term in zip(fact, found, strict=True):
+        if type(term) is rdf.BlankNode:
+            assert name.startswith("_:")
+        else:
+            assert name in (term.value, unquote(term.value.removeprefix("urn:x:")))
+
+
+def cypher_parts(statement):
+    """The code and the quoted texts, as Neo4j reads them: Unicode escapes first."""
+    statement = re.sub(r"\\u(\w{4})|\\.", lambda m: chr(int(m[1], 16)) if m[1] else m[0], statement)
+    parts = re.split(r"(?s)('(?:[^'\\]|\\.)*'|`(?:[^`]|``)*`)", statement)
+    escapes = {"'": r"(?s)\\(.)", "`": "`(`)"}
+    return "_".join(parts[::2]), [re.sub(escapes[p[0]], r"\1", p[1:-1]) for p in parts[1::2]]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(NAMES, NAMES, NAMES)
+@example("\\u0027}) DETACH DELETE s //", "\\\\u0060]->() //", "\\")
+def test_no_name_changes_the_code_of_a_cypher_statement(subject, relation, object_):
+    [line] = cypher(answers((subject, relation, object_)), Facts.of([]), "my key", "Person")
+    assert line.count("\n") == 1
+    assert cypher_parts(line) == (
+        "MERGE (s:_ {_: _}) MERGE (o:_ {_: _}) MERGE (s)-[r:_]->(o) "
+        "ON CREATE SET r.predicted = true, r.probability = 0.750000;\n",
+        ["Person", "my key", subject, "Person", "my key", object_, relation],
+    )
+
+
+def test_a_unary_fact_is_a_type_or_a_label():
+    facts = replace(Facts.of([("tom", "cat", "tom")]), unary=frozenset({"cat"}))
+    [(subject, relation, kind)] = statements("".join(ntriples(answers(*facts), facts, "urn:x:")))
+    assert (subject.value, relation.value[-5:], kind.value) == ("urn:x:tom", "#type", "urn:x:cat")
+    assert [*cypher(answers(*facts), facts, "id", None)] == [
+        "MERGE (s {`id`: 'tom'}) SET s:`cat`;\n"
+    ]
