@@ -325,6 +325,11 @@ def test_a_cell_that_excel_had_to_quote_in_a_tsv_loses_its_quotes(saved):
     assert list(read(spanning)) == [*expected, ("d", "r", "two\nlines"), ("e", "r", 'a\t"tab"')]
 
 
+def test_many_relations_among_few_entities_are_in_the_usual_order(saved):
+    rows = sorted((f"e{n % 4}", f"r{n}", f"e{n % 3}") for n in range(40))
+    assert list(read(saved("a.tsv", lines("{}\t{}\t{}", rows)))) == rows
+
+
 def test_a_long_cell_is_a_name(saved):
     long = "ACGT" * 100_000
     assert ("a", "is", long) in read(saved("a.csv", f'{CSV}a,is,{long}\nb,is,5"\n'))

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, filterfalse
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ class Contents:
         entities, ends = _ranks(pl.concat([rows["subject"], rows["object"]]))
         relations, links = _ranks(rows["relation"])
         subjects, objects = np.split(ends, 2)
-        _warn_of_twins([*entities, *relations])
+        _warn_of_twins(chain(entities, relations))
         columns = [subjects, links, objects]
         weights = None
         if "weight" in rows and rows["weight"].count():
@@ -167,9 +168,9 @@ def _plain_names(names: Sequence[str]) -> dict[str, str]:
     return plain
 
 
-def _warn_of_twins(names: Sequence[str]) -> None:
+def _warn_of_twins(names: Iterable[str]) -> None:
     """Warn of names that look alike, as `é` is one character in one and two in the other."""
-    accented = {name for name in names if not name.isascii()}
+    accented = set(filterfalse(str.isascii, names))
     for name in sorted(name for name in accented if not unicodedata.is_normalized("NFC", name)):
         if unicodedata.normalize("NFC", name) in accented:
             log.warning(
@@ -206,6 +207,10 @@ def _distinct(columns: list[np.ndarray], sizes: tuple[int, ...]) -> Int32[np.nda
     """Sorted, distinct rows. Packed into one number each, they sort many times as quickly."""
     if not 0 < np.prod(sizes, dtype=float) < 2.0**62:
         return np.unique(np.column_stack(columns), axis=0)
-    keys = np.sort(np.ravel_multi_index(columns, sizes))
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return np.stack(np.unravel_index(keys, sizes), axis=1, dtype=np.int32)
+    keys = np.ravel_multi_index(columns, sizes)
+    keys.sort()
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    rows = np.empty((len(keys), len(sizes)), np.int32)
+    for place in reversed(range(len(sizes))):
+        np.divmod(keys, sizes[place], out=(keys, rows[:, place]), casting="unsafe")
+    return rows

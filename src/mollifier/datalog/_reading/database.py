@@ -11,12 +11,12 @@ from mollifier.datalog._reading.columns import counted, words_in
 from mollifier.datalog._reading.contents import Contents
 from mollifier.datalog._reading.keys import Keyed, settle_keys
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.table import Link, Table
+from mollifier.datalog._reading.table import PADDING, Link, Table
 
 
 def database(name: str, tables: Sequence[Table], options: Options) -> Contents:
     keyed = {
-        table.title: Keyed(table.title, cells.named_columns(table), table.key, list(table.links))
+        table.title: Keyed(table.title, _unpadded(table), table.key, list(table.links))
         for table in map(layout.with_header, tables)
         if len(table)
     }
@@ -37,6 +37,12 @@ def database(name: str, tables: Sequence[Table], options: Options) -> Contents:
             parts.append(_entities(name, table, names[title], links, options))
     empty = [table.title for table in tables if table.title not in keyed]
     return Contents.joined([*parts, Contents(reading=[f"{title}: empty." for title in empty])])
+
+
+def _unpadded(table: Table) -> dict[str, pl.Series]:
+    """The columns without the spaces that `CHAR(n)` adds, and that an export would lose."""
+    unpadded = table.cells.with_columns(pl.exclude("line").str.strip_chars(PADDING))
+    return cells.named_columns(replace(table, cells=unpadded))
 
 
 def _can_follow(link: Link, table: Keyed, tables: Mapping[str, Keyed]) -> bool:

@@ -22,7 +22,7 @@ def under(table: Table, header: Row | None) -> Table:
         differs = pl.any_horizontal(pl.nth(place) != header.cells[place] for place in places)
         table = replace(table, header=header.cells, header_line=header.line)
         table = table.filter(differs & (pl.col("line") > header.line))
-    if table.separator and (table[0].str.starts_with("#") | table[0].str.starts_with("%")).any():
+    if table.separator and (table[0] < "&").any():  # A quick sign that a row starts with # or %.
         return table.filter(~pl.first().str.contains(COMMENT))
     return table
 

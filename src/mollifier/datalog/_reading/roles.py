@@ -184,7 +184,7 @@ def _in_order(table: Table, places: list[int]) -> list[int]:
         doubtful = len(middle) > len(last) and _overlap(first, middle) > 2 * _overlap(first, last)
     else:
         many = len(middle) > min(len(spread) / 5, 50 * len(last))
-        doubtful = many and len(middle) > 3 * len(last) > 3
+        doubtful = many and len(middle) > 3 * len(last) > 3 and last.isdisjoint(first)
     is_wide = len(first | middle) == 2 * len(spread) >= 2 * _MANY and _is_wide(table, places)
     if len(spread) >= _ENOUGH and (doubtful or is_wide):
         problem = (

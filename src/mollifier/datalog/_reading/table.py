@@ -133,6 +133,8 @@ class Table:
 def without_empty_rows(cells: pl.DataFrame) -> pl.DataFrame:
     if cells.width == 1:
         return cells.clear()
+    if not (cells[:, 0] == "").any():  # Filtering would copy the table.
+        return cells
     return cells.filter(pl.any_horizontal(pl.exclude("line") != ""))
 
 

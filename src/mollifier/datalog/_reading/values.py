@@ -27,6 +27,7 @@ _MONTH = (
     r"(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)\b"
 )
 _YEAR = r"^-?\d{3,4}$"
+_FRACTIONAL_YEAR = r"^((?:-[0-9]{1,4}|[0-9]{3,4})(?:\.[0-9]+)?)$"
 _EITHER_ORDER = r"^\d\d? \d\d? \d{4}$"
 _ORDERS = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
 _RECENT = r"^(?:1\d|2[01])\d\d(?:\.\d+|[01]\d[0-3]\d)?$"  # A year, or a date such as 18190524.
@@ -156,7 +157,7 @@ def _years(cells: pl.Series, plain: pl.Series, order: str) -> pl.Series:
         for shape, (whole, layout) in spellings.items()
     )
     year = date.dt.year() + (date.dt.ordinal_day() - 1) / (365 + date.dt.is_leap_year())
-    as_written = pl.col("cell").str.extract(r"^(-?[0-9]{3,4}(?:\.[0-9]+)?)$").cast(pl.Float64)
+    as_written = pl.col("cell").str.extract(_FRACTIONAL_YEAR).cast(pl.Float64)
     bare_year = pl.when(text.str.contains(_YEAR)).then(text).cast(pl.Float64, strict=False)
     frame = pl.DataFrame({"text": plain, "cell": cells})
     return frame.select(pl.coalesce(as_written, bare_year, year)).to_series()
