@@ -3,21 +3,22 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mollifier.cli._common import Commands, add_command, positive, say, say_json
 from mollifier.errors import printable
 
 if TYPE_CHECKING:
-    from mollifier.datalog._exact.program import Solved
+    from mollifier.datalog._exact.theory import Solved
     from mollifier.datalog._language.proofs import Derivation
+    from mollifier.datalog._programs.program import Solution, Solutions
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "run", run)
     parser.add_argument("programs", nargs="+", metavar="PROGRAM", help="Datalog, or a table")
-    parser.add_argument("--query", required=True, help='one goal or several, as in "path(a, X)"')
+    parser.add_argument("--query", required=True, help='goals or a rule, as in "path(a, X)"')
     parser.add_argument("--proofs", action="store_true", help="show how each answer is derived")
     parser.add_argument("--columns", metavar="S,R,O", help="a table's columns, by name or number")
     parser.add_argument(
@@ -29,17 +30,51 @@ def add_commands(commands: Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    """Answer a query exactly, from facts and rules."""
-    from mollifier.datalog._exact.program import MAX_FACTS, Program, solve
+    """Answer a query exactly, from facts and rules, which may have weights."""
+    from mollifier.datalog._exact import MAX_FACTS
+    from mollifier.datalog._programs.program import Solutions, listed, read_theory, solve
 
-    program = Program.from_file(*options.programs, columns=options.columns)
-    solved = solve(program, options.query, options.max_facts or MAX_FACTS)
-    if options.json:
-        (_say_json_with_proofs if options.proofs else _say_json_answers)(solved)
-    elif not len(solved):
+    theory = read_theory(options.programs, options.columns)
+    solved = solve(theory, options.query, options.max_facts or MAX_FACTS, options.proofs)
+    if not options.json and not len(solved):
         say("No answers." if solved.variables else "false")
+    elif isinstance(solved, Solutions):
+        _say_weighted(solved, options)
+    elif not options.proofs:
+        (_say_json_answers if options.json else _say_answers)(solved)
+    elif options.json:
+        solutions = list(listed(solved, proofs=True))
+        _say_json_with_proofs({"answers": solutions}, solutions)
     else:
-        (_say_answers_with_proofs if options.proofs else _say_answers)(solved)
+        _say_solutions(listed(solved, proofs=True), lambda _: "")
+
+
+def _say_weighted(solutions: "Solutions", options: argparse.Namespace) -> None:
+    if not options.json:
+        _say_solutions(solutions, lambda solution: f"{solution.probability:<8.6g}  ")
+        if not solutions.exact:
+            say(
+                f"\nNot exact: these are sampled, and 19 in 20 are within {solutions.error:.2g}. "
+                "A higher --max-facts may make them exact."
+            )
+        return
+    chances = [solution.probability for solution in solutions]
+    result = {"answers": solutions, "probabilities": chances, "exact": solutions.exact}
+    if not solutions.exact:
+        result["error"] = solutions.error
+    if options.proofs:
+        _say_json_with_proofs(result, solutions)
+    else:
+        say_json(result)
+
+
+def _say_solutions(solutions: Iterable["Solution"], lead: Callable[["Solution"], str]) -> None:
+    for place, solution in enumerate(solutions):
+        values = ", ".join(f"{variable} = {value}" for variable, value in solution.items())
+        gap = "\n" if place and solution.proofs else ""
+        say(gap + lead(solution) + printable(values or "true"))
+        for proof in solution.proofs:
+            say("\n".join(f"  {line}".rstrip() for line in str(proof).split("\n")))
 
 
 def _say_answers(solved: "Solved") -> None:
@@ -47,14 +82,6 @@ def _say_answers(solved: "Solved") -> None:
         sys.stdout.writelines(_blocks(solved, printable, "{} = ", opening="", closing="\n"))
     else:
         say("true")
-
-
-def _say_answers_with_proofs(solved: "Solved") -> None:
-    for place, solution in enumerate(solved.solutions(proofs=True)):
-        values = ", ".join(f"{variable} = {value}" for variable, value in solution.items())
-        say("\n" * (place > 0) + printable(values or "true"))
-        for proof in solution.proofs:
-            say("\n".join(f"  {line}".rstrip() for line in str(proof).split("\n")))
 
 
 def _say_json_answers(solved: "Solved") -> None:
@@ -67,9 +94,8 @@ def _say_json_answers(solved: "Solved") -> None:
     sys.stdout.write("]}\n")
 
 
-def _say_json_with_proofs(solved: "Solved") -> None:
-    solutions = list(solved.solutions(proofs=True))
-    sys.stdout.write(f'{{"answers": {json.dumps(solutions)}, "proofs": [')
+def _say_json_with_proofs(result: Mapping[str, object], solutions: Iterable["Solution"]) -> None:
+    sys.stdout.write(json.dumps(result).removesuffix("}") + ', "proofs": [')
     for place, solution in enumerate(solutions):
         sys.stdout.write(", " * (place > 0) + json.dumps(_steps(solution.proofs)))
     sys.stdout.write("]}\n")
@@ -97,5 +123,6 @@ def _steps(proofs: Sequence["Derivation"]) -> list[dict[str, object]]:
             "rule": node.rule and str(node.rule),
             "premises": [places[id(premise)] for premise in node.premises],
         }
+        | ({"note": node.note} if node.note else {})
         for node in nodes.values()
     ]

@@ -10,11 +10,13 @@ from mollifier._runtime.lazy import exports
 if TYPE_CHECKING:
     from mollifier.datalog._answers.answer import Answer as Answer, Proof as Proof
     from mollifier.datalog._answers.doubt import Doubt as Doubt
-    from mollifier.datalog._exact import Program as Program, Solution as Solution
     from mollifier.datalog._graph.facts import Facts as Facts
     from mollifier.datalog._inference.evaluation import Evaluation as Evaluation
     from mollifier.datalog._inference.rules import LearnedRule as LearnedRule
     from mollifier.datalog._model import Model as Model, load as load
+    from mollifier.datalog._programs.layer import Layer as Layer
+    from mollifier.datalog._programs.ports import OneOf as OneOf
+    from mollifier.datalog._programs.program import Program as Program, Solution as Solution
     from mollifier.datalog._prover import Prover as Prover
     from mollifier.datalog._reading import read as read
     from mollifier.datalog._train import train as train
@@ -24,7 +26,9 @@ else:
         "_answers.answer": "Answer Proof",
         "_answers.doubt": "Doubt",
         "_inference.evaluation": "Evaluation",
-        "_exact": "Program Solution",
+        "_programs.layer": "Layer",
+        "_programs.ports": "OneOf",
+        "_programs.program": "Program Solution",
         "_graph.facts": "Facts",
         "_model": "Model load",
         "_reading": "read",

@@ -7,18 +7,18 @@ import shutil
 import subprocess
 
 import pytest
-from mollifier.datalog._exact.chains import as_chain
 
+from mollifier.datalog import Program
 from mollifier.datalog._exact import (
-    Program,
     TooManyFacts,
     closure,
     reference,
     solver,
 )
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._inference.chains import as_chain
 from mollifier.datalog._inference.rule_counts import count, example
-from mollifier.datalog._language.parser import parse_goals, parse_query, parse_rules
+from mollifier.datalog._language.parser import parse_query, parse_question, parse_rules
 from mollifier.datalog._language.syntax import Atom, Rule, Variable, quoted
 from mollifier.datalog._reading import read
 from mollifier.errors import MollifierError
@@ -53,7 +53,12 @@ def random_goals(chance, most):
 
 
 def named_variables(goals):
-    found = (each for atom in parse_goals(goals) for each in atom.variables() if not each.anonymous)
+    found = (
+        each
+        for atom in parse_question(goals).goals
+        for each in atom.variables()
+        if not each.anonymous
+    )
     return list(dict.fromkeys(found))
 
 
@@ -101,7 +106,7 @@ def test_random_programs_agree_with_the_reference_and_have_sound_proofs(batch, m
         rules = parse_rules(text, "random")
         program, facts = Program(text), reference.consequences(rules)
         for query in queries:
-            goals, variables = parse_goals(query), named_variables(query)
+            goals, variables = parse_question(query).goals, named_variables(query)
             found = reference.solutions(goals, facts, {})
             expected = sorted({tuple(each[name] for name in variables) for each in found})
             solutions = program.ask(query, proofs=True)

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -8,13 +9,14 @@ from hypothesis import given, settings, strategies as st
 from mollifier.datalog._language import parser
 from mollifier.datalog._language.parser import (
     parse_facts,
-    parse_goals,
     parse_program,
     parse_query,
+    parse_question,
     parse_rules,
     parse_templates,
 )
 from mollifier.datalog._language.syntax import Atom, Rule, Variable
+from mollifier.datalog._language.tokens import Scanner
 from mollifier.errors import MollifierError, SourceError
 
 X, Y = Variable("X"), Variable("Y")
@@ -45,7 +47,7 @@ def quickly(text):
     """What `parse_program` gives, as rules."""
     rules = []
     for item in parse_program(text, "test"):
-        rules += [item] if isinstance(item, Rule) else [Rule(Atom(p, tuple(a))) for p, *a in item]
+        rules += [Rule(Atom(p, tuple(a))) for p, *a in item] if isinstance(item, list) else [item]
     return rules
 
 
@@ -128,6 +130,30 @@ def test_a_file_of_facts_may_weigh_and_deny_them():
         list(parse_facts("1.5::p(a).", "test"))
 
 
+@pytest.mark.parametrize(
+    ("written", "printed"),
+    [
+        ("Y is X-1", "Y is X - 1"),
+        ("Y is -X*(X+1)//2-X/3- -1", "Y is -(X) * (X + 1) // 2 - X / 3 - -1"),
+        ("Y is X-(1-X)**2^X", "Y is X - (1 - X) ** (2 ^ X)"),
+        ("(X+1)*2=<max(X,abs(Y))mod 7", "(X + 1) * 2 =< max(X, abs(Y)) mod 7"),
+        ("X\\=guinea-bissau,Y= /a/b", "X \\= 'guinea-bissau', Y = '/a/b'"),
+        ("\\+(a-b(X),max(X,Y);not c)", "\\+ ('a-b'(X), max(X, Y) ; \\+ c)"),
+        ("aggregate_all(sum(X*2),(a(X),b),Y)", "aggregate_all(sum(X * 2), (a(X), b), Y)"),
+    ],
+)
+def test_connectives_and_arithmetic_print_as_they_read(written, printed):
+    (rule,) = quickly(f"p :- {written}.")
+    assert str(rule) == f"p :- {printed}"
+    assert quickly(f"{rule}.") == [rule]
+
+
+@pytest.mark.parametrize("text", ["p(X) :- q(X), not r(X).", "p :- q ; r.", "0.5::p :- q."])
+def test_a_model_trains_with_plain_rules_only(text):
+    with pytest.raises(SourceError, match="plain rules"):
+        shown(text)
+
+
 def test_true_always_holds():
     assert shown("p(a) :- true. q :- true, p(a).") == ["p(a)", "q :- p(a)"]
 
@@ -135,7 +161,7 @@ def test_true_always_holds():
 def test_queries():
     assert parse_query("?(a, b)") == Atom("?", ("a", "b"))
     assert parse_query("?- likes(Jean-Paul, X).") == Atom("likes", ("Jean-Paul", X))
-    assert parse_goals("p(X), q(X, Y)?") == (Atom("p", (X,)), Atom("q", (X, Y)))
+    assert parse_question("p(X), q(X, Y)?").goals == (Atom("p", (X,)), Atom("q", (X, Y)))
 
 
 @pytest.mark.parametrize(
@@ -169,10 +195,17 @@ def test_an_unsafe_rule_is_underlined():
         ("p(X) :- q(X),", "", "the text ends"),
         ("p(a,, b).", ",", "a name or a variable"),
         ("p(f(a)).", "(", "no nested terms"),
-        ("p(X) :- q(X), \\+ r(X).", "\\+", "no negation"),
-        ("p(X) :- q(X), not r(X).", "not", "no negation"),
-        ("p(X) :- q(X, Y), X \\= Y.", "\\=", "no comparison"),
-        ("p(X) :- q(X); r(X).", ";", "one rule for each case"),
+        ("p(X) :- q(X, Y), X != Y.", "!=", "Write \\="),
+        ("p(X) :- q(Y), X is Y + a.", "a", "a number or a variable"),
+        ("p(X) :- q(X), X = Y + 1.", "+", "`Y is X + 1`"),
+        ("p(X) :- q(X), X + 1 is 2.", "X + 1 is", "=:="),
+        ("p(X) :- (q(X) -> r ; s).", "q(X) ->", "If, Then"),
+        ("p(N) :- aggregate_all(bag(X), q(X), N).", "bag", "count, sum(X)"),
+        ("p :- " + "(" * 500, "(", "limit of 50 levels"),
+        ("p(X) :- X is " + "1 + " * 500 + "1.", "+", "limit of 255 numbers"),
+        ("1.2::p.", "1.2::", "between 0 and 1"),
+        ("0.6::p; 0.5::q.", "0.6::p; 0.5::q", "add up to 1.1"),
+        ("0.6::p; q.", "0.6::p; q", "needs a weight"),
         ("p(X) :- X.", ".", "A goal looks like"),
         ("p(X) <- q(X).", "<", "head :- body"),
         ("p([a]).", "[", "no lists"),
@@ -249,8 +282,14 @@ PIECES = [
     "q(X)",
     "<3>",
     "table",
+    *[";", "\\+", " is ", "=", "0.5::", "not ", "query(", "evidence(", "aggregate_all(count,"],
     "\\x",
 ]
+
+
+def slowly(text):
+    with mock.patch.object(Scanner, "take_plain_facts", return_value=[]):
+        return quickly(text)
 
 
 def outcome(parse, text):
@@ -263,7 +302,7 @@ def outcome(parse, text):
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.text(max_size=20))
 @settings(max_examples=600)
 def test_any_text_parses_alike_both_ways_or_raises_our_error(text):
-    assert outcome(quickly, text) == outcome(lambda text: parse_rules(text, "test"), text)
+    assert repr(outcome(quickly, text)) == repr(outcome(slowly, text))
     assert isinstance(outcome(lambda text: parse_templates(text, "test"), text), list | str)
     assert isinstance(outcome(parse_query, text), Atom | str)
 

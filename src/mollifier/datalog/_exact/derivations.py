@@ -23,6 +23,7 @@ class Deriver:
     def __init__(self, solver: Solver, definitions: Definitions) -> None:
         self._solver = solver
         self._packing = solver.database.packing
+        self._row = solver.database.row
         self._definitions = definitions
         self._made: dict[_Fact, Derivation] = {}
         self._orders: dict[tuple[tuple[Goal, ...], tuple[str, ...]], list[Goal]] = {}
@@ -30,9 +31,9 @@ class Deriver:
     def derive(self, goals: tuple[Goal, ...], bindings: _Bindings) -> tuple[Derivation, ...]:
         """A derivation for each goal, or none if they do not hold together."""
         facts = self._instance(goals, bindings, before=float("inf"))
-        return tuple(map(self._derivation, facts or ()))
+        return tuple(map(self.derivation, facts or ()))
 
-    def _derivation(self, root: _Fact) -> Derivation:
+    def derivation(self, root: _Fact) -> Derivation:
         made, pending = self._made, [root]
         reasons: dict[_Fact, tuple[Clause | None, list[_Fact]]] = {}
         while pending:
@@ -48,19 +49,20 @@ class Deriver:
                 made[fact] = (
                     Derivation(goal, rule=clause.source, premises=tuple(made[p] for p in premises))
                     if clause
-                    else Derivation(goal, fact=goal)
+                    else Derivation(goal, fact=None if fact[0].condition else goal)
                 )
         return made[root]
 
     def _reason(self, fact: _Fact) -> tuple[Clause | None, list[_Fact]]:
-        """The clause and premises that gave a fact, or none for one that is stored."""
+        """The clause and premises that gave a fact, or none for one that is stored or built in."""
         predicate, row = fact
         round_ = self._solver.relations[predicate].rounds[row]
         if round_ == 0:
             return None, []
         for clause in self._definitions[predicate]:
             bindings = self.unify(clause.head, row, {})
-            if bindings is not None and (body := self._instance(clause.body, bindings, round_)):
+            body = None if bindings is None else self._instance(clause.body, bindings, round_)
+            if body is not None:
                 return clause, body
         raise AssertionError("a derived fact has a rule")
 
@@ -93,6 +95,8 @@ class Deriver:
 
     def _extensions(self, goal: Goal, bindings: _Bindings, before: float) -> Iterator[_Bindings]:
         relation, key = self._solver.relations[goal.predicate], self._row(goal, bindings)
+        if goal.predicate.condition:
+            self._solver.answer(goal.predicate, [key])
         terms = enumerate(reversed(goal.terms))
         known = [slot for slot, term in terms if isinstance(term, int) or term in bindings]
         if len(known) == len(goal.terms):
@@ -105,11 +109,6 @@ class Deriver:
                 return  # An index lists rows in the order of their rounds.
             if (extended := self.unify(goal, row, bindings)) is not None:
                 yield extended
-
-    def _row(self, goal: Goal, bindings: _Bindings) -> int:
-        return self._packing.row(
-            t if isinstance(t, int) else bindings.get(t, 0) for t in goal.terms
-        )
 
     def unify(self, goal: Goal, row: int, bindings: _Bindings) -> _Bindings | None:
         extended = dict(bindings)

@@ -41,16 +41,19 @@ def join_order(
     """Positions in a body, greedily: checks, then goals with a known argument, then the rest.
 
     Among equals, stored facts come before derived ones, which tend to be many more.
+    A built-in goal comes as soon as it has the values that it needs.
     """
     known = set(bound)
 
     def cost(position: int) -> tuple[bool, ...]:
         goal = body[position]
         free = [variable for variable in goal.variables if variable not in known]
+        if condition := goal.predicate.condition:
+            return not known.issuperset(condition.needs), True, bool(free), False, False, not free
         unguided = len(free) == len(goal.terms)
         apart = len(free) == len(goal.variables)
         kind = bool(goal.predicate.demand), goal.predicate in derived
-        return position != first, bool(free), unguided, apart, *kind
+        return False, position != first, bool(free), unguided, apart, *kind
 
     order, waiting = [], list(range(len(body)))
     while waiting:

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice, repeat
 
-from mollifier.datalog._exact.database import Clause, Database, Goal, Predicate
+from mollifier.datalog._exact.conditions import Conditions, TooManyFacts
+from mollifier.datalog._exact.database import Body, Clause, Database, Goal, Predicate
 from mollifier.datalog._exact.plans import Plan, Step, join_order, make_plan
 from mollifier.datalog._exact.rows import Relation
-from mollifier.datalog._language.parser import span_of
-from mollifier.datalog._language.syntax import Rule
-from mollifier.errors import MollifierError
+from mollifier.datalog._language.syntax import Rule, span_of
 
 MAX_FACTS = 10_000_000
 
@@ -18,15 +18,29 @@ _FAN_OUT = 3  # With more results than this to a match, it pays to merge them be
 _BATCH = 1 << 15  # How many results are made between checks of the limit.
 
 
-class TooManyFacts(MollifierError):
-    """Rules derive more facts, or one body has more partial matches, than the limit allows."""
+@dataclass
+class _Reader:
+    """A clause that applies to the new rows of the goal at one position."""
+
+    clause: Clause
+    position: int
+    plan: Plan | None = None
 
 
 class Solver:
-    """All that `clauses` derive, in all or in so many `rounds`. The database is left as it was."""
+    """All that `clauses` derive, in all or in so many `rounds`. Stored facts are left as they were.
+
+    Over `uncertain` predicates, negation and aggregates give all that is possible.
+    """
 
     def __init__(
-        self, database: Database, clauses: Sequence[Clause], limit: int, rounds: int | None = None
+        self,
+        database: Database,
+        clauses: Sequence[Clause],
+        limit: int,
+        rounds: int | None = None,
+        strata: Mapping[Predicate, int] | None = None,
+        uncertain: Container[Predicate] = (),
     ) -> None:
         self.database = database
         self.limit = limit
@@ -34,43 +48,91 @@ class Solver:
         self.relations = defaultdict(Relation, database.stored)
         for predicate in sorted(self.derived):  # A set's order would change proofs between runs.
             self.relations[predicate] = Relation(self.relations[predicate].rows)
+        self.conditions = Conditions(database, self.matches, uncertain, limit)
+        self._asked: defaultdict[Predicate, set[int]] = defaultdict(set)
+        self._plans: dict[tuple[Goal, Body], Plan] = {}
         self._round = 1
         self._count = 0
         # Where each relation ended as this round began, and as the one before it did.
         self._end: defaultdict[Predicate, int] = defaultdict(int)
         self._old_end: dict[Predicate, int] = {}
-        self._saturate(clauses, math.inf if rounds is None else rounds)
+        self._saturate(clauses, strata or {}, math.inf if rounds is None else rounds)
 
-    def matches(self, goals: Sequence[Goal], terms: Sequence[int | str]) -> Collection[int]:
-        """The distinct rows of `terms` for which all the goals hold."""
-        clause = Clause(Goal(Predicate("", len(terms)), tuple(terms)), tuple(goals))
-        plan = make_plan(clause, join_order(goals, (), self.derived), self.database.packing)
-        rows = self.relations[plan.steps[0].predicate].rows
+    def matches(
+        self,
+        goals: Sequence[Goal],
+        terms: Sequence[int | str],
+        given: Sequence[str] = (),
+        keys: Collection[int] = (0,),
+        source: Rule | None = None,
+    ) -> Collection[int]:
+        """The distinct rows of `terms` for which all the goals hold.
+
+        The variables that are `given` take only the values in the rows `keys`.
+        """
+        seeded = bool(given) or not goals or any(goal.predicate.condition for goal in goals)
+        body = (_unnamed(given), *goals) if seeded else tuple(goals)
+        clause = Clause(_unnamed(terms), body, source)
+        if (plan := self._plans.get(clause[:2])) is None:
+            order = join_order(body, (), self.derived, first=0 if seeded else None)
+            plan = self._plans[clause[:2]] = make_plan(clause, order, self.database.packing)
+        start = plan.steps[0].predicate
+        rows = list(keys) if seeded else self.relations[start].rows[: self._end[start]]
         found = _scan(plan.steps[0], rows)
         for step in plan.steps[1:]:
             found = self._gather(clause, step, found, lagging=False)
         return plan.head(found)
 
-    def _saturate(self, clauses: Sequence[Clause], rounds: float) -> None:
-        readers = defaultdict(list)
-        for number, clause in enumerate(clauses):
-            for position, goal in enumerate(clause.body):
-                readers[goal.predicate].append((number, position))
-            if not clause.body:
+    def answer(self, predicate: Predicate, rows: Iterable[int]) -> None:
+        """Give a built-in goal's relation all it holds for the needed values in these rows."""
+        condition, relation = predicate.condition, self.relations[predicate]
+        assert condition
+        shift = 0 if condition.result is None else self.database.packing.bits
+        if keys := {row >> shift for row in rows} - self._asked[predicate]:
+            self._asked[predicate] |= keys
+            relation.add(self.conditions.rows(condition, keys), 0)
+            self._end[predicate] = len(relation.rows)
+
+    def _saturate(
+        self, clauses: Sequence[Clause], strata: Mapping[Predicate, int], rounds: float
+    ) -> None:
+        """A clause that denies or aggregates a predicate waits until that stratum is done.
+
+        Earlier clauses stay at work, since later goals may yet ask more of them.
+        """
+        readers: defaultdict[Predicate, list[_Reader]] = defaultdict(list)
+        waiting = defaultdict(list)
+        for clause in clauses:
+            if conditions := [c for goal in clause.body if (c := goal.predicate.condition)]:
+                after = (strata.get(a.predicate, 0) + 1 for c in conditions for a in c.atoms)
+                waiting[max(after, default=0)].append(clause)
+            elif clause.body:
+                _enlist(clause, readers)
+            else:
                 row = self.database.packing.row(map(int, clause.head.terms))
                 self.relations[clause.head.predicate].add([row], 0)
-        plans: dict[tuple[int, int], Plan] = {}
-        grown = list(self.relations)
+        self._run(readers, list(self.relations), rounds)
+        for _, stratum in sorted(waiting.items()):
+            for clause in stratum:  # What it needs is no longer news, so it starts on everything.
+                head, body, source = clause
+                self._add(clause, self.matches(body, head.terms, source=source))
+                _enlist(clause, readers)
+            self._round += 1
+            self._run(readers, [clause.head.predicate for clause in stratum], rounds)
+
+    def _run(
+        self, readers: Mapping[Predicate, list[_Reader]], grown: list[Predicate], rounds: float
+    ) -> None:
         while (news := self._begin_round(grown)) and self._round <= rounds:
             grown = []
             for predicate, rows in news.items():
-                for use in readers[predicate]:
-                    clause, position = clauses[use[0]], use[1]
+                for reader in readers.get(predicate, ()):
+                    clause, position = reader.clause, reader.position
                     if self._can_match(clause.body, position):
-                        if use not in plans:
+                        if reader.plan is None:
                             order = join_order(clause.body, (), self.derived, first=position)
-                            plans[use] = make_plan(clause, order, self.database.packing)
-                        self._apply(clause, plans[use], rows)
+                            reader.plan = make_plan(clause, order, self.database.packing)
+                        self._apply(clause, reader.plan, rows)
                         grown.append(clause.head.predicate)
             self._round += 1
 
@@ -86,7 +148,7 @@ class Solver:
 
     def _can_match(self, body: Sequence[Goal], first: int) -> bool:
         for position, goal in enumerate(body):
-            if not self._end[goal.predicate]:
+            if not (self._end[goal.predicate] or goal.predicate.condition):
                 return False
             if position < first and self._old_end.get(goal.predicate) == 0:
                 return False
@@ -107,9 +169,12 @@ class Solver:
             room = self.limit - self._count + len(relation.rows)
             batches = self._join(clause, rest[-1], found, rest[-1].position < first.position, room)
         for batch in batches:
-            self._count += relation.add(plan.head(batch), self._round)
-            if self._count > self.limit:
-                raise too_many(clause.source, self.limit)
+            self._add(clause, plan.head(batch))
+
+    def _add(self, clause: Clause, rows: Collection[int]) -> None:
+        self._count += self.relations[clause.head.predicate].add(rows, self._round)
+        if self._count > self.limit:
+            raise too_many(clause.source, self.limit)
 
     def _gather(
         self, clause: Clause, step: Step, found: Collection[int], lagging: bool
@@ -126,6 +191,9 @@ class Solver:
     ) -> Iterator[list[int]]:
         """The matches that one more goal leaves, a batch at a time."""
         relation, keep = self.relations[step.predicate], step.keep
+        if step.predicate.condition:
+            self.answer(step.predicate, step.key(found))
+            lagging = False
         if step.check:
             round_of, before = relation.rounds.get, self._round - lagging
             keyed = zip(found, step.key(found), strict=True)
@@ -148,6 +216,11 @@ class Solver:
         yield from extend(zip(found, options, strict=True), keep)
 
 
+def _enlist(clause: Clause, readers: defaultdict[Predicate, list[_Reader]]) -> None:
+    for position, goal in enumerate(clause.body):
+        readers[goal.predicate].append(_Reader(clause, position))
+
+
 def too_many(rule: Rule | None, limit: int) -> TooManyFacts:
     where = "the query"
     if rule:
@@ -157,6 +230,10 @@ def too_many(rule: Rule | None, limit: int) -> TooManyFacts:
         f"{where} goes past the limit of {limit:,} derived facts. Check that its goals share "
         "variables, ask a narrower query, or raise --max-facts."
     )
+
+
+def _unnamed(terms: Sequence[int | str]) -> Goal:
+    return Goal(Predicate("", len(terms)), tuple(terms))
 
 
 def _scan(step: Step, rows: Sequence[int]) -> Collection[int]:

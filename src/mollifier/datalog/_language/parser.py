@@ -1,65 +1,32 @@
 """Datalog text to rules, templates and queries. `docs/datalog-language.md` is the reference."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from mollifier.datalog._language.syntax import Atom, Rule, Template, Term, Variable, quoted
-from mollifier.datalog._language.tokens import Scanner, Token
+from mollifier.datalog._language.goals import MAX_ARITY, MAX_BODY, GoalParser
+from mollifier.datalog._language.syntax import (
+    Atom,
+    Choice,
+    Compound,
+    Rule,
+    Template,
+    quoted,
+    span_of,
+)
+from mollifier.datalog._language.tokens import Token
 from mollifier.errors import MollifierError, SourceError, Span
 
-MAX_ARITY = 255
-MAX_BODY = 255
 MAX_COPIES = 10_000
 MAX_RULES = 100_000
 MAX_TEXT = 250_000_000
 
 # These tell Prolog what Datalog does anyway, so one file can serve both.
 _IDLE_DIRECTIVES = ("table", "dynamic", "discontiguous")
-
-_QUOTE_IT = "Put a name in single quotes if it holds spaces or punctuation."
-_HINTS = {
-    "(": "An argument is a name or a variable: Datalog has no nested terms, and no negation.",
-    ";": "Join goals with commas. For `or`, write one rule for each case.",
-    "\\+": "This Datalog has no negation.",
-    "[": "Datalog has no lists.",
-    "!": "Datalog has no cut.",
-    "?": "Write a variable, such as X, for what is unknown.",
-    "?-": "Give the query with --query, apart from the program.",
-    "/*": "Close this comment with */.",
-    **dict.fromkeys("'\"", "Close the quote on the line that opens it."),
-    **dict.fromkeys("‘’“”`", "Quote names with the straight single quote, '."),
-    **dict.fromkeys(["<", "<=", ":"], "A rule is written `head :- body`. There is no comparison."),
-    **dict.fromkeys(
-        ["=", "==", "\\=", "\\==", "!=", ">", ">=", "=<", "+", "*"],
-        "This Datalog has no comparison or arithmetic. For equality, repeat a variable.",
-    ),
-}
-
-_Item = TypeVar("_Item")
-
-
-def parse_rules(text: str, name: str) -> list[Rule]:
-    """The clauses of the source called `name`. Facts are rules with no body."""
-    parser = _Parser(text, name)
-    return [parser.rule() for _ in parser.clauses()]
-
-
-def parse_templates(text: str, name: str) -> list[Template]:
-    """Clauses with a number of copies, as `20 head :- body` or `head :- body <20>`, or else one."""
-    parser = _Parser(text, name)
-    return [parser.template() for _ in parser.clauses()]
-
-
-def parse_program(
-    text: str, name: str, arities: range = range(MAX_ARITY + 1)
-) -> Iterator[Rule | list[list[str]]]:
-    """The clauses that `parse_rules` gives, but quickly.
-
-    A run of simple facts with one of these `arities` comes as rows of a predicate and arguments.
-    """
-    parser = _Parser(text, name)
-    for _ in parser.clauses():
-        yield parser.take_plain_facts(arities) or parser.rule()
+_FRACTION = r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)(?: */ *([0-9]+))?"
+_WEIGHT = re.compile(rf"(?P<learned>t\( *)?(?:{_FRACTION}|(?(learned)_|(?!)))(?(learned) *\))\s*::")
+_ROUNDING = 1e-6  # By how much weights that were printed with few digits may add up to over 1.
 
 
 class Fact(NamedTuple):
@@ -68,6 +35,43 @@ class Fact(NamedTuple):
     atom: Atom
     weight: float | None = None
     true: bool = True
+
+
+class Question(NamedTuple):
+    """Goals that must all hold, and the rules that came with them.
+
+    Of `q(X) :- body`, the goal is `q(X)`. Where there are several rules, it is the last one's head.
+    """
+
+    goals: tuple[Atom, ...]
+    rules: tuple[Rule, ...] = ()
+
+
+def parse_rules(text: str, name: str) -> list[Rule]:
+    """Clauses with no weights or connectives, from the source called `name`."""
+    parser = _Parser(text, name)
+    return [_plain(parser.rules()) for _ in parser.clauses()]
+
+
+def parse_templates(text: str, name: str) -> list[Template]:
+    """Clauses with a number of copies, as `20 head :- body` or `head :- body <20>`, or else one."""
+    parser = _Parser(text, name)
+    return [parser.template() for _ in parser.clauses()]
+
+
+def parse_program(text: str, name: str) -> Iterator[Rule | Fact | list[list[str]]]:
+    """Clauses of the whole language. A `Fact` is evidence, such as `evidence(p(a), false).`
+
+    A run of simple facts comes as rows of a predicate and arguments, which is much quicker.
+    """
+    parser = _Parser(text, name)
+    for _ in parser.clauses():
+        if rows := parser.take_plain_facts(range(MAX_ARITY + 1)):
+            yield rows
+        elif observed := parser.observation():
+            yield observed
+        else:
+            yield from parser.rules()
 
 
 def parse_facts(text: str, name: str) -> Iterator[Fact | list[list[str]]]:
@@ -83,15 +87,16 @@ def parse_facts(text: str, name: str) -> Iterator[Fact | list[list[str]]]:
 
 def parse_query(text: str) -> Atom:
     """One atom, such as `locatedIn(ghana, X)`."""
-    first, *others = parse_goals(text)
-    if others:
-        raise SourceError("found a second goal", span_of(others[0]), "Ask about one at a time.")
-    return first
+    goals, rules = parse_question(text)
+    if rules or len(goals) != 1 or isinstance(goals[0], Compound):
+        span = Span("query", text, 0, len(text))
+        raise SourceError("found more than one plain goal", span, "Ask about one at a time.")
+    return goals[0]
 
 
-def parse_goals(text: str) -> tuple[Atom, ...]:
-    """A query of one atom, or of several that must all hold."""
-    return _QueryParser(text, "query").query()
+def parse_question(text: str) -> Question:
+    """A body such as `p(X), \\+ q(X)`, or rules such as `r(X) :- p(X, Y), q(Y)`."""
+    return _QueryParser(text, "query").question()
 
 
 def parse_query_in(line: Span) -> Atom:
@@ -101,12 +106,7 @@ def parse_query_in(line: Span) -> Atom:
     return parser.line()
 
 
-def span_of(atom: Atom) -> Span:
-    """Where an atom stands in its source, or else in its own text."""
-    return atom.span or Span("rule", str(atom), 0, len(str(atom)))
-
-
-class _Parser(Scanner):
+class _Parser(GoalParser):
     def __init__(self, text: str, name: str) -> None:
         if len(text) > MAX_TEXT:
             raise MollifierError(
@@ -115,170 +115,114 @@ class _Parser(Scanner):
             )
         super().__init__(text, name)
         self._rules = 0
-        self._variables: list[tuple[Variable, Token]] = []  # Those of the present clause.
-        self._blanks = 0
 
     def clauses(self) -> Iterator[None]:
         """Stop before each clause, for the caller to read it."""
         while self.ahead.kind != "end":
+            self._variables = []
             if self.accept(":-"):
                 self._skip_directive()
             elif self._accept_wrapper("query"):
-                self._atom()
+                self.atom()
                 self._close()
                 self.accept(".")
             else:
                 yield
 
-    def rule(self) -> Rule:
+    def rules(self) -> list[Rule]:
+        """One clause, as a rule for each of its heads."""
         start = self.ahead.start
         if self._count_leads() or self.ahead.kind == "count":
             raise self._misplaced_count()
-        rule = self._clause()
+        rules = self._clause()
         if self.ahead.kind == "count":
             raise self._misplaced_count()
-        return self._finished(rule, start, self.accept("."))
-
-    def fact(self) -> Fact:
-        start, weight = self.ahead.start, self.take_weight()
-        self._variables = []
-        head, true = self._observation() if self._accept_wrapper("evidence") else self._literal()
-        if self.ahead.kind in (":-", ";"):
-            hint = "Give rules with --rules to learn beside them, or apply them with `datalog run`."
-            raise SourceError("found a rule in a file of facts", span_of(head), hint)
-        self._finished(Rule(head), start, self.accept("."))
-        if len(head.arguments) not in (1, 2):
-            raise SourceError(
-                f"this fact has {len(head.arguments)} arguments, but the prover learns from one "
-                "or two",
-                span_of(head),
-                "`datalog run` answers exactly over facts of any arity.",
-            )
-        if weight is not None and not true:
-            return Fact(head, 1 - weight)
-        return Fact(head, weight, true)
-
-    def _literal(self) -> tuple[Atom, bool]:
-        """An atom, and whether it is stated and not denied."""
-        denied = self.accept("\\+") or self._accept_not()
-        bracketed = denied and self.accept("(")
-        atom = self._atom()
-        if bracketed:
-            self._close()
-        return atom, not denied
-
-    def _observation(self) -> tuple[Atom, bool]:
-        """What follows `evidence(`."""
-        atom, true = self._literal()
-        if self.accept(","):
-            if self.ahead.text not in ("true", "false"):
-                raise self._expected("`true` or `false`")
-            true ^= self.take().text == "false"
-        self._close()
-        return atom, true
-
-    def _accept_not(self) -> bool:
-        """Pass `not` where it is an operator, as in `not p(a)` or `not(p(a))`, and no predicate."""
-        if self.ahead.text != "not":
-            return False
-        place = self.passed
-        wraps = self._accept_wrapper("not")
-        self.move_to(place)
-        self.take()
-        if wraps or (self.ahead.is_name and self._on_same_line()):
-            return True
-        self.move_to(place)
-        return False
-
-    def _accept_wrapper(self, name: str) -> bool:
-        """Pass `name(` if a goal follows. With only names inside, it is an ordinary predicate."""
-        if self.ahead.text != name:
-            return False
-        place = self.passed
-        self.take()
-        if self.accept("("):
-            inside = self.passed
-            if self.ahead.kind in ("\\+", "(") or (self.take().is_name and self.ahead.kind == "("):
-                self.move_to(inside)
-                return True
-        self.move_to(place)
-        return False
-
-    def _close(self) -> None:
-        if not self.accept(")"):
-            raise self._expected("`)`")
+        self._finish(rules[0], start, self.accept("."))
+        return rules
 
     def template(self) -> Template:
         start = self.ahead.start
         copies = self._copies() if self._count_leads() else None
-        rule = self._clause()
+        rule = _plain(self._clause())
         ended = self.accept(".")
         if copies is None and self.ahead.kind == "count":
             copies = self._copies()
             ended |= self.accept(".")
-        return Template(self._finished(rule, start, ended), copies or 1)
+        self._finish(rule, start, ended)
+        return Template(rule, copies or 1)
 
-    def _clause(self) -> Rule:
-        self._variables, self._blanks = [], 0
-        head = self._atom()
-        body = self._body() if self.accept(":-") else ()
-        return Rule(head, tuple(goal for goal in body if goal != Atom("true", ())))
+    def fact(self) -> Fact:
+        if not (fact := self.observation()):
+            rule, *others = self.rules()
+            if rule.body or others:
+                hint = "Give rules with --rules to learn beside them, or to `datalog run`."
+                raise SourceError("found a rule in a file of facts", span_of(rule.head), hint)
+            fact = Fact(rule.head, rule.choice.probabilities[0] if rule.choice else None)
+        if (arity := len(fact.atom.arguments)) not in (1, 2):
+            raise SourceError(
+                f"this fact has {arity} arguments, but the prover learns from one or two",
+                span_of(fact.atom),
+                "`datalog run` answers exactly over facts of any arity.",
+            )
+        return fact
 
-    def _body(self) -> tuple[Atom, ...]:
-        return self._listed(self._atom, MAX_BODY, "goals in a body")
+    def observation(self) -> Fact | None:
+        """`\\+ p(a).` or `evidence(p(a), true).`, if that is what stands here."""
+        start = self.ahead.start
+        wrapped = self._accept_wrapper("evidence")
+        denied = self.accept("\\+") or self._accept_not()
+        if not (wrapped or denied):
+            return None
+        bracketed = denied and self.accept("(")
+        atom = self.atom()
+        if bracketed:
+            self._close()
+        if wrapped:
+            if self.accept(","):
+                if self.ahead.text not in ("true", "false"):
+                    raise self._expected("`true` or `false`")
+                denied ^= self.take().text == "false"
+            self._close()
+        if self.ahead.kind == ":-":
+            raise self._at(self.ahead, "only a fact can be denied or observed", "Negate in a body.")
+        self._finish(Rule(atom), start, self.accept("."))
+        return Fact(atom, true=not denied)
 
-    def _atom(self) -> Atom:
-        if not self._at_predicate():
-            raise self._expected("a predicate's name")
-        predicate = self.take()
-        arguments: tuple[Term, ...] = ()
-        if self.accept("(") and not self.accept(")"):
-            arguments = self._listed(self._term, MAX_ARITY, "arguments")
-            if not self.accept(")"):
-                raise self._expected("`,` or `)`", _QUOTE_IT if self._on_same_line() else "")
-        elif self.passed == predicate.end:
-            self._check_bare_goal(predicate)
-        return Atom(self.name_in(predicate), arguments, self.span(predicate.start, self.passed))
+    def _clause(self) -> list[Rule]:
+        self._variables, start = [], self.ahead.start
+        heads = self._listed(lambda: (self._weight(), self.atom()), ";", MAX_BODY**2, "heads")
+        choice = self._choice([weight for weight, _ in heads], self.span(start, self.passed))
+        body = self.body() if self.accept(":-") else ()
+        return [Rule(head, body, choice, option) for option, (_, head) in enumerate(heads)]
 
-    def _at_predicate(self) -> bool:
-        return self.ahead.is_name
+    def _weight(self) -> tuple[float | None, bool] | None:
+        """The probability in `0.8::`, `1/6::`, `t(0.8)::` or `t(_)::`, and if it is learned."""
+        if not (match := _WEIGHT.match(self.text, self.ahead.start)):
+            return None
+        part, whole = float(match[2] or 0), float(match[3] or 1)
+        if not (0 <= part <= whole and 0 < whole < math.inf):
+            hint = "A weight is a probability, such as 0.8 or 1/6."
+            raise SourceError("this weight is not between 0 and 1", self.span(*match.span()), hint)
+        self.move_to(match.end())
+        return part / whole if match[2] else None, bool(match["learned"])
 
-    def _check_bare_goal(self, token: Token) -> None:
-        if _is_variable(token):
-            raise self._expected(f"`(` after {token.text}", "A goal looks like p(X, Y).")
-        if token.text == "not" and self.ahead.is_name and self._on_same_line():
-            raise self._at(token, "found `not` before a goal", _HINTS["\\+"])
+    def _choice(self, found: list[tuple[float | None, bool] | None], span: Span) -> Choice | None:
+        """Each `t(_)` starts with an equal share of what the other weights leave."""
+        if found == [None]:
+            return None
+        weights = [weight for weight in found if weight]
+        if len(weights) < len(found):
+            hint = "Write 0.3::a; 0.7::b for a choice, or a rule for each head."
+            raise SourceError("each of several heads needs a weight", span, hint)
+        total = sum(weight or 0 for weight, _ in weights)
+        if total > 1 + _ROUNDING:
+            hint = "These heads exclude each other. Write a clause for each if they do not."
+            raise SourceError(f"these weights add up to {total:.6g}, above 1", span, hint)
+        share = max(0, 1 - total) / max(2, sum(weight is None for weight, _ in weights))
+        probabilities = tuple(share if weight is None else weight for weight, _ in weights)
+        return Choice(probabilities, tuple(learned for _, learned in weights))
 
-    def _term(self) -> Term:
-        if not self.ahead.is_name:
-            raise self._expected("a name or a variable")
-        token = self.take()
-        if not _is_variable(token):
-            return self.name_in(token)
-        if not token.text.isidentifier():
-            return self._misspelt_variable(token)
-        self._blanks += token.text == "_"
-        variable = Variable(f"_#{self._blanks}" if token.text == "_" else token.text)
-        self._variables.append((variable, token))
-        return variable
-
-    def _misspelt_variable(self, token: Token) -> str:
-        raise self._at(
-            token,
-            f"{token.text} starts like a variable, but holds punctuation",
-            f"If it is a name, quote it: {quoted(token.text)}.",
-        )
-
-    def _listed(self, read: Callable[[], _Item], limit: int, what: str) -> tuple[_Item, ...]:
-        items = [read()]
-        while self.accept(","):
-            if len(items) == limit:
-                hint = "Split it into smaller rules."
-                raise self._at(self.ahead, f"past the limit of {limit} {what}", hint)
-            items.append(read())
-        return tuple(items)
-
-    def _finished(self, rule: Rule, start: int, ended: bool) -> Rule:
+    def _finish(self, rule: Rule, start: int, ended: bool) -> None:
         if not ended and not self._starts_a_clause_after(start):
             raise self._expected("`,` or `.`" if rule.body else "`:-` or `.`")
         self._check_safe(rule)
@@ -286,7 +230,6 @@ class _Parser(Scanner):
         if self._rules > MAX_RULES:
             problem = f"past the limit of {MAX_RULES:,} rules in a file"
             raise SourceError(problem, span_of(rule.head), "Leave out the rules that matter least.")
-        return rule
 
     def _starts_a_clause_after(self, start: int) -> bool:
         """Whether a clause with no dot ends here. An indented line would lack a comma instead."""
@@ -295,9 +238,6 @@ class _Parser(Scanner):
         if self._on_same_line():
             return False
         return self.span(self.ahead.start, self.ahead.end).column <= self.span(start, start).column
-
-    def _on_same_line(self) -> bool:
-        return self.ahead.kind != "end" and self.text.find("\n", self.passed, self.ahead.start) < 0
 
     def _check_safe(self, rule: Rule) -> None:
         """A variable of the head that the body does not bind would stand for everything."""
@@ -349,33 +289,32 @@ class _Parser(Scanner):
             if self.take().is_name and self.ahead.kind == "(":  # The next clause has begun.
                 raise self._expected("`.` to end the directive")
 
-    def _expected(self, wanted: str, hint: str = "") -> SourceError:
-        token = self.ahead
-        if token.kind == "end":
-            return SourceError(
-                f"expected {wanted}, but the text ends", self.span(self.passed, self.passed), hint
-            )
-        problem = f"expected {wanted}, but found `{token.text[:40]}`"
-        return self._at(token, problem, _HINTS.get(token.kind, hint))
-
-    def _at(self, token: Token, problem: str, hint: str) -> SourceError:
-        return SourceError(problem, self.span(token.start, token.end), hint)
-
 
 class _QueryParser(_Parser):
-    def query(self) -> tuple[Atom, ...]:
+    def question(self) -> Question:
         self.accept("?-")
-        goals = self._body()
+        if self._has_rules():
+            rules = tuple(rule for _ in self.clauses() for rule in self.rules())
+            return Question((rules[-1].head,), rules)
+        goals = self.body()
         self._end_query()
         if self.ahead.kind != "end":
             raise self._expected("the end of the query", "Give one query at a time.")
-        return goals
+        return Question(goals)
 
     def line(self) -> Atom:
         self.accept("?-")
-        goal = self._atom()
+        goal = self.atom()
         self._end_query()
         return goal
+
+    def _has_rules(self) -> bool:
+        place, leads = self.passed, self.ahead.kind == ":-"
+        while self.ahead.kind not in (":-", "end"):
+            self.take()
+        found = self.accept(":-")
+        self.move_to(place)
+        return found and not leads
 
     def _at_predicate(self) -> bool:
         """`?(a, b)` asks which relation joins a pair."""
@@ -392,5 +331,13 @@ class _QueryParser(_Parser):
         return token.text
 
 
-def _is_variable(token: Token) -> bool:
-    return token.kind == "bare" and (token.text[0] == "_" or token.text[0].isupper())
+def _plain(rules: list[Rule]) -> Rule:
+    """The rule of a clause that a model can learn from, which has only atoms and commas."""
+    hint = "A model trains with plain rules. `datalog ask` and `datalog run` take the rest."
+    rule = rules[0]
+    if rule.choice:
+        raise SourceError("found a weight", span_of(rule.head), hint)
+    for goal in rule.body:
+        if isinstance(goal, Compound):
+            raise SourceError(f"found `{goal.predicate}`", span_of(goal), hint)
+    return rule

@@ -1,11 +1,18 @@
 """The terms of the language, as inert data that every interpreter reads in its own way."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from mollifier.errors import Span
 
+NUMERAL = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+# Prolog's priorities of operators. The lower binds tighter, and any other operator compares.
+PRIORITIES = {";": 1100, ",": 1000, "\\+": 900, "+": 500, "-": 500, "**": 200, "^": 200}
+PRIORITIES |= dict.fromkeys(["*", "/", "//", "mod", "rem", "div"], 400)
+
+_COMPARING = 700
+_FUNCTORS = ("aggregate_all", "count", "sum", "min", "max", "abs", "between")
 _ESCAPES = {code: f"\\x{code:x}\\" for code in [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029]}
 _ESCAPES |= str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t"})
 
@@ -36,20 +43,92 @@ class Atom:
     def variables(self) -> Iterator[Variable]:
         return (term for term in self.arguments if isinstance(term, Variable))
 
+    def given(self, values: Mapping[str, str]) -> "Atom":
+        """The same goal, with values for the variables of these names."""
+        return Atom(self.predicate, tuple(_given(t, values) for t in self.arguments), self.span)
+
     def __str__(self) -> str:
         terms = (quoted(term) if isinstance(term, str) else str(term) for term in self.arguments)
         return quoted(self.predicate) + (f"({', '.join(terms)})" if self.arguments else "")
 
 
 @dataclass(frozen=True)
+class Compound(Atom):
+    """A connective, comparison, sum or aggregate: its operator is the predicate, over `parts`.
+
+    Its `arguments` are all the names and variables within it.
+    """
+
+    parts: tuple[Term | Atom, ...] = ()
+
+    @classmethod
+    def of(cls, operator: str, *parts: Term | Atom, span: Span | None = None) -> "Compound":
+        within = (part.arguments if isinstance(part, Atom) else (part,) for part in parts)
+        return cls(operator, tuple(term for terms in within for term in terms), span, parts)
+
+    @property
+    def goals(self) -> tuple[Atom, ...]:
+        """The goals that it joins, denies or aggregates."""
+        parts = self.parts[1:2] if self.predicate == "aggregate_all" else self.parts
+        joins = self.predicate in (";", ",", "\\+", "aggregate_all")
+        return tuple(part for part in parts if joins and isinstance(part, Atom))
+
+    def given(self, values: Mapping[str, str]) -> "Compound":
+        parts = (p.given(values) if isinstance(p, Atom) else _given(p, values) for p in self.parts)
+        return Compound.of(self.predicate, *parts, span=self.span)
+
+    def text(self, spell: Callable[[Term | Atom], str], room: int = PRIORITIES[","] - 1) -> str:
+        """In Prolog's notation, bracketed if it binds more loosely than `room`."""
+        operator = self.predicate
+
+        def part(place: int, room: int) -> str:
+            each = self.parts[place]
+            return each.text(spell, room) if isinstance(each, Compound) else spell(each)
+
+        if operator in _FUNCTORS or (operator == "-" and len(self.parts) == 1):
+            inside = ", ".join(part(place, room=999) for place in range(len(self.parts)))
+            return f"{operator}({inside})" if inside else operator
+        priority = PRIORITIES.get(operator, _COMPARING)
+        if operator == "\\+":
+            text = f"\\+ {part(0, priority)}"
+        else:
+            first = part(0, priority - (priority == PRIORITIES["^"]))
+            rest = (part(place, priority - 1) for place in range(1, len(self.parts)))
+            text = (", " if operator == "," else f" {operator} ").join([first, *rest])
+        return f"({text})" if priority > room else text
+
+    def __str__(self) -> str:
+        return self.text(_spelt)
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The weights of a clause's heads, of which at most one holds. `t(0.5)` is `learned`."""
+
+    probabilities: tuple[float, ...]
+    learned: tuple[bool, ...] = ()
+
+
+@dataclass(frozen=True)
 class Rule:
-    """`head :- body`. A fact is a rule with no body."""
+    """`head :- body`. A fact is a rule with no body.
+
+    A weighted clause is a rule for each of its heads, which is one `option` of a shared `choice`.
+    """
 
     head: Atom
     body: tuple[Atom, ...] = ()
+    choice: Choice | None = None
+    option: int = 0
+
+    @property
+    def weight(self) -> str:
+        """What stands before the head, such as `0.8::`."""
+        return f"{self.choice.probabilities[self.option]:.6g}::" if self.choice else ""
 
     def __str__(self) -> str:
-        return f"{self.head} :- {', '.join(map(str, self.body))}" if self.body else str(self.head)
+        head = f"{self.weight}{self.head}"
+        return f"{head} :- {', '.join(map(str, self.body))}" if self.body else head
 
 
 @dataclass(frozen=True)
@@ -58,6 +137,24 @@ class Template:
 
     rule: Rule
     copies: int
+
+
+def conjuncts(goal: Atom) -> tuple[Atom, ...]:
+    """The goals that commas join, without `true`."""
+    if isinstance(goal, Compound) and goal.predicate == ",":
+        return tuple(each for part in goal.goals for each in conjuncts(part))
+    return () if goal == Atom("true", ()) else (goal,)
+
+
+def plain_atoms(goals: Iterable[Atom]) -> Iterator[Atom]:
+    """The atoms among some goals, or anywhere inside their connectives."""
+    for goal in goals:
+        yield from plain_atoms(goal.goals) if isinstance(goal, Compound) else [goal]
+
+
+def span_of(atom: Atom) -> Span:
+    """Where an atom stands in its source, or else in its own text."""
+    return atom.span or Span("rule", str(atom), 0, len(str(atom)))
 
 
 def atoms_in(rules: Iterable[Rule]) -> Iterator[Atom]:
@@ -74,3 +171,11 @@ def quoted(name: str) -> str:
     if re.fullmatch(r"[a-z][A-Za-z0-9_]*", name):
         return name
     return f"'{name.translate(_ESCAPES)}'"
+
+
+def _spelt(part: Term | Atom) -> str:
+    return quoted(part) if isinstance(part, str) and not re.fullmatch(NUMERAL, part) else str(part)
+
+
+def _given(term: Term, values: Mapping[str, str]) -> Term:
+    return values.get(term.name, term) if isinstance(term, Variable) else term

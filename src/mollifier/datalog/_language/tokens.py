@@ -1,6 +1,5 @@
 """Datalog's words: what a name is, and a scanner that knows where each token stands."""
 
-import math
 import re
 import sys
 from typing import NamedTuple
@@ -40,7 +39,6 @@ _RUN = 10_000  # Facts to hold as lists of strings before the caller packs them.
 _SPECIAL = re.compile(rf"{_ESCAPE}|''|\"\"")
 _ESCAPED = dict(zip("abefnrstv\\'\"`", "\a\b\x1b\f\n\r \t\v\\'\"`", strict=True))
 _ESCAPED |= dict.fromkeys("c\r\n", "")
-_WEIGHT = re.compile(r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)(?: */ *([0-9]+))?\s*::")
 
 
 class Token(NamedTuple):
@@ -99,17 +97,6 @@ class Scanner:
         if facts:
             self.move_to(place)
         return facts
-
-    def take_weight(self) -> float | None:
-        """Pass a probability such as `0.8::` or `1/6::`, if one is next."""
-        if not (match := _WEIGHT.match(self.text, self.ahead.start)):
-            return None
-        part, whole = float(match[1]), float(match[2] or 1)
-        if not (0 <= part <= whole and 0 < whole < math.inf):
-            hint = "A weight is a probability, such as 0.8 or 1/6."
-            raise SourceError("this weight is not between 0 and 1", self.span(*match.span()), hint)
-        self.move_to(match.end())
-        return part / whole
 
     def span(self, start: int, end: int) -> Span:
         return Span(self.name, self.text, start, end)

@@ -1,0 +1,153 @@
+"""A rule's body as the solver takes it: a case for each way through its `;`, and each case safe.
+
+A case is safe if atoms, `is` and `=` give a value to every variable that something else needs.
+The order of goals plays no part in that.
+"""
+
+import re
+from collections.abc import Collection, Container, Iterable, Sequence
+from itertools import product
+from math import prod
+
+from mollifier.datalog._exact.database import Body, Clause, Condition, Database, Goal, Predicate
+from mollifier.datalog._language.syntax import (
+    Atom,
+    Compound,
+    Rule,
+    Term,
+    Variable,
+    conjuncts,
+    span_of,
+)
+from mollifier.errors import SourceError
+
+MAX_CASES = 4096
+
+_NESTING = ("\\+", "aggregate_all")
+_HINTS = {
+    "\\+": "Give it a value outside the negation, with a goal such as thing({}).",
+    "aggregate_all": "To group by it, give it a value outside, with a goal such as thing({}).",
+    ";": "Each side of `;` must give {} a value. Write _ for what is not wanted.",
+}
+_HINT = "Datalog works from the facts up. Add a goal that lists its values, as between(0, 9, {})."
+
+
+class Cases:
+    """Numbers the constants of rules. A predicate that is `defined` hides a built-in one."""
+
+    def __init__(self, database: Database, defined: Container[Predicate]) -> None:
+        self._database = database
+        self._defined = defined
+
+    def clauses(self, rule: Rule) -> list[Clause]:
+        head = self._database.goal(rule.head)
+        bodies = self._bodies(rule.body, rule.head, given=(), outside=head.variables)
+        return [Clause(head, body, rule) for body in bodies]
+
+    def _bodies(
+        self, goals: Sequence[Atom], head: Atom, given: Collection[str], outside: Collection[str]
+    ) -> list[Body]:
+        """Cases that give `head` its values, where the variables in `given` start with theirs."""
+        bodies = []
+        for case in _cases(goals):
+            body = self._body([self._resolved(goal) for goal in case], given, outside)
+            bound = {*given, *(name for goal in body for name in goal.variables)}
+            for name in _names([head]):
+                if name not in bound:
+                    holder = next((goal for goal in case if name in _names([goal])), None)
+                    raise _unsafe(name, holder or head, holder.predicate if holder else ";")
+            bodies.append(body)
+        return bodies
+
+    def _body(self, case: list[Atom], given: Collection[str], outside: Collection[str]) -> Body:
+        waiting = {place: goal for place, goal in enumerate(case) if isinstance(goal, Compound)}
+        done = {p: self._database.goal(goal) for p, goal in enumerate(case) if p not in waiting}
+        bound = {*given, *(name for goal in done.values() for name in goal.variables)}
+        shared = {*given, *outside, *(name for goal in case for name in exposed(goal))}
+        while waiting:
+            wanted = {place: _needs(goal, bound, shared) for place, goal in waiting.items()}
+            ready = [place for place, (needs, _) in wanted.items() if bound.issuperset(needs)]
+            if not ready:
+                place, (needs, _) = next(iter(wanted.items()))
+                name = next(name for name in needs if name not in bound)
+                raise _unsafe(name, case[place], case[place].predicate)
+            for place in ready:
+                done[place] = self._condition(waiting.pop(place), *wanted[place])
+                bound.update(done[place].variables)
+        return tuple(done[place] for place in range(len(case)))
+
+    def _condition(self, goal: Compound, needs: list[str], result: Term | None) -> Goal:
+        inner: list[Body] = []
+        if goal.predicate in _NESTING:
+            function = goal.parts[0] if goal.predicate == "aggregate_all" else None
+            head = function if isinstance(function, Atom) else Atom("", ())
+            inner = self._bodies(conjuncts(goal.goals[0]), head, needs, _names([head]))
+        condition = Condition(goal, tuple(needs), result, tuple(inner))
+        terms = (*map(Variable, needs), *([] if result is None else [result]))
+        predicate, numbered = self._database.goal(Atom(goal.predicate, terms))
+        return Goal(predicate._replace(condition=condition), numbered)
+
+    def _resolved(self, goal: Atom) -> Atom:
+        if isinstance(goal, Compound) or Predicate.of(goal) in self._defined:
+            return goal
+        match goal.predicate, goal.arguments:
+            case "between", (_, _, _):
+                return Compound.of("between", *goal.arguments, span=goal.span)
+            case "dif", (_, _):
+                return Compound.of("\\=", *goal.arguments, span=goal.span)
+            case "not", (str(name),):
+                return Compound.of("\\+", Atom(name, (), goal.span), span=goal.span)
+        return goal
+
+
+def exposed(goal: Atom) -> list[str]:
+    """A goal's variables, but for those that stand only inside a negation or an aggregate."""
+    if not isinstance(goal, Compound) or goal.predicate not in (";", ",", *_NESTING):
+        return _names([goal])
+    if goal.predicate in _NESTING:
+        return _names(goal.parts[2:])
+    return [name for part in goal.goals for name in exposed(part)]
+
+
+def _cases(goals: Sequence[Atom]) -> list[tuple[Atom, ...]]:
+    options = [
+        [case for branch in goal.goals for case in _cases(conjuncts(branch))]
+        if isinstance(goal, Compound) and goal.predicate == ";"
+        else [(goal,)]
+        for goal in goals
+    ]
+    if prod(map(len, options)) > MAX_CASES:
+        problem = f"the `;` in this body make more than the limit of {MAX_CASES:,} cases"
+        raise SourceError(problem, span_of(goals[0]), "Give some of them a rule of their own.")
+    return [sum(picked, ()) for picked in product(*options)]
+
+
+def _needs(goal: Compound, bound: set[str], shared: set[str]) -> tuple[list[str], Term | None]:
+    """The variables that a built-in goal needs values for, and the term that it then computes."""
+    parts = goal.parts
+    known = [bound.issuperset(_names([part])) for part in parts]
+    match goal.predicate:
+        case "\\+":
+            return [name for name in _names(parts) if name in shared], None
+        case "aggregate_all":
+            return [name for name in _names(parts[:2]) if name in shared], goal.arguments[-1]
+        case "=" if known[0]:
+            return _names(parts[:1]), goal.arguments[1]
+        case "is" | "=":
+            return _names(parts[1:]), goal.arguments[0]
+        case "between" if not known[2]:
+            return _names(parts[:2]), goal.arguments[2]
+    return _names(parts), None
+
+
+def _names(parts: Iterable[Term | Atom]) -> list[str]:
+    terms = (t for part in parts for t in (part.arguments if isinstance(part, Atom) else [part]))
+    return list(dict.fromkeys(term.name for term in terms if isinstance(term, Variable)))
+
+
+def _unsafe(name: str, goal: Atom, operator: str) -> SourceError:
+    shown, span = str(Variable(name)), span_of(goal)
+    if found := re.compile(rf"\b{shown}\b").search(span.text, span.start, span.end):
+        span = span._replace(start=found.start(), end=found.end())
+    hint = _HINTS.get(operator, _HINT).format(shown)
+    return SourceError(f"unsafe rule: no goal gives {shown} a value", span, hint)

@@ -1,0 +1,106 @@
+"""The value of a ground program's nodes in any algebra, and the order in which to work them out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from heapq import heapify, heappop, heappush
+from typing import Protocol, TypeVar
+
+from mollifier.datalog._exact.components import components
+from mollifier.datalog._programs.grounding import Ground, Instance
+
+Value = TypeVar("Value")
+
+
+class Algebra(Protocol[Value]):
+    """Values that stand for sets of worlds. `either` of a value and itself must be that value."""
+
+    false: Value
+
+    def derive(self, instance: Instance, premises: list[Value]) -> Value:
+        """Where all the premises hold, and the instance's variable takes its option."""
+
+    def either(self, old: Value, new: Value) -> Value: ...
+
+    def deny(self, value: Value) -> Value: ...
+
+
+class Schedule:
+    """The nodes that some roots need, in groups that depend on each other, the needed first."""
+
+    def __init__(self, ground: Ground, roots: Sequence[int]) -> None:
+        self.ground, self.roots = ground, roots
+        rounds = {n: ground.solver.relations[p].rounds[row] for (p, row), n in ground.nodes.items()}
+        found = components(roots, lambda node: _premises(ground.instances[node]))
+        self._group_of = {node: place for place, group in enumerate(found) for node in group}
+        self._groups = [self._steps(group, rounds) for group in found]
+        self.size = sum(map(len, self._groups))
+
+    def evaluate(self, algebra: Algebra[Value]) -> list[Value]:
+        """The roots' values. In a cycle, an instance is tried again whenever a premise changes."""
+        values: defaultdict[int, Value] = defaultdict(lambda: algebra.false)
+        for place, steps in enumerate(self._groups):
+            users = defaultdict(list)
+            for step, (_, instance) in enumerate(steps):
+                for premise in instance.premises:
+                    if self._group_of.get(premise) == place:
+                        users[premise].append(step)
+            waiting = set(range(len(steps)))
+            queue = list(waiting)
+            heapify(queue)
+            while queue:
+                waiting.remove(step := heappop(queue))
+                node, instance = steps[step]
+                parts = [
+                    values[p] if p >= 0 else algebra.deny(values[~p]) for p in instance.premises
+                ]
+                value = algebra.either(values[node], algebra.derive(instance, parts))
+                if value != values[node]:
+                    values[node] = value
+                    for user in set(users.get(node, ())) - waiting:
+                        waiting.add(user)
+                        heappush(queue, user)
+        return [values[root] for root in self.roots]
+
+    def variables(self) -> list[int]:
+        """The random variables, with those that are used together close to each other.
+
+        The walk is depth first, and into the deepest premise first, so that what a derivation uses
+        last comes last. Round a cycle it goes breadth first, as the solver did.
+        """
+        heights: list[int] = []
+        for place, steps in enumerate(self._groups):
+            below = {self._group_of[p] for p in _premises([i for _, i in steps])} - {place}
+            heights.append(1 + max((heights[group] for group in below), default=0))
+        order: dict[int, None] = {}
+
+        def visit(place: int) -> Iterator[int]:
+            for _, instance in self._groups[place]:
+                below = (self._group_of[premise] for premise in _premises([instance]))
+                yield from sorted(below, key=lambda group: -heights[group])
+                if instance.variable is not None:
+                    order.setdefault(instance.variable)
+
+        seen: set[int] = set()
+        path = [iter([self._group_of[root] for root in self.roots])]
+        while path:
+            if (group := next(path[-1], None)) is None:
+                path.pop()
+            elif group not in seen:
+                seen.add(group)
+                path.append(visit(group))
+        return list(order)
+
+    def _steps(self, group: list[int], rounds: dict[int, int]) -> list[tuple[int, Instance]]:
+        steps = [(node, instance) for node in group for instance in self.ground.instances[node]]
+        if len(group) > 1:
+            inside = set(group)
+            steps.sort(
+                key=lambda s: max(
+                    ((rounds[p], p) for p in inside.intersection(s[1].premises)), default=(0, 0)
+                )
+            )
+        return steps
+
+
+def _premises(instances: Sequence[Instance]) -> Iterator[int]:
+    return (max(premise, ~premise) for instance in instances for premise in instance.premises)
