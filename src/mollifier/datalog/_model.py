@@ -13,8 +13,9 @@ from jaxtyping import Float
 
 from mollifier._runtime.files import PathLike, check_writable
 from mollifier._runtime.workers import ALONE, worker_pool
-from mollifier.datalog._answers.answer import Answer, Answers
-from mollifier.datalog._answers.doubt import Doubt
+from mollifier.datalog._answers.answer import Answers, Predictions
+from mollifier.datalog._answers.doubt import Doubts
+from mollifier.datalog._answers.labels import Labels
 from mollifier.datalog._graph import editing
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
@@ -190,7 +191,7 @@ class Model:
         min_probability: float = 0.0,
         threads: int | None = None,
         distributed: bool = False,
-    ) -> Iterator[Answer]:
+    ) -> Predictions:
         """The missing facts of highest probability, in the targets or in one relation.
 
         With `top=None`, all that reach `min_probability`.
@@ -201,7 +202,8 @@ class Model:
             )
         options = self._options(top, proofs, False, missing, candidates, min_probability)
         with worker_pool(threads, distributed) as workers:
-            return prediction.predict(self._answerer, self._relations(relation), options, workers)
+            found = prediction.predict(self._answerer, self._relations(relation), options, workers)
+        return Predictions(found)
 
     def audit(
         self,
@@ -211,14 +213,14 @@ class Model:
         proofs: int = 1,
         threads: int | None = None,
         distributed: bool = False,
-    ) -> list[Doubt]:
+    ) -> Doubts:
         """Stored facts as the rest of the graph judges them, the most doubtful first.
 
         With `top=None`, all of them. `proofs` are those of the answers that are offered instead.
         """
         options = self._options(top, proofs)
         with worker_pool(threads, distributed) as workers:
-            return audit.audit(self._answerer, self._relations(relation), options, workers)
+            return Doubts(audit.audit(self._answerer, self._relations(relation), options, workers))
 
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> list[LearnedRule]:
         """The weightiest rules, of all relations or of one, with their counts in the facts."""
@@ -301,7 +303,7 @@ class Model:
             known = (Restatements.of(self._graph), self._graph.is_goal)
             views = probabilities.views_of(self._score, self._graph.triples[:0], *known, seed=0)
             fitted, _ = probabilities.fit(views, *known, ALONE)
-        return Answerer(Probabilities(fitted, self._score), self._labels)
+        return Answerer(Probabilities(fitted, self._score), Labels(self._labels))
 
 
 def load(path: PathLike, *, reader: "nn.Module | None" = None) -> Model:

@@ -2,9 +2,23 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mollifier.datalog._answers.answer import Answer, fact_text
+from mollifier.datalog._answers import frames
+from mollifier.datalog._answers.answer import Answer
+from mollifier.datalog._answers.labels import fact_text
+from mollifier.errors import printable
+
+if TYPE_CHECKING:
+    import polars as pl
+
+COLUMNS = {
+    **frames.FACT_COLUMNS,
+    "probability": float,
+    **dict.fromkeys(["conflicts", "reasons", "instead"], str),
+    "instead_probability": float,
+    **frames.LABEL_COLUMNS,
+}
 
 
 @dataclass(frozen=True)
@@ -23,11 +37,24 @@ class Doubt:
     labels: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
-        return dict(zip(("subject", "relation", "object"), self.fact, strict=True)) | {
+        return frames.fact_cells(self.fact) | {
             "probability": self.probability,
             "conflicts": list(self.conflicts),
             "instead": [answer.to_json() for answer in self.instead],
             "reasons": list(self.reasons),
+        }
+
+    def to_row(self) -> frames.Row:
+        """One row of a table, with the first answer that is offered instead."""
+        offer = self.instead[0] if self.instead else None
+        return {
+            **frames.fact_cells(self.fact),
+            "probability": self.probability,
+            "conflicts": "; ".join(fact_text(fact, self.labels) for fact in self.conflicts),
+            "reasons": "; ".join(self.reasons),
+            "instead": fact_text(offer.fact, self.labels) if offer else "",
+            "instead_probability": offer.probability if offer else None,
+            **frames.label_cells(self.fact, self.labels),
         }
 
     def __str__(self) -> str:
@@ -36,8 +63,19 @@ class Doubt:
     def _lines(self) -> Iterator[str]:
         yield f"{fact_text(self.fact, self.labels)}  probability {self.probability:.2f}"
         yield from (f"  conflicts with {fact_text(fact, self.labels)}" for fact in self.conflicts)
-        yield from (f"  because {reason}" for reason in self.reasons)
+        yield from (f"  because {printable(reason)}" for reason in self.reasons)
         for answer in self.instead:
             first, *rest = str(answer).split("\n")
             yield f"  instead: {first}"
             yield from (f"  {line}" for line in rest)
+
+
+class Doubts(list[Doubt]):
+    """A list of stored facts, the most doubtful first."""
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars frame with a row for each fact."""
+        return frames.frame_of((doubt.to_row() for doubt in self), COLUMNS)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self))

@@ -32,6 +32,10 @@ class Part(NamedTuple):
     name: str
     derivation: Derivation | None = None
     is_proof: bool = True  # False for a prior, or anything else that no stored fact proves.
+    # An answer gathers proofs by `rule`, or else by their derivation's rule, or else by `name`.
+    rule: Rule | None = None
+    proofs: int = 0  # How many a part without a derivation holds, if they were counted.
+    example: Callable[[], Derivation] | None = None  # Finds the best of those, if it is wanted.
 
 
 class WeightedRule(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from mollifier._runtime.workers import ALONE, WorkerPool
-from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof
+from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof, RuleShare
 from mollifier.datalog._inference.conflicts import Conflicts
 from mollifier.datalog._inference.explaining import Terms, itemised, terms_by_kind
 from mollifier.datalog._inference.queries import Query
@@ -156,6 +156,7 @@ class Answerer:
         return replace(
             self._answer(edge, [1.0, 1.0, 1.0], [], 0),
             stored=True,
+            rules=[RuleShare("stored", "stored", 1.0, 1.0, 1)],
             proofs=[proof] if options.proofs else [],
             other_proofs=[] if options.proofs else [Factor("stored", 1.0, 1.0)],
         )

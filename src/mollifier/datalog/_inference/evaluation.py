@@ -3,18 +3,22 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float
 
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import WorkerPool
+from mollifier.datalog._answers.frames import frame_of
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import group
 from mollifier.datalog._graph.ranking import ranks
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import MollifierError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class Evaluation:
             return figures
         relations = {name: each.to_json() for name, each in self.relations.items()}
         return figures | {"seconds": self.seconds, "relations": relations}
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars frame with a row for each relation. One relation's own figures are one row."""
+        rows = ({"relation": name} | each.to_json() for name, each in self.relations.items())
+        return frame_of(rows if self.relations else [self.to_json()], {})
 
 
 def evaluate(score: Score, test: Facts, known: Sequence[Facts], workers: WorkerPool) -> Evaluation:

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from mollifier.datalog._answers.answer import Factor, Proof
+from mollifier.datalog._answers.answer import Factor, Proof, RuleShare
 from mollifier.datalog._evidence.protocol import Evidence, Part
+from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._language.syntax import Rule
 from mollifier.datalog._scoring.score import EvidenceWeights
 
 Terms = list[tuple[Evidence, Part]]
@@ -28,7 +30,8 @@ def itemised(terms: Terms, limit: int, labels: Mapping[str, str]) -> dict[str, A
     in_favour = sum(part.weight for _, part in terms if part.weight > 0)
     proofs: list[Proof] = []
     others, priors, against = (defaultdict[str, float](float) for _ in range(3))
-    for kind, (weight, name, derivation, is_proof) in _merged(terms) if limit else terms:
+    terms = _merged(terms) if limit else terms
+    for kind, (weight, name, derivation, is_proof, *_) in terms:
         if weight < 0:
             against[name] += weight
         elif derivation is not None and len(proofs) < limit:
@@ -41,7 +44,41 @@ def itemised(terms: Terms, limit: int, labels: Mapping[str, str]) -> dict[str, A
         return [Factor(name, w, w / in_favour if w > 0 else 0.0) for name, w in ordered]
 
     named = {"other_proofs": others, "priors": priors, "against": against}
-    return {"proofs": proofs} | {field: factors(weights) for field, weights in named.items()}
+    found = {"proofs": proofs, "rules": _by_rule(terms, in_favour, limit, labels)}
+    return found | {field: factors(weights) for field, weights in named.items()}
+
+
+def _by_rule(
+    terms: Terms, in_favour: float, examples: int, labels: Mapping[str, str]
+) -> list[RuleShare]:
+    """The proofs in favour, gathered. Only so many `examples` are looked for."""
+    gathered: defaultdict[Rule | str, Terms] = defaultdict(list)
+    for kind, part in terms:
+        if part.is_proof and part.weight > 0:
+            rule = part.rule or (part.derivation and part.derivation.rule)
+            gathered[rule or part.name].append((kind, part))
+    weights = [(sum(part.weight for _, part in own), key, own) for key, own in gathered.items()]
+    return [
+        RuleShare(
+            own[0][1].name,
+            own[0][0].name,
+            weight,
+            weight / in_favour,
+            sum(1 if part.derivation else part.proofs for _, part in own),
+            key if isinstance(key, Rule) else None,
+            _example([part for _, part in own]) if place < examples else None,
+            labels,
+        )
+        for place, (weight, key, own) in enumerate(sorted(weights, key=lambda each: -each[0]))
+    ]
+
+
+def _example(parts: list[Part]) -> Derivation | None:
+    """The weightiest proof by the rule itself, rather than by a variant of it."""
+    for part in parts:
+        if part.derivation and part.rule in (None, part.derivation.rule):
+            return part.derivation
+    return next((part.example() for part in parts if part.example), None)
 
 
 def _merged(terms: Terms) -> Terms:

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,15 +15,14 @@ from mollifier.datalog._evidence.paths import proofs
 from mollifier.datalog._evidence.paths.fitting import WEIGHTS
 from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.scoring import SUM, accumulate, strongest, terms_of
+from mollifier.datalog._evidence.paths.variants import Variants
 from mollifier.datalog._evidence.paths.walk import (
-    ARRIVAL,
     DAMPING,
     WIDEST_STEP,
     Adjacency,
     Body,
     Frontiers,
     Trie,
-    walk,
 )
 from mollifier.datalog._evidence.protocol import Evidence, Part, Scorer, State, WeightedRule
 from mollifier.datalog._graph.index import Graph, group
@@ -109,29 +108,15 @@ class RuleScorer(Scorer):
     ) -> list[list[Part]]:
         if direction not in self._sets:
             return [[] for _ in candidates]
-        rules, trie = self._sets[direction], self._trie(direction)
-        frontiers = self._frontiers
-        arrivals, count = walk(
-            self._adjacency, trie, source, -2, -1, frontiers, np.empty(0, ARRIVAL)
-        )
-        tracer = proofs.Tracer(self._adjacency, source, frontiers)
-        arrivals = arrivals[:count][np.isin(arrivals["entity"][:count], candidates, kind="sort")]
-
-        def parts(candidate: int) -> list[Part]:
-            own = arrivals[arrivals["entity"] == candidate]
-            terms = terms_of(rules, own, weights)
-            order = np.argsort(-terms, kind="stable")[: np.count_nonzero(terms > 0)]
-            ranked = (
-                (float(terms[at]), float(own["mass"][at]), rules.bodies[own["rule"][at]])
-                for at in order
+        edges, targets = (self._adjacency, self._unweighted), np.array(candidates, np.int32)
+        tallies = proofs.tally(*edges, self._trie(direction), source, targets, self._frontiers)
+        tracer = proofs.Tracer(self._adjacency, source, self._frontiers)
+        return [
+            self._parts(direction, candidate, tallies[own], weights, tracer, limit)
+            for candidate, own in zip(
+                candidates, group(tallies["place"], len(targets)), strict=False
             )
-            paths = itertools.islice(tracer.heaviest(candidate, ranked), limit)
-            shown = [Part(path.weight, _NAME, self._derivation(direction, path)) for path in paths]
-            rest = float(terms[order].sum()) - sum(part.weight for part in shown)
-            others = [Part(rest, _NAME)] if rest > 1e-5 else []
-            return [*shown, *others, Part(float(terms[terms < 0].sum()), _NAME)]
-
-        return [*map(parts, candidates)]
+        ]
 
     def promise(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
@@ -155,8 +140,58 @@ class RuleScorer(Scorer):
                 use[direction & ~1, proofs.forwards(self._graph, direction, body)] += weight / 2
         return [WeightedRule(proofs.as_rule(self._graph, *key), use[key]) for key in use]
 
+    def _parts(
+        self,
+        direction: int,
+        candidate: int,
+        tallies: np.ndarray,
+        weights: Float[np.ndarray, " features"],
+        tracer: proofs.Tracer,
+        limit: int,
+    ) -> list[Part]:
+        """The heaviest paths, then the rest of each family of rules, then all that is against."""
+        rules = self._sets[direction]
+        terms = terms_of(rules, tallies, weights)
+        order = np.argsort(-terms, kind="stable")[: np.count_nonzero(terms > 0)]
+        ranked = {
+            rules.bodies[rule]: proofs.Term(term, mass, round(paths), rules.bodies[rule])
+            for term, (_, rule, mass, paths) in zip(
+                terms[order].tolist(), tallies[order].tolist(), strict=True
+            )
+        }
+        shown = list(itertools.islice(tracer.heaviest(candidate, iter(ranked.values())), limit))
+
+        def example(body: Body) -> Derivation:
+            return self._derivation(
+                direction, next(tracer.heaviest(candidate, iter([ranked[body]])))
+            )
+
+        parts = []
+        for family in self._variants.families(ranked):
+            first = min(family, key=len)
+            whole = Part(
+                0, _NAME, rule=self._rule(direction, first), example=partial(example, first)
+            )
+            own = [path for path in shown if path.body in family]
+            parts += [
+                whole._replace(weight=path.weight, derivation=self._derivation(direction, path))
+                for path in own
+            ]
+            if others := sum(ranked[body].paths for body in family) - len(own):
+                rest = sum(ranked[body].weight for body in family) - sum(p.weight for p in own)
+                parts.append(whole._replace(weight=max(rest, 0), proofs=others))
+        return [*parts, Part(float(terms[terms < 0].sum()), _NAME)]
+
     def _derivation(self, direction: int, path: proofs.Path) -> Derivation:
         return proofs.as_derivation(self._graph, direction, self._rule(direction, path.body), path)
+
+    @cached_property
+    def _variants(self) -> Variants:
+        return Variants(self._graph)
+
+    @cached_property
+    def _unweighted(self) -> Adjacency:
+        return self._adjacency._replace(weight=np.ones_like(self._adjacency.weight))
 
     @property
     def _frontiers(self) -> Frontiers:

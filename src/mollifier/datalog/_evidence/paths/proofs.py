@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mollifier._runtime.jit import kernel
+from mollifier._runtime.jit import helper, kernel
 from mollifier.datalog._evidence.paths.walk import (
     ARRIVAL,
     Adjacency,
     Body,
     Frontiers,
     Trie,
+    grown,
+    keep_heaviest,
+    take_step,
     walk,
 )
 from mollifier.datalog._graph.index import Graph, edge_range, lower_bound
@@ -21,6 +24,18 @@ from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Variable
 
 _INNER = "ZWVUTSR"
+
+# An arrival at the candidate in some `place` of a list, and the number of paths behind its mass.
+TALLY = np.dtype([("place", "i4"), ("rule", "i4"), ("mass", "f4"), ("paths", "f4")])
+
+
+class Term(NamedTuple):
+    """What one rule gives one candidate."""
+
+    weight: float
+    mass: float
+    paths: int
+    body: Body
 
 
 class Path(NamedTuple):
@@ -36,13 +51,13 @@ class Tracer:
         self._adjacency, self._source, self._frontiers = adjacency, source, frontiers
         self._stops: dict[Body, list[np.ndarray]] = {}
 
-    def heaviest(self, target: int, terms: Iterator[tuple[float, float, Body]]) -> Iterator[Path]:
-        """Paths to `target`, heaviest first, given each rule's (weight, mass, body), likewise.
+    def heaviest(self, target: int, terms: Iterator[Term]) -> Iterator[Path]:
+        """Paths to `target`, heaviest first, given the rules' terms, heaviest first.
 
         A rule's weight is shared among its paths by mass. The search goes backwards, and bounds
         a path by the weight of all those that end as it does.
         """
-        rules = ((-weight, body, (target,), weight / mass) for weight, mass, body in terms)
+        rules = ((-weight, body, (target,), weight / mass) for weight, mass, _, body in terms)
         pending: list[tuple[float, Body, tuple[int, ...], float]] = list(itertools.islice(rules, 1))
         while pending:
             bound, body, ending, rate = heapq.heappop(pending)
@@ -72,6 +87,74 @@ class Tracer:
             )
             self._stops[body] = [stops[depth, : size[depth]].copy() for depth in range(len(body))]
         return self._stops[body]
+
+
+@kernel
+def tally(
+    adjacency: Adjacency,
+    unweighted: Adjacency,
+    trie: Trie,
+    source: int,
+    candidates: np.ndarray,
+    frontiers: Frontiers,
+) -> np.ndarray:
+    """A `TALLY` for each rule that `walk` would follow from `source` to each candidate.
+
+    Beside each frontier runs a copy whose masses count paths, over `unweighted` edges. A last step
+    is only looked up, which spares most of a walk's work.
+    """
+    stops, size, cells, reached, grades = frontiers
+    stops[0, 0].entity, stops[0, 0].origin, stops[0, 0].mass, size[0] = source, -1, 1.0, 1
+    counts, found, count, node, nobody = stops.copy(), np.empty(0, TALLY), 0, 0, np.int64(-1)
+    while node < len(trie.direction):
+        depth, direction = trie.depth[node], np.int64(trie.direction[node])
+        before, counted = stops[depth - 1, : size[depth - 1]], counts[depth - 1, : size[depth - 1]]
+        if trie.rule[node] >= 0:
+            if count + len(candidates) > len(found):
+                found = grown(found, count + len(candidates))
+            for place in range(len(candidates)):
+                row = found[count]
+                row.place, row.rule = place, trie.rule[node]
+                row.mass, row.paths = _arriving(
+                    adjacency, before, counted, direction, candidates[place]
+                )
+                count += row.paths > 0
+        size[depth] = 0
+        if trie.after[node] > node + 1:
+            ends = reached[
+                : take_step(adjacency, direction, before, nobody, nobody, cells, reached)
+            ]
+            size[depth] = keep_heaviest(
+                cells, ends, source if depth > 1 else -1, stops[depth], grades
+            )
+            for entity in ends:
+                cells[entity].mass = 0
+            take_step(unweighted, direction, counted, nobody, nobody, cells, reached)
+            for at in range(size[depth]):
+                counts[depth, at] = stops[depth, at]
+                counts[depth, at].mass = cells[stops[depth, at].entity].mass
+            for entity in ends:
+                cells[entity].mass = 0
+        node = node + 1 if size[depth] else trie.after[node]
+    return found[:count]
+
+
+@helper
+def _arriving(
+    adjacency: Adjacency, stops: np.ndarray, counts: np.ndarray, direction: int, target: int
+) -> tuple[float, float]:
+    """The mass that one step carries from `stops` to `target`, and the number of its paths."""
+    mass, paths = 0.0, 0.0
+    first, last = edge_range(adjacency.edges, np.int64(target), direction ^ 1)
+    for at in range(len(stops) if last > first else 0):
+        edge = lower_bound(adjacency.edges.target, first, last, np.int64(stops[at].entity))
+        is_joined = edge < last and adjacency.edges.target[edge] == stops[at].entity
+        if is_joined and stops[at].origin != target:
+            low, high = edge_range(adjacency.edges, np.int64(stops[at].entity), direction)
+            if high - low <= adjacency.widest_step:
+                mass += stops[at].mass * adjacency.weight[edge]
+                paths += counts[at].mass
+    return mass, paths
 
 
 @kernel

@@ -108,10 +108,12 @@ def walk(
         elif direction == hidden_direction ^ 1:
             tail, head = hidden_target, source
         before = stops[depth - 1, : size[depth - 1]]
-        found = reached[: _step(adjacency, np.int64(direction), before, tail, head, cells, reached)]
+        found = reached[
+            : take_step(adjacency, np.int64(direction), before, tail, head, cells, reached)
+        ]
         size[depth] = 0
         if len(found) and trie.after[node] > node + 1:
-            size[depth] = _keep_heaviest(
+            size[depth] = keep_heaviest(
                 cells, found, source if depth > 1 else -1, stops[depth], grades
             )
         if count + len(found) > len(arrivals):
@@ -125,7 +127,7 @@ def walk(
 
 
 @helper
-def _step(
+def take_step(
     adjacency: Adjacency,
     direction: int,
     stops: np.ndarray,
@@ -166,7 +168,7 @@ def _weight_gain(fan: int, damping: float) -> np.float32:
 
 
 @helper
-def _keep_heaviest(
+def keep_heaviest(
     cells: np.ndarray, found: np.ndarray, barred: int, stops: np.ndarray, counts: np.ndarray
 ) -> int:
     """Fill `stops` with the heaviest entities, to within an eighth of an octave. Count them."""

@@ -131,7 +131,7 @@ class SimilarScorer(Scorer):
         terms[best] = 0
         return [
             *parts,
-            Part(float(terms[proving].sum()), _NAME),
+            Part(float(terms[proving].sum()), _NAME, proofs=int(proving.sum()) - len(best)),
             Part(float(terms[~proving].sum()), _CORRECTION, is_proof=False),
         ]
 

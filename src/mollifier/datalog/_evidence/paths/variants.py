@@ -1,0 +1,41 @@
+"""Which rule bodies are variants of one another, so that people are shown one of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+
+from mollifier.datalog._evidence.paths.walk import Body
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.restatements import Restatements
+
+
+class Variants:
+    """Two bodies are variants if they differ by steps that restate each other, or by detours.
+
+    A detour is a step followed by the way back, as from a child to its mother and to her children.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self._usual = list(range(2 * len(graph.relations)))  # The first step that restates each.
+        for relation, other in Restatements.of(graph).pairs:
+            for back in (0, 1):
+                step = 2 * relation + back
+                self._usual[step] = min(self._usual[step], self._usual[other ^ back])
+        self._forms = cache(self._find_forms)
+
+    def families(self, bodies: Iterable[Body]) -> list[list[Body]]:
+        """The bodies in groups. A detour is only cut out where that leaves another of them."""
+        forms = {body: self._forms(body) for body in bodies}
+        present, families = {own[-1] for own in forms.values()}, defaultdict(list)
+        for body, own in forms.items():
+            families[next(form for form in own if form in present)].append(body)
+        return list(families.values())
+
+    def _find_forms(self, body: Body) -> list[Body]:
+        """The body in its usual steps, last, and before it what cutting detours leaves of it."""
+        usual = tuple(self._usual[step] for step in body)
+        forms = {usual}
+        for at in range(len(body) - 1):
+            if usual[at + 1] == self._usual[usual[at] ^ 1]:
+                forms.update(self._forms(usual[:at] + usual[at + 2 :]))
+        return sorted(forms, key=lambda form: (len(form), form))
