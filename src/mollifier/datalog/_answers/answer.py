@@ -131,7 +131,7 @@ class RuleShare:
 
     def _lines(self) -> Iterator[str]:
         count = f"  [{self.proofs:,} proof{'s' * (self.proofs > 1)}]" if self.proofs else ""
-        yield f"  {self.share:4.0%}  {self}{count}"
+        yield f"  {self.share:4.0%}  {'by the rule ' * bool(self.clause)}{self}{count}"
         if example := self.example:
             unsaid = replace(example, rule=None) if example.rule == self.clause else example
             lines = tree_lines(unsaid, namer(self.labels))[1:]
