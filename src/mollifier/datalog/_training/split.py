@@ -30,8 +30,8 @@ def unleaked(graph: Graph, facts: Facts, role: str) -> Triples:
     triples = graph.numbered(facts)
     leaked = graph.contains(triples)
     usable = (triples >= 0).all(axis=1) & ~leaked
-    named = triples[usable]
-    usable[usable] = graph.is_goal[named[:, 1]] & graph.degrees[named[:, ::2]].all(axis=1)
+    named, known = triples[usable], (graph.degrees > 0) | _have_texts(graph)
+    usable[usable] = graph.is_goal[named[:, 1]] & known[named[:, ::2]].all(axis=1)
     if leaked.any():
         example = Graph(facts).fact_atom(int(leaked.argmax()))
         log.warning(
@@ -69,7 +69,7 @@ def split(graph: Graph, valid: Facts | None, is_target: np.ndarray, seed: int) -
 def held_out(
     graph: Graph, restatements: Restatements, is_target: np.ndarray, rng: np.random.Generator
 ) -> Bool[np.ndarray, " facts"]:
-    """A random slice of the targets' facts that leaves each entity and relation at least one.
+    """A random slice of the targets' facts that leaves each relation and entity a fact or a text.
 
     A fact takes with it those that restate it, except as often as the graph lacks single halves.
     """
@@ -82,10 +82,17 @@ def held_out(
     chosen &= rng.random(len(groups)) < rate
     taken_whole = chosen[groups] & (rng.random(len(groups))[groups] >= singles)
     held = taken_whole | (wanted & (rng.random(len(groups)) < rate * singles))
-    kept = np.zeros(len(graph.entities), bool)
+    kept = _have_texts(graph)
     kept[subjects[~held]] = kept[objects[~held]] = True
     taught = np.bincount(relations[~held], minlength=len(graph.relations)) > 0
     return held & kept[subjects] & kept[objects] & taught[relations]
+
+
+def _have_texts(graph: Graph) -> Bool[np.ndarray, " entities"]:
+    """Those that can be asked about even if they are in no fact."""
+    found = np.zeros(len(graph.entities), bool)
+    found[[graph.entity_numbers[name] for name in graph.facts.texts]] = True
+    return found
 
 
 def _found(graph: Graph, restatements: Restatements, valid: Triples) -> list[str]:

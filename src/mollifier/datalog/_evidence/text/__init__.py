@@ -1,0 +1,1 @@
+"""Names and descriptions as evidence. `docs/text.md` has the method."""

@@ -1,0 +1,94 @@
+"""Sparse products that keep only the largest cells of each row: a search of an inverted index."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mollifier._runtime.jit import kernel
+
+
+def largest_products(
+    left: csr_array, right: csr_array, count: int, barred: csr_array | None = None
+) -> csr_array:
+    """At most `count` cells in each row of `left @ right`, none of them a cell of `barred`.
+
+    No value may be negative. Cells that tie for the last place all go, so that the numbering of
+    the columns decides nothing. The time follows the number of multiplications.
+    """
+    shape = (left.shape[0], right.shape[1])
+    barred = csr_array(shape, dtype=np.float32) if barred is None else barred
+    work = np.append(0, np.cumsum(np.diff(right.indptr)[left.indices]))
+    room = int(np.minimum(np.diff(work[left.indptr]), count).sum())
+    found = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(shape[0] + 1, np.int32)
+    scratch = np.zeros(shape[1], np.float32), np.empty(shape[1] + 1, np.int32)
+    _multiply(_arrays(left), _arrays(right), _arrays(barred), count, *scratch, found)
+    values, columns, starts = found
+    table = csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape)
+    table.sort_indices()
+    return table
+
+
+def largest(table: csr_array, count: int) -> csr_array:
+    """At most `count` cells in each row."""
+    if np.diff(table.indptr).max(initial=0) <= count:
+        return table
+    places = np.arange(table.nnz + 1, dtype=np.int32)
+    picks = csr_array((table.data, places[:-1], table.indptr), (table.shape[0], table.nnz))
+    ones = np.ones(table.nnz, np.float32)
+    columns = csr_array((ones, table.indices, places), (table.nnz, table.shape[1]))
+    return largest_products(picks, columns, count)
+
+
+def _arrays(table: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Always of the same types, so that the kernel is compiled once."""
+    columns, starts = (each.astype(np.int32, copy=False) for each in (table.indices, table.indptr))
+    return table.data.astype(np.float32, copy=False), columns, starts
+
+
+@kernel
+def _multiply(
+    left: tuple,
+    right: tuple,
+    barred: tuple,
+    count: int,
+    sums: np.ndarray,
+    reached: np.ndarray,
+    found: tuple,
+) -> None:
+    (left_values, terms, left_starts), (right_values, columns, right_starts) = left, right
+    end, heap = 0, np.empty(count + 1, np.float32)
+    for row in range(len(left_starts) - 1):
+        size = 0
+        for entry in range(left_starts[row], left_starts[row + 1]):
+            term, weight = terms[entry], left_values[entry]
+            for place in range(right_starts[term], right_starts[term + 1]):
+                column, amount = columns[place], weight * right_values[place]
+                reached[size] = column
+                size += (sums[column] == 0) & (amount > 0)
+                sums[column] += amount
+        for place in range(barred[2][row], barred[2][row + 1]):
+            sums[barred[1][place]] = 0
+        cut = _next_largest(sums, reached[:size], heap) if size > count else 0
+        for column in reached[:size]:
+            if sums[column] > cut:
+                found[0][end], found[1][end] = sums[column], column
+                end += 1
+            sums[column] = 0
+        found[2][row + 1] = end
+
+
+@kernel
+def _next_largest(sums: np.ndarray, reached: np.ndarray, heap: np.ndarray) -> float:
+    """The least of the largest sums, of which a min-heap holds as many as it has room for."""
+    heap[:] = 0
+    for column in reached:
+        value, place = sums[column], 0
+        if value > heap[0]:
+            while 2 * place + 1 < len(heap):
+                child = 2 * place + 1
+                if child + 1 < len(heap) and heap[child + 1] < heap[child]:
+                    child += 1
+                if heap[child] >= value:
+                    break
+                heap[place], place = heap[child], child
+            heap[place] = value
+    return heap[0]
