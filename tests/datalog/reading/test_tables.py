@@ -188,6 +188,8 @@ BAD = {
     "pair.csv": ("parent,child\nann,bob\nbob,cy\n", ":1: .* a header or an edge"),
     "people.csv": ("id,name,sex\n1,Ann,F\n2,Bob,M\n", "table of entities.*--nodes"),
     "cities.csv": ("person,sex,city\nann,F,rome\nbob,M,rome\n", "table of entities.*--nodes"),
+    "food.csv": ("animal,home,eats,coat\nfox,wood,vole,fur\nvole,wood,seed,fur\n", "--nodes"),
+    "years.csv": ("land,2019,2020,2021\nmali,1.5,1.7,2\ntogo,3.5,3.7,4\n", "--nodes"),
     "terms.csv": (
         "who,type,start,end\nann,king,1901-01-22,1910-05-06\nbob,king,1910-05-06,1936-01-20\n",
         "table of entities.*--nodes",

@@ -80,6 +80,16 @@ def test_a_review(header, gap, separator, saved):
     assert facts.negatives == read_false(path) == [("'-x", "r", "'s")]
 
 
+def test_only_a_persons_columns_judge_a_review(saved):
+    text = "s,p,o,probability,score,object_label,verdict\na,sex,1,0.9,0.5,F,right\n"
+    assert list(read(saved("a.csv", text))) == [("a", "sex", "1")]
+
+
+@pytest.mark.parametrize("text", [table("", "F", "M"), table("s,p,o,side", "right", "left")])
+def test_a_category_that_shares_a_word_with_verdicts_is_none(text, saved):
+    assert len(read(saved("a.csv", text))) == 3
+
+
 def test_a_review_with_no_verdicts_removes_nothing(saved, caplog):
     assert read_false(saved("a.csv", f"{REVIEW}\na,r,b,0.9,0.5,,\n")) == []
     assert "no verdict is filled in" in caplog.text

@@ -50,7 +50,8 @@ def is_url(source: object) -> bool:
 
 def without_password(url: object) -> str:
     """A URL that is safe to show. Its query goes too, since that may hold a password."""
-    return re.sub(r"(?s)(:/+[^:/]*):.*@", r"\1:***@", str(url), count=1).partition("?")[0]
+    start = re.split(r"(?i)[?&](?:password|passwd|pwd|odbc_connect)=", str(url))[0]
+    return re.sub(r"(?s)(:/+[^:/]*):.*@", r"\1:***@", start, count=1).partition("?")[0]
 
 
 @dataclass(frozen=True)

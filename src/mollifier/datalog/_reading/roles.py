@@ -79,6 +79,9 @@ def _names_columns(first: Row, table: Table) -> bool:
         return False
     if words_in(names[0])[-1] in _KEY_NAMES or len(_HEADINGS & set(map(folded, names))) > 1:
         return True
+    is_worded = not any(map(str.isdigit, "".join(names)))
+    if len(names) > len(FACTS) and is_worded and table[first.filled[0]].is_unique().all():
+        return True
     return any(
         not any(map(str.isdigit, name))
         and value_type(rest[str(place)])
@@ -109,10 +112,8 @@ def _by_header(table: Table, header: list[str]) -> list[int] | None:
         if place in (*ends, *dismissed) or is_truth(cells) or value_type(cells):
             continue
         if words_in(name)[-1] not in _REMARKS and place not in table.nested:
-            raise MollifierError(
-                f"{table.where()}: {listed(header)} names no relation, but the "
-                f"{table.called(place)} could be one. {FACTS.advice}"
-            )
+            problem = f"its header names no relation, but the {table.called(place)} could be one"
+            raise _not_facts(table, problem, 0)
     return ends
 
 
@@ -172,17 +173,19 @@ def _in_order(table: Table, places: list[int]) -> list[int]:
     spread = table.cells.gather_every(len(table) // _SPREAD + 1)
     columns = [spread[str(place)] for place in places]
     first, middle, last = (set(column) - {""} for column in columns)
-    numbered = all(column.str.contains(r"^-?\d*$").all() for column in columns)
-    if len(first & middle) > 1 and not numbered:
-        if value_type(columns[2]) or is_truth(columns[2]):
-            return places[:2]
-        if len(last) < len(middle) and last.isdisjoint(first | middle):
-            return [places[0], places[2], places[1]]
-    if len(middle & last) > 1 and len(first) < len(middle) and first.isdisjoint(middle | last):
+    if all(column.str.contains(r"^-?\d*$").all() for column in columns):
+        # Entities and relations that are both counted from 0 share names by chance.
+        alike = 0.7 < len(middle) / max(1, len(first)) < 1.4 and len(middle) > len(last)
+        doubtful = alike and _overlap(first, middle) > 2 * _overlap(first, last)
+    elif len(first & middle) > 1 and (value_type(columns[2]) or is_truth(columns[2])):
+        return places[:2]
+    elif value_type(columns[1]) and value_type(columns[2]) and not value_type(columns[0]):
+        raise _not_facts(table, "its second and third columns hold numbers or dates", places[0])
+    elif _joins(last, first, middle):
+        return [places[0], places[2], places[1]]
+    elif _joins(first, last, middle):
         return [places[1], places[0], places[2]]
-    if numbered:
-        doubtful = len(middle) > len(last) and _overlap(first, middle) > 2 * _overlap(first, last)
-    else:
+    else:  # Two kinds of entity, such as users and items, may be followed by a few relations.
         many = len(middle) > min(len(spread) / 5, 50 * len(last))
         doubtful = many and len(middle) > 3 * len(last) > 3 and last.isdisjoint(first)
     is_wide = len(first | middle) == 2 * len(spread) >= 2 * _MANY and _is_wide(table, places)
@@ -193,6 +196,12 @@ def _in_order(table: Table, places: list[int]) -> list[int]:
         )
         raise _not_facts(table, problem, places[0])
     return places
+
+
+def _joins(relations: set[str], ends: set[str], middle: set[str]) -> bool:
+    """Whether the middle column holds entities, as one end does, and the other end relations."""
+    is_apart = relations.isdisjoint(ends | middle)
+    return is_apart and len(ends & middle) > 1 and len(relations) < len(middle)
 
 
 def _is_wide(table: Table, places: list[int]) -> bool:

@@ -25,13 +25,18 @@ _FALSE = _words(
     "bad ✗ ✘ ❌ falsch faux falso onwaar nein non"
 )
 _UNDECIDED = _words("? maybe unsure unknown unclear uncertain skip todo n/a na nan null none")
-_VERDICTS = _words("right wrong correct incorrect")  # These are verdicts under any header.
+_VERDICTS = _words("wrong correct incorrect")  # These are verdicts under any header.
 
 _SURE_NAMES = _words("verdict truth true truthvalue groundtruth correct judgement judgment")
 _NEGATING_NAMES = _words("negated negation negative false wrong incorrect not")
 _POSSIBLE_NAMES = _words(
     "label y class valid holds exists fact status value gold answer result decision review right "
     "ok accept accepted positive polarity assertion"
+)
+# The columns that `predict` and `audit` fill in themselves.
+_REVIEW_NAMES = _words(
+    "probability score explained rule facts subjectlabel relationlabel objectlabel conflicts "
+    "instead reasons"
 )
 _CERTAINTY_NAMES = ("confidence", "conf", "probability", "prob", "certainty")  # Here 0 is false.
 _WEIGHT_NAMES = (*_CERTAINTY_NAMES, "weight", "score")
@@ -107,6 +112,8 @@ def _judges(table: Table, place: int, name: str, given: bool) -> bool:
     cells = table[place].filter(table[place] != "")
     if name in _SURE_NAMES | _NEGATING_NAMES - {"negative"}:
         return is_truth(cells) or _confidences(cells) is None
+    if is_review(table) and name in _REVIEW_NAMES:
+        return False
     first = _plain(cells.head(SAMPLE))
     if 2 * first.is_in(_TRUE | _FALSE).sum() <= (~first.is_in(_UNDECIDED)).sum():
         return False
@@ -114,10 +121,12 @@ def _judges(table: Table, place: int, name: str, given: bool) -> bool:
     others = words - _TRUE - _FALSE - _UNDECIDED
     if others and cells.str.contains(r"^[\d.,eE+%-]+$").all():  # Counts or confidences.
         return False
-    if given or words & _VERDICTS or name in _POSSIBLE_NAMES | _NEGATING_NAMES:
+    if given or is_review(table):
         return True
-    if is_review(table):
-        return name not in ("probability", "score", "explained", "stored", "conflicts")
+    if others and not (words & _TRUE and words & _FALSE):  # Such as F and M.
+        return False
+    if words & _VERDICTS or name in _POSSIBLE_NAMES | _NEGATING_NAMES:
+        return True
     if table.header is None or name in _WEIGHT_NAMES:  # A column of zeros is padding.
         return bool(words & _FALSE) and not words <= {"0", "0.0", "-1", "-"}
     if words & _FALSE and not others:
