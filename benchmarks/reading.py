@@ -1,11 +1,16 @@
 """Reading five million triples: `datalog.read` against Polars reading and indexing the columns.
 
 Polars reads the three columns as text and casts them to categories. We also check every row,
-sort the names and the facts, and drop repeated facts.
+sort the names and the facts, and drop repeated facts. `--against` also times another checkout.
+
+With `--database`, this empties some cells of a foreign key in a copy of a SQLite file instead,
+trains on the copy, and counts how many of the cells the first answer fills in rightly.
 """
 
 import argparse
 import json
+import shutil
+import sqlite3
 import sys
 import tempfile
 import time
@@ -14,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from _measure import measure, print_table
+from _measure import measure, mollifier, print_table
 
 from mollifier.datalog import read
 
@@ -38,23 +43,49 @@ def polars_alone(path: Path) -> pl.DataFrame:
 READERS = {"mollifier": read, "polars": polars_alone}
 
 
-def rows(folder: Path, count: int, threads: int) -> Iterator[list[str]]:
-    facts = generate(count)
+def speeds(folder: Path, options: argparse.Namespace) -> Iterator[list[str]]:
+    facts = generate(options.facts)
     facts.write_csv(folder / "facts.tsv", separator="\t")
     facts.write_csv(folder / "quoted.csv", quote_style="always", line_terminator="\r\n")
+    commands = [[sys.executable, __file__, "--one", reader] for reader in READERS]
+    if options.against:
+        commands.append(["env", f"PYTHONPATH={options.against}", *commands[0]])
     for name in ("facts.tsv", "quoted.csv"):
-        ours, theirs = (
-            measure([sys.executable, __file__, "--one", reader, folder / name], threads)
-            for reader in READERS
-        )
-        costs = [f"{run.json:.1f} s, {run.peak_mb:.0f} MB" for run in (ours, theirs)]
-        yield [name, *costs, f"{ours.json / theirs.json:.2f}"]
+        ours, *others = (measure([*each, folder / name], options.threads) for each in commands)
+        costs = [f"{run.json:.1f} s, {run.peak_mb:.0f} MB" for run in (ours, *others)]
+        yield [name, *costs, ", ".join(f"{ours.json / run.json:.2f}" for run in others)]
+
+
+def accuracies(folder: Path, options: argparse.Namespace) -> Iterator[list[object]]:
+    table, column = options.target.split(".")
+    known = {s: o for s, r, o in read(options.database) if r == options.target}
+    copy, model, queries = (folder / name for name in ("copy.sqlite", "model", "queries.tsv"))
+    for seed in range(options.seeds):
+        hidden = np.random.default_rng(seed).permutation(list(known))[: options.hidden].tolist()
+        shutil.copyfile(options.database, copy)
+        with sqlite3.connect(copy) as connection:
+            [(key,)] = connection.execute("SELECT name FROM pragma_table_info(?) WHERE pk", [table])
+            emptying = f'UPDATE "{table}" SET "{column}" = NULL WHERE "{key}" = ?'
+            connection.executemany(emptying, [[row.partition("/")[2]] for row in hidden])
+        connection.close()
+        learning = ["--target", options.target, "--seed", seed, "--out", model]
+        trained = mollifier("datalog", "train", copy, *learning, threads=options.threads)
+        queries.write_text("".join(f"{row}\t{options.target}\t?\n" for row in hidden))
+        asked = mollifier("datalog", "ask", model, "--queries", queries, "--proofs", 0)
+        firsts = [json.loads(line)["answers"][0]["entity"] for line in asked.output.splitlines()]
+        right = np.mean([first == known[row] for first, row in zip(firsts, hidden, strict=True)])
+        yield [seed, f"{right:.1%}", f"{trained.seconds:.0f} s"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--facts", type=int, default=5_000_000)
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--against", type=Path, help="the src folder of another checkout")
+    parser.add_argument("--database", type=Path, help="such as chinook.sqlite")
+    parser.add_argument("--target", default="Track.GenreId", help="the foreign key to empty")
+    parser.add_argument("--hidden", type=int, default=300)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
@@ -64,8 +95,11 @@ def main() -> None:
         print(json.dumps(time.perf_counter() - start))
         return
     with tempfile.TemporaryDirectory() as folder:
-        header = ["file", "mollifier", "Polars", "ratio of times"]
-        print_table(header, rows(Path(folder), options.facts, options.threads))
+        if options.database:
+            print_table(["seed", "right", "training"], accuracies(Path(folder), options))
+            return
+        readers = ["mollifier", "Polars", *["the other checkout"] * bool(options.against)]
+        print_table(["file", *readers, "ratio of times"], speeds(Path(folder), options))
 
 
 if __name__ == "__main__":

@@ -92,7 +92,6 @@ def test_verdicts_on_an_audit_remove_only_the_wrong_facts(cli, awkward, table, t
     assert set(listed(cli, *command, "--remove", review)) == set(facts) - wrong
 
 
-@pytest.mark.xfail(reason="the reader takes a column of labels for verdicts")
 def test_a_review_of_a_yes_or_no_attribute_is_judged_by_its_verdicts_alone(tmp_path):
     facts = [("ann", "sex", "F"), ("eve", "sex", "F"), ("bob", "sex", "M")]
     lines = [review_header(), *(review_row(answer) + "right" for answer in answers(*facts))]

@@ -201,3 +201,31 @@ def test_a_table_of_triples_in_a_database_is_facts_in_which_null_is_a_name(tmp_p
 def test_a_damaged_database_is_called_one(shop, saved):
     with pytest.raises(MollifierError, match="cannot read the database"):
         read(saved("cut.db", shop.read_bytes()[:200]))
+
+
+def test_a_real_database_in_postgresql_and_as_csv(shared, postgres, tmp_path):
+    path = shared / "data/chinook/chinook.sqlite"
+    original, schema = read(path), sqlalchemy.MetaData()
+    address = f"sqlite:///file:{path}?mode=ro&uri=true"
+    source, copy = (
+        sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        for url in (address, f"{postgres}&options=-csearch_path%3Dmusic")
+    )
+    with source.connect() as old, copy.begin() as new:
+        schema.reflect(old)
+        for column in (column for table in schema.tables.values() for column in table.columns):
+            is_text = isinstance(column.type, sqlalchemy.String)
+            column.type = sqlalchemy.Text() if is_text else column.type.as_generic()
+        new.exec_driver_sql("CREATE SCHEMA music")
+        schema.create_all(new)
+        for table in schema.sorted_tables:
+            rows = [dict(row) for row in old.execute(table.select()).mappings()]
+            new.execute(table.insert(), rows)
+            pd.DataFrame(rows).to_csv(tmp_path / f"{table.name}.csv", index=False, na_rep="NULL")
+    for facts in (
+        read(copy.url.render_as_string(hide_password=False)),
+        read(tmp_path, keys="Customer.SupportRepId=Employee"),
+    ):
+        assert list(facts) == list(original)
+        assert (facts.labels, facts.texts) == (original.labels, original.texts)
+        assert facts.values == original.values

@@ -81,7 +81,7 @@ def test_a_review(header, gap, separator, saved):
 
 
 def test_only_a_persons_columns_judge_a_review(saved):
-    text = "s,p,o,probability,score,object_label,verdict\na,sex,1,0.9,0.5,F,right\n"
+    text = "s,p,object,probability,score,object_label,verdict\na,sex,1,0.9,0.5,F,right\n"
     assert list(read(saved("a.csv", text))) == [("a", "sex", "1")]
 
 
