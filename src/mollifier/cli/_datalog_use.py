@@ -61,7 +61,8 @@ def add_commands(commands: Commands) -> None:
 
     parser = add_model_command(commands, "report", _report)
     parser.add_argument("--out", required=True, type=Path, metavar="F.html")
-    parser.add_argument("--top", type=positive, default=100, metavar="N", help="predictions: 100")
+    parser.add_argument("--top", type=positive, default=100, metavar="N", help="in each list: 100")
+    _add_missing(parser)
     _add_test_options(parser, required=False)
 
 
@@ -82,9 +83,14 @@ def _add_answer_options(parser: argparse.ArgumentParser, *, top: int | None) -> 
     usual = top or f"{_PREDICTIONS}, or all that reach --min-probability"
     add("--top", type=positive, default=top, metavar="N", help=f"default: {usual}")
     add("--proofs", type=natural, default=3, metavar="N", help="for each: 3")
-    add("--missing", type=positive, metavar="N", help="how many facts the graph is taken to lack")
+    _add_missing(parser)
     add("--min-probability", type=float, default=0.0, metavar="P", help="leave out the less likely")
     add("--candidates", type=Path, metavar="F", help="the entities that may be answers")
+
+
+def _add_missing(parser: argparse.ArgumentParser) -> None:
+    meaning = "how many facts the graph is taken to lack"
+    parser.add_argument("--missing", type=positive, metavar="N", help=meaning)
 
 
 def _add_list_options(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
@@ -226,11 +232,12 @@ def _rules(options: argparse.Namespace) -> None:
 
 
 def _report(options: argparse.Namespace) -> None:
-    """Write one self-contained HTML page about a model."""
+    """Write one self-contained HTML page, with quality and lists to review."""
     check_out(options)
     test = options.test and read_facts(options, options.test)
     known = [read_facts(options, path) for path in options.known]
-    open_model(options).report(options.out, test=test, known=known, top=options.top)
+    asked = {name: getattr(options, name) for name in ("top", "missing", "threads")}
+    open_model(options).report(options.out, test=test, known=known, **asked)
     _say_written(options)
 
 

@@ -27,7 +27,7 @@ from mollifier.datalog._inference.evaluation import Evaluation
 from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._inference.rules import LearnedRule, list_rules
 from mollifier.datalog._language.syntax import Atom
-from mollifier.datalog._output.report import Report, write_report
+from mollifier.datalog._output.report import Report, leading, write_report
 from mollifier.datalog._reading import Source, read, read_false, read_labels, read_names
 from mollifier.datalog._saving import model_file
 from mollifier.datalog._scoring.probability import Probabilities
@@ -236,12 +236,22 @@ class Model:
         test: Source | None = None,
         known: Iterable[Source] = (),
         top: int = 100,
+        missing: float | None = None,
+        threads: int | None = None,
     ) -> None:
-        """Write one self-contained HTML page about the model."""
+        """Write one self-contained HTML page: quality, predictions, doubtful facts and rules.
+
+        Each list has its `top` entries, and a few more for each relation.
+        """
         check_writable(path)
-        measured = None if test is None else self.evaluate(test, known=known)
-        lists = list(self.predict(top=top)), self.rules(top=top)
-        write_report(Report(self.facts, self.summary, measured, *lists), path)
+        options, relations = self._options(top, 3, missing=missing), self._relations(None)
+        tested = None if test is None else self.evaluate(test, known=known, threads=threads)
+        with worker_pool(threads, distributed=False) as workers:
+            found = leading.predictions(self._answerer, relations, options, workers)
+            doubts = leading.doubts(self._answerer, relations, options, workers)
+        rules = leading.rules(self.rules, [self._graph.relations[r] for r in relations], top)
+        lacking = round(options.missing * sum(len(self._graph.facts_of(r)) for r in relations))
+        write_report(Report(self.facts, self.summary, tested, lacking, found, doubts, rules), path)
 
     def save(self, path: PathLike) -> None:
         """Write the model, its facts and its labels as one file, atomically."""

@@ -6,8 +6,8 @@ from typing import Any
 import jinja2
 
 from mollifier.datalog._answers.html.drawing import draw
-from mollifier.datalog._language.proofs import tree_lines
-from mollifier.datalog._language.syntax import Atom
+from mollifier.datalog._answers.labels import fact_text, namer
+from mollifier.datalog._language.proofs import match_text, tree_lines
 from mollifier.datalog._language.wording import atom_text
 from mollifier.errors import printable
 
@@ -31,11 +31,7 @@ def environment(*packages: str) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(draw=draw, tree_lines=tree_lines, atom_text=atom_text, claim=_claim)
+    templates.globals.update(draw=draw, claim=fact_text, namer=namer, printable=printable)
+    templates.globals.update(atom_text=atom_text, match_text=match_text, tree_lines=tree_lines)
     templates.filters.update(count="{:,}".format, share="{:.0%}".format, score="{:.3f}".format)
     return templates
-
-
-def _claim(fact: tuple[str, str, str], labels: dict[str, str]) -> str:
-    subject, relation, object_ = fact
-    return atom_text(Atom(relation, (subject, object_)), lambda symbol: labels.get(symbol, symbol))

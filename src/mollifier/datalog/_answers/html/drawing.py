@@ -154,7 +154,8 @@ def _width(caption: str) -> int:
 
 
 def _shortened(text: str) -> str:
-    """The end of an address or a path tells most, and the start of anything else."""
+    """The end of an address or a path tells most. A namesake's identifier is at the end too."""
     if len(text) <= _LONGEST_CAPTION:
         return text
-    return "…" + text[1 - _LONGEST_CAPTION :] if "/" in text else text[: _LONGEST_CAPTION - 1] + "…"
+    start = 0 if "/" in text and " " not in text else 2 * _LONGEST_CAPTION // 3
+    return f"{text[:start]}…{text[start + 1 - _LONGEST_CAPTION :]}"

@@ -1,4 +1,4 @@
-"""Where a learning curve's points and gridlines fall."""
+"""Where the points and gridlines of the report's charts fall."""
 
 import math
 import textwrap
@@ -50,3 +50,20 @@ def line_chart(series: Sequence[tuple[str, float]]) -> Chart | None:
         points.append(Point(x, height(10 * value), value, caption if captioned else []))
     tenths = range(high, low - 1, -1 if high - low < 6 else -2)
     return Chart(points, [(height(each), each / 10) for each in tenths])
+
+
+class Dot(NamedTuple):
+    """A group of candidates, at its mean `probability` and the share of it that was `true`."""
+
+    probability: float
+    true: float
+    facts: float
+    radius: float
+
+
+def calibration_dots(bins: Sequence[tuple[float, float, float]]) -> list[Dot]:
+    """A dot grows with the logarithm of its group, as the unlikely outnumber all the rest."""
+    return [
+        Dot(probability, true, facts, round(min(9, 2.5 + 2 * math.log10(1 + facts)), 1))
+        for probability, true, facts in bins
+    ]
