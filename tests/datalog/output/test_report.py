@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -101,9 +102,11 @@ def test_the_command_says_when_the_graph_is_another(cli, model_file, world, tabl
 
 def test_a_model_of_format_1_has_a_report(tmp_path):
     old = datalog.load(Path(__file__).parents[1] / "format-1.mollifier")
+    summary = replace(old.summary, quality={"parent": (4, 0.625)})  # As larger ones of it have.
+    old = replace(old, _learned=replace(old._learned, summary=summary))
     old.report(tmp_path / "old.html", top=2, threads=1)
     text = text_of(tmp_path / "old.html")
-    assert "The mean reciprocal rank is" in text
+    assert "The mean reciprocal rank is 0.625" in text
     assert "holds no measure" in text
 
 

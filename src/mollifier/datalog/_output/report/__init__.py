@@ -96,4 +96,4 @@ def _relations(report: Report, qualities: dict[str, Quality]) -> list[Relation]:
         for number, name in enumerate(report.facts.relations)
         if name not in report.facts.phrases
     ]
-    return sorted(relations, key=lambda each: (-(each.predictions or Tally()).count, -each.stored))
+    return sorted(relations, key=lambda each: (-(each.predictions or Tally()).worth, -each.stored))

@@ -27,9 +27,9 @@ Entry = TypeVar("Entry", Answer, Doubt)
 
 
 class Tally(NamedTuple):
-    """How many of a relation's entries are worth checking: at least, if the count `is_cut`."""
+    """How many of a relation's entries are `worth` checking: at least, if the count `is_cut`."""
 
-    count: int = 0
+    worth: int = 0
     is_cut: bool = False
 
 
