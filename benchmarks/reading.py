@@ -13,7 +13,6 @@ import shutil
 import sqlite3
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,19 +34,25 @@ def generate(count: int) -> pl.DataFrame:
     return numbers.select(pl.format(pattern, name).alias(name) for pattern, name in patterns)
 
 
-def polars_alone(path: Path) -> pl.DataFrame:
-    separator = "," if path.suffix == ".csv" else "\t"
-    return pl.read_csv(path, separator=separator, infer_schema=False).cast(pl.Categorical)
-
-
-READERS = {"mollifier": read, "polars": polars_alone}
+READERS = {  # Each runs in a process of its own, with the file's `path`.
+    "mollifier": ("from mollifier.datalog import read", "read(path)"),
+    "Polars": (
+        "import polars as pl",
+        "pl.read_csv(path, separator=',' if path.endswith('.csv') else '\\t', infer_schema=False)"
+        ".cast(pl.Categorical)",
+    ),
+}
+TIMED = """import sys, time; {}
+path, start = sys.argv[1], time.perf_counter()
+{}
+print(time.perf_counter() - start)"""
 
 
 def speeds(folder: Path, options: argparse.Namespace) -> Iterator[list[str]]:
     facts = generate(options.facts)
     facts.write_csv(folder / "facts.tsv", separator="\t")
     facts.write_csv(folder / "quoted.csv", quote_style="always", line_terminator="\r\n")
-    commands = [[sys.executable, __file__, "--one", reader] for reader in READERS]
+    commands = [[sys.executable, "-c", TIMED.format(*reader)] for reader in READERS.values()]
     if options.against:
         commands.append(["env", f"PYTHONPATH={options.against}", *commands[0]])
     for name in ("facts.tsv", "quoted.csv"):
@@ -86,19 +91,12 @@ def main() -> None:
     parser.add_argument("--target", default="Track.GenreId", help="the foreign key to empty")
     parser.add_argument("--hidden", type=int, default=300)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.one:
-        reader, path = options.one
-        start = time.perf_counter()
-        READERS[reader](Path(path))
-        print(json.dumps(time.perf_counter() - start))
-        return
     with tempfile.TemporaryDirectory() as folder:
         if options.database:
             print_table(["seed", "right", "training"], accuracies(Path(folder), options))
             return
-        readers = ["mollifier", "Polars", *["the other checkout"] * bool(options.against)]
+        readers = [*READERS, *["the other checkout"] * bool(options.against)]
         print_table(["file", *readers, "ratio of times"], speeds(Path(folder), options))
 
 

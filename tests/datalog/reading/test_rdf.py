@@ -23,6 +23,8 @@ SAME = {
     "a.rdf": XML,
     "a.owl": XML,
     "a.xml": XML,
+    "a.txt": "<e:a> <e:p> <e:b> .\n",
+    "declared.rdf": XML.replace('"1.0"', '"1.0" encoding="ISO-8859-1"'),
     "turtle.owl": PREFIXES + ":a :p :b .",
     "a.jsonld": JSON_LD,
     "a.json": JSON_LD,

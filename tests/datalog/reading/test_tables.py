@@ -75,8 +75,11 @@ SAME = {
     "excel-hint-alone.csv": "sep=,\n" + CSV,
     "comments.tsv": "# exported today\n" + TSV + "# end\n",
     "joined.csv": ("\ufeffsubject,relation,object\n" + CSV) * 2,
+    "other-headers.csv": "subject,relation,object\n" + CSV + "Head,Relation,Tail\n" + CSV,
+    "utf-16-facts.txt": lines("{1}({0}, {2}).").encode("utf-16"),
+    "wrapped.json": json.dumps({"facts": FAMILY}),
     "utf-16.txt": TSV.encode("utf-16"),
-    "three-cell-comments.tsv": "# made\tby\thand\n" + TSV + "# dee\tknows\tann\n",
+    "three-cell-comments.tsv": "# made\tby\thand\n" + TSV + "## the\tvery\tend\n",
     "relation-last.txt": lines("{0}\t{2}\t{1}"),
     "relation-first.txt": lines("{1}\t{0}\t{2}"),
     "dated.tsv": lines("{}\t{}\t{}\t2020-01-1{n}"),
@@ -183,6 +186,9 @@ BAD = {
     "broken.nt": ("<a:a> <a:b> <a:c> .\n<a:a> <a:b> .\n", ":2: "),
     "stray-tab.tsv": (TSV + "ann\tlee\tknows\tcy\n", ":4: this row has 4 cells.*stray tab"),
     "split-object.tsv": (TSV + "ann\tknows\tdee\tlee\n", ":4: this row has 4 cells.*stray tab"),
+    "turned.csv": ("s,p,o\n" + CSV + "tail,relation,head\n" + CSV, ":5: .* a second header"),
+    "dictionaries.txt": ("a b {'kind': 'x'}\nb c {}\n", "as GraphML"),
+    "no-columns.json": ("{}", "holds no facts"),
     "no-object.csv": ("subject,relation,true\nann,knows,true\n", ":1: .* looks like a header"),
     "verb.csv": ("source,verb,target\n" + CSV, "column 'verb' could be one.*--columns"),
     "pair.csv": ("parent,child\nann,bob\nbob,cy\n", ":1: .* a header or an edge"),
@@ -302,6 +308,7 @@ def test_frames_lists_and_parquet(tmp_path):
         (pl.DataFrame({"a": ["x"], "b": ["x"], "c": ["x"], "d": ["x"]}), "--columns"),
         (pl.DataFrame({"a": ["x"], "b": ["x"], "relation": ["x"]}), "--columns"),
         (pl.DataFrame({"s": ["x"], "p": ["x"], "o": [["x"]]}), "'o' holds List"),
+        ([("a", "r", "\ud800")], "half of a character"),
         (7, "Give a path"),
     ],
 )
@@ -332,6 +339,17 @@ def test_many_relations_among_few_entities_are_in_the_usual_order(saved):
     assert list(read(saved("a.tsv", lines("{}\t{}\t{}", rows)))) == rows
 
 
+@pytest.mark.parametrize("comment", ["# dee\tknows\tann", "#draft\tof\tMay", "// by\tme\talone"])
+def test_a_comment_that_could_be_a_fact_is_left_out_with_a_warning(comment, saved, caplog):
+    assert list(read(saved("a.tsv", f"{TSV}{comment}\n{TSV}"))) == FAMILY
+    assert "a.tsv:4: left out as a comment" in caplog.text
+
+
+def test_names_that_start_like_comments(saved):
+    text = CSV + '#ai,knows,ann\n"# 1 hit",knows,ann\n% of all,knows,ann\n##ing,knows,ann\n'
+    assert read(saved("a.csv", text)).entities[:4] == ["# 1 hit", "##ing", "#ai", "% of all"]
+
+
 def test_a_long_cell_is_a_name(saved):
     long = "ACGT" * 100_000
     assert ("a", "is", long) in read(saved("a.csv", f'{CSV}a,is,{long}\nb,is,5"\n'))
@@ -357,6 +375,8 @@ def test_an_encoding_is_named_and_never_guessed(saved):
         ("source,target,weight,note\na,b,7,far\nb,c,0.5,\nc,a,2,\n", None),
         ("Source,Target,Type,Label\na,b,Directed,\nb,c,Directed,\nc,a,Directed,\n", None),
         ("target;source;weight\nb;a;0,5\nc;b;1\na;c;0,25\n", [0.5, 1, 0.25]),
+        ("a b {}\nb c {}\nc a {}\n", None),
+        ("a b {'weight': 0.5}\nb c {'weight': 1}\nc a {'weight': 0.25}\n", [0.5, 1, 0.25]),
         ("a b 0.5\nb c 1\nc a 0.25\n", [0.5, 1, 0.25]),
     ],
 )

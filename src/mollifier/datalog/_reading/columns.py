@@ -8,6 +8,8 @@ from mollifier.errors import MollifierError
 
 Columns = str | Sequence[str | int] | None
 
+NO_COLUMN = "-"  # Last in --columns, it says that no column holds truth or weight.
+
 _QUALIFIERS = ("id", "name", "label", "entity", "node", "uri", "iri", "nodeid", "entityid")
 # What Neo4j and Gremlin write after a name, as in `born:int` and `:START_ID(Person)`.
 _ANNOTATION = re.compile(
@@ -133,7 +135,8 @@ def requested(columns: Columns) -> list[str]:
         return []
     given = columns.split(",") if isinstance(columns, str) else columns
     words = [str(word).strip() for word in given]
-    if not 2 <= len(words) <= 4 or len(set(words)) != len(words) or not all(words):
+    is_distinct = len(set(words)) == len(words) and all(words) and NO_COLUMN not in words[:2]
+    if not (2 <= len(words) <= 4 and is_distinct):
         raise MollifierError(
             f"--columns is {','.join(words)!r}, but takes three different columns, and then "
             f"perhaps one of truth or confidence. {FACTS.advice}"

@@ -25,6 +25,7 @@ from mollifier.errors import MollifierError
 
 MAX_COLUMNS = 20_000  # More than a spreadsheet holds.
 
+_LONE_COMMENT = "^(?:#|% |sep=)"  # A row of one such cell is no data.
 _QUOTED = r'"(?:[^"]|"")*"'
 # A TSV cell that Excel had to quote, since it holds a quote or a list separator.
 _EXCEL_CELL = r'^"[^",;]*(?:""|[,;])(?:[^"]|"")*"$'
@@ -35,7 +36,7 @@ _RULE = re.compile(r"[\s|:+]*-[\s|:+-]*")  # Under the header of a Markdown tabl
 
 def delimited(file: File, shape: Shape) -> Table:
     """The table in a text file, whose rows should have a cell for each role of `shape`."""
-    data = file.utf8()
+    data = _without_dictionaries(file.name, file.utf8())
     with _cells_of_any_length():
         if drawn := _drawn_table(file.name, data):
             return drawn
@@ -44,7 +45,9 @@ def delimited(file: File, shape: Shape) -> Table:
             raise MollifierError(f"{file.name} is empty. Give a file with a {shape.row} a line.")
         cells = text.quick_cells()
         cells = text.plain_cells() if cells is None else cells
-    return Table(file.name, cells, text.head, separator=text.separator)
+    # In a CSV, quotes show that `"# 1 hit"` is a name.
+    has_comments = b"#" in data and (text.separator == "\t" or b'\n"# ' not in data)
+    return Table(file.name, cells, text.head, separator=text.separator, has_comments=has_comments)
 
 
 def unquoted(cell: str) -> str:
@@ -105,9 +108,9 @@ class Delimited:
             inner = text.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
             text = pl.when(text.str.contains(_EXCEL_CELL)).then(inner).otherwise(text)
         cells = without_empty_rows(cells.select(text, line=line))
-        if b"#" in data or b"sep=" in data[:16]:
+        if b"#" in data or b"%" in data or b"sep=" in data[:16]:
             alone = pl.all_horizontal(pl.lit(True), pl.exclude("0", "line") == "")
-            cells = cells.filter(~(alone & pl.first().str.contains("^(?:#|sep=)")))
+            cells = cells.filter(~(alone & pl.first().str.contains(_LONE_COMMENT)))
         above = [row for row in self.head if row.line < start]
         return pl.concat([_frame(above, self._width), cells]) if above else cells
 
@@ -177,10 +180,20 @@ def _kept(records: Iterable[Row], separator: str) -> Iterator[Row]:
         cells = [cell.strip(PADDING) for cell in record]
         if separator == "\t":
             cells = list(map(unquoted, cells))
-        if separator == " " and re.match(COMMENT, " ".join(cells)):
+        if separator == " " and cells[:1] in (["#"], ["%"]):
             continue
-        if any(cells[1:]) or (any(cells) and not cells[0].startswith(("#", "sep="))):
+        if any(cells[1:]) or (any(cells) and not re.match(_LONE_COMMENT, cells[0])):
             yield Row(line, cells)
+
+
+def _without_dictionaries(name: str, data: bytes) -> bytes:
+    """NetworkX's edge lists, such as `a b {'weight': 3}`, as plain ones."""
+    if not re.match(rb"[^\s,;]+ \S+ \{(?:'.*)?\}\r?\n", data):
+        return data
+    data = re.sub(rb"(?m) \{(?:'weight':( [\d.e+-]+))?\}(?=\r?$)", rb"\1", data)
+    if b" {'" in data:
+        raise MollifierError(f"{name} has a dictionary for each edge. Save the graph as GraphML.")
+    return data
 
 
 def _drawn_table(name: str, data: bytes) -> Table | None:

@@ -10,33 +10,38 @@ from mollifier.datalog._reading import layout
 from mollifier.datalog._reading.columns import (
     EDGES,
     FACTS,
+    NO_COLUMN,
     Columns,
     counted,
     folded,
+    listed,
     requested,
     scope_of,
 )
 from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
 from mollifier.datalog._reading.roles import DIRECTIONS, find_roles
-from mollifier.datalog._reading.table import SAMPLE, Table, whole_numbers
+from mollifier.datalog._reading.table import SAMPLE, Table, first_rows, whole_numbers
 from mollifier.datalog._reading.truth import Judgement, is_review, judgement
+from mollifier.errors import MollifierError
 
 EDGE = "edge"  # The relation of an edge that names none. Training and test files must agree on it.
 
-_NO_COLUMN = "-"  # As the fourth of --columns.
+_ENDS = ("subject", "object", "head", "tail", "source", "target")
+_HEADINGS = [spell(end) for end in _ENDS for spell in (str, str.title, str.upper)]
 _GUARDED = r"^'('*\s*[=+\-@])"  # An export's apostrophe, which keeps a name from being a formula.
 
 
 def edges(table: Table, columns: Columns = None) -> Contents:
     words = requested(columns)
-    table, places = find_roles(table, [word for word in words if word != _NO_COLUMN])
+    table, places = find_roles(table, [word for word in words if word != NO_COLUMN])
     places, fourth = places[:3], places[3:]
+    table = _without_strays(table, places)
     direction = _direction_column(table)
     rows = _triples(table, places, may_lack_relation=direction is not None)
     layout.check_widths(table, _remarks(table, places, chosen=bool(words)))
-    _warn_of_oddities(table, rows)
+    _warn_of_quotes(table, rows)
     others = [p for p in range(table.width) if p not in places and p != direction]
-    judged = judgement(table, fourth or ([] if _NO_COLUMN in words else others), bool(fourth))
+    judged = judgement(table, fourth or ([] if NO_COLUMN in words else others), bool(fourth))
     is_judged_csv = table.header and judged.true is not None and table.separator in (",", ";")
     if is_judged_csv or is_review(table):
         rows = rows.select(pl.all().str.replace(_GUARDED, "${1}"))
@@ -107,18 +112,39 @@ def _remarks(table: Table, places: Sequence[int], chosen: bool) -> pl.Expr | Non
     return known | extra.str.starts_with("#") | (chosen and not regular.is_empty())
 
 
-def _warn_of_oddities(table: Table, rows: pl.DataFrame) -> None:
-    if not table.separator or rows.is_empty():
-        return
-    quoted = pl.all().str.contains('^".*"$').all()
-    if table.separator == "\t" and all(rows.head(SAMPLE).select(quoted).row(0)):
+def _without_strays(table: Table, places: Sequence[int]) -> Table:
+    """A text table without its joined files' other headers, and comments such as `#note`.
+
+    Each is known by a relation that the true rows lack.
+    """
+    if not table.separator or len(places) != len(FACTS) or table.width <= max(places):
+        return table
+    marked = table[0].str.starts_with("#") | table[0].str.starts_with("// ")
+    suspect = marked | table[places[0]].is_in(_HEADINGS)
+    if not suspect.any() or 2 * suspect.sum() > len(table):
+        return table
+    relations = table[places[1]].filter(~suspect)
+    stray = suspect & ~table[places[1]].is_in(relations.implode())
+    dropped = []
+    for row in first_rows(table.cells.filter(stray)):
+        where = table.where(row.line)
+        if FACTS.recognises(row.cells) and table.header:
+            if FACTS.pick(row.cells, where) != list(places):
+                raise MollifierError(
+                    f"{where}: {listed(row.cells)} looks like a second header, with its columns "
+                    "in another order. Give the joined files one by one."
+                )
+            dropped.append(row.line)
+        elif row.cells[0][0] in "#/" and len(relations) >= 2 * relations.n_unique():
+            log.warning("%s: left out as a comment: %s.", where, listed(row.cells))
+            dropped.append(row.line)
+    return table.filter(~pl.col("line").is_in(dropped))
+
+
+def _warn_of_quotes(table: Table, rows: pl.DataFrame) -> None:
+    quoted = rows.head(SAMPLE).select(pl.all().str.contains('^".*"$').all())
+    if table.separator == "\t" and len(rows) and all(quoted.row(0)):
         log.warning("%s: with tabs, quotes are part of the names. CSV would drop them.", table.name)
-    hashed = table[0].str.starts_with("#")
-    if 0 < hashed.sum() < len(table) / 4 and (row := table.first(hashed)):
-        log.warning(
-            "%s: %r is read as a name. A comment has a space after its #.",
-            *(table.where(row.line), row.cells[0][:40]),
-        )
 
 
 def _roles_in_words(table: Table, places: Sequence[int]) -> str:

@@ -34,7 +34,7 @@ _SIGNATURES = {SQLITE_SIGNATURE: Format.SQLITE, b"PAR1\x15": Format.PARQUET}
 _BEGINNINGS = {
     Format.WORKBOOK: rb"PK\x03\x04",
     Format.GRAPH: rb"(?s)\s*(?=<).*?<(?:graphml|gexf)\b",
-    Format.RDF: rb"(?s)\s*(?:(?=<).*?<rdf:RDF\b|@prefix\s|@base\s)",
+    Format.RDF: rb"(?s)\s*(?:(?=<).*?<rdf:RDF\b|@prefix\s|@base\s|<\S+> <\S+> [^\n]+ \.\s)",
     Format.JSON: rb'\s*(?:\[\s*)?\{\s*"',
     Format.CLAUSES: rb"""(?mx)
       (?! (?:%.*\n)+ \w+ [ \t]+ \w [\w \t.]* (?<!\.) \r?$ )  # Unlike KONECT's edge lists.
@@ -83,7 +83,8 @@ class File:
 
     @property
     def start(self) -> bytes:
-        return self.data[:_START].removeprefix(codecs.BOM_UTF8)
+        """The first bytes, in UTF-8 as far as they are text."""
+        return webencodings.decode(self.data[:_START], "utf-8")[0].encode()
 
     @property
     def format(self) -> Format:

@@ -1,7 +1,9 @@
 """Tables from data frames, Python rows, Parquet, JSON and workbooks."""
 
 import json
+import math
 import numbers
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,12 +12,14 @@ from typing import Any
 import polars as pl
 
 from mollifier._runtime.lazy import require
-from mollifier.datalog._reading.columns import Shape
+from mollifier.datalog._reading.columns import FACTS, Shape
 from mollifier.datalog._reading.files import File
 from mollifier.datalog._reading.table import PADDING, Table, whole_numbers
 from mollifier.errors import MollifierError
 
 FRAME = "the data frame"
+
+_NOT_SPACE = re.compile(r"\S")
 
 
 def is_frame(source: object) -> bool:
@@ -39,7 +43,7 @@ def from_frame(frame: Any, name: str = FRAME) -> Table:
 
 def from_rows(source: Any, shape: Shape) -> Table:
     """Python rows with a cell for each role, or a dictionary if there are two roles."""
-    name, roles = "the triples" if len(shape) == 3 else f"the {shape.row}s", ", ".join(shape.roles)
+    name, roles = "the triples" if shape is FACTS else f"the {shape.row}s", ", ".join(shape.roles)
     if not isinstance(source, Iterable):
         raise MollifierError(
             f"cannot read {shape.row}s from {type(source).__name__} {source!r}. Give a path, a "
@@ -71,9 +75,13 @@ def from_records(
 
 
 def text_column(cells: Iterable[Any]) -> pl.Series:
-    return pl.Series(
-        [cell if type(cell) is str else text_of(cell) for cell in cells], dtype=pl.String
-    )
+    texts = [cell if type(cell) is str else text_of(cell) for cell in cells]
+    try:
+        return pl.Series(texts, dtype=pl.String)
+    except UnicodeEncodeError as error:
+        raise MollifierError(
+            f"the name {error.object[:40]!a} holds half of a character. Mend it, or remove it."
+        ) from None
 
 
 def text_of(cell: Any) -> str:
@@ -119,7 +127,8 @@ def json_values(file: File) -> Iterator[tuple[int, Any]]:
     """Each JSON value of a file, with the line on which it starts."""
     text, decoder = file.text(), json.JSONDecoder()
     line, start = 1, 0
-    while (place := json.decoder.WHITESPACE.match(text, start).end()) < len(text):  # type: ignore[attr-defined]
+    while found := _NOT_SPACE.search(text, start):
+        place = found.start()
         line += text.count("\n", start, place)
         try:
             value, start = decoder.raw_decode(text, place)
@@ -134,6 +143,8 @@ def json_values(file: File) -> Iterator[tuple[int, Any]]:
 def from_json(name: str, values: Sequence[tuple[int, Any]]) -> Table:
     """JSON Lines or one JSON list, whose rows are objects or lists."""
     lines, rows = [line for line, _ in values], [value for _, value in values]
+    if len(rows) == 1 and type(rows[0]) is dict and list(map(type, rows[0].values())) == [list]:
+        rows = list(rows[0].values())  # As in {"facts": [...]}.
     if len(rows) == 1 and type(rows[0]) is list and all(type(r) in (list, dict) for r in rows[0]):
         lines, rows = [], rows[0]
     if rows and all(type(row) is list for row in rows):
@@ -173,8 +184,8 @@ def _from_pandas(frame: Any) -> Table:
     if frame.index.name is not None and frame.index.name not in frame and frame.shape[1] != 3:
         frame = frame.reset_index()
     columns = [
-        _as_text(pl.Series(column.to_numpy(float, na_value=float("nan"))))
-        if column.dtype.kind == "f" and column.dtype.itemsize == 8
+        _as_text(pl.Series(column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan)))
+        if column.dtype.kind == "f" and column.dtype.itemsize in (4, 8)
         else text_column(column.tolist())
         for _, column in frame.items()
     ]

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from mollifier.datalog._reading.columns import Shape, by_name, listed
+from mollifier._runtime.progress import log
+from mollifier.datalog._reading.columns import NODES, Shape, by_name, listed
 from mollifier.datalog._reading.table import COMMENT, Row, Table
 from mollifier.errors import MollifierError
 
@@ -22,9 +23,13 @@ def under(table: Table, header: Row | None) -> Table:
         differs = pl.any_horizontal(pl.nth(place) != header.cells[place] for place in places)
         table = replace(table, header=header.cells, header_line=header.line)
         table = table.filter(differs & (pl.col("line") > header.line))
-    if table.separator and (table[0] < "&").any():  # A quick sign that a row starts with # or %.
-        return table.filter(~pl.first().str.contains(COMMENT))
-    return table
+    if not table.has_comments:
+        return table
+    is_comment = table[0].str.contains(COMMENT)
+    data = table.filter(~is_comment)
+    if table.width > 1 and (row := table.first(is_comment & table[1].is_in(data[1].implode()))):
+        log.warning("%s: left out as a comment: %s.", table.where(row.line), listed(row.cells))
+    return data
 
 
 def named_header(table: Table, words: Sequence[str]) -> Row | None:
@@ -62,7 +67,8 @@ def first_full_row(table: Table) -> Row:
     for row in table.head[:_TITLE_ROWS]:
         count = len(row.filled) + (len(row.filled) > 1 and not row.cells[0])  # An unnamed index.
         is_comment = re.match(COMMENT, row.cells[0]) and count < full
-        if 2 * count > full and count >= min(3, full) and not is_comment:
+        is_keyed = count > 1 and NODES.recognises(row.cells[:1])
+        if (is_keyed or (2 * count > full and count >= min(3, full))) and not is_comment:
             return row
     return table.head[0]
 

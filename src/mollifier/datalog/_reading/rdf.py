@@ -81,7 +81,8 @@ def statements(file: File) -> tuple[pl.DataFrame, int]:
 
 def _quads(file: File, rdf: Any) -> Iterator[tuple[str | None, ...]]:
     """A row of `_COLUMNS` for each statement. An object that is a triple term is None."""
-    data, scope = file.utf8(), str(Path(file.name).resolve())
+    data = re.sub(rb"\A(<\?xml[^>]*?)\s+encoding=\S{2,}?[\"']", rb"\1", file.utf8())  # Now UTF-8.
+    scope = str(Path(file.name).resolve())
     written = set(re.findall(rb"[0-9a-f]{20,}", data))
     unnamed: dict[str, str] = {}
 

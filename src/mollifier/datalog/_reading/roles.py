@@ -47,6 +47,8 @@ def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
     if table.header and (places := _by_header(table, table.header)):
         return table, places
     if not len(table):
+        if table.width == len(FACTS):
+            return table, [0, 1, 2]
         raise MollifierError(f"{table.name} holds no facts. Give it at least one.")
     return table, _by_contents(table) if table.header is None else _by_position(table, table.header)
 
@@ -130,8 +132,12 @@ def _by_position(table: Table, header: list[str]) -> list[int]:
     named = [place for place, name in enumerate(header) if name]
     keyed = folded(header[named[0]]) in _KEY_NAMES and table[named[0]].is_unique().all()
     weighted = len(named) == 3 and is_weight_name(header[named[2]]) and value_type(table[named[2]])
-    if (len(named) == 2 or weighted) and table[named[0]].is_duplicated().any():
-        return named[:2]
+    if len(named) == 2 or weighted:
+        subjects, objects = table[named[0]], table[named[1]]
+        if subjects.is_duplicated().any() or 2 * objects.is_in(subjects.implode()).sum() > len(
+            table
+        ):
+            return named[:2]
     in_order = all(found in ([], [place]) for place, found in enumerate(FACTS.candidates(header)))
     is_frame = not table.separator and not table.title
     if is_frame and len(header) == 3 and in_order and not keyed:
@@ -175,7 +181,8 @@ def _in_order(table: Table, places: list[int]) -> list[int]:
     first, middle, last = (set(column) - {""} for column in columns)
     if all(column.str.contains(r"^-?\d*$").all() for column in columns):
         # Entities and relations that are both counted from 0 share names by chance.
-        alike = 0.7 < len(middle) / max(1, len(first)) < 1.4 and len(middle) > len(last)
+        alike = 0.7 < len(middle) / max(1, len(first)) < 1.4
+        alike = alike and (len(middle) > len(last) or len(spread) >= 2 * _MANY)
         doubtful = alike and _overlap(first, middle) > 2 * _overlap(first, last)
     elif len(first & middle) > 1 and (value_type(columns[2]) or is_truth(columns[2])):
         return places[:2]

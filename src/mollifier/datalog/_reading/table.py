@@ -11,7 +11,7 @@ from mollifier.errors import MollifierError
 
 SAMPLE = 200  # So many rows show where a table's header and columns are.
 PADDING = " \t\r\n\xa0\ufeff"
-COMMENT = r"^(?:[#%]\s|##)"  # Unlike a name such as `#1` or `#hashtag`.
+COMMENT = r"^#+\s"  # Unlike a name such as `#1` or `#hashtag`.
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 
 
@@ -50,6 +50,7 @@ class Table:
     header: list[str] | None = None
     header_line: int = 0
     separator: str = ""  # Only a text file has one.
+    has_comments: bool = False  # Whether a row that starts like a comment is one.
     title: str = ""  # Its name among the tables of a database.
     nested: Mapping[int, str] = field(default_factory=dict)  # Columns of lists and such, by type.
     key: tuple[str, ...] = ()
@@ -66,7 +67,9 @@ class Table:
     ) -> "Table":
         """A table of these text columns, whose rows are numbered from 1 or by `lines`."""
         cells = pl.DataFrame({str(place): each for place, each in enumerate(columns)}).fill_null("")
-        numbers = pl.Series(lines, dtype=pl.UInt32) if lines else pl.int_range(1, len(cells) + 1)
+        numbers = pl.int_range(1, len(cells) + 1)
+        if lines and columns:
+            numbers = pl.lit(pl.Series(lines))
         cells = without_empty_rows(cells.with_columns(line=numbers))
         return cls(name, cells, first_rows(cells), None if header is None else list(header))
 

@@ -129,7 +129,7 @@ def _judges(table: Table, place: int, name: str, given: bool) -> bool:
         return True
     if table.header is None or name in _WEIGHT_NAMES:  # A column of zeros is padding.
         return bool(words & _FALSE) and not words <= {"0", "0.0", "-1", "-"}
-    if words & _FALSE and not others:
+    if words & _FALSE and not others and name != "id":
         log.warning(
             "%s: %s holds %r, but every row is read as a fact. If it says which rows are true, "
             "give it as the fourth of --columns.",

@@ -8,6 +8,7 @@ import polars as pl
 from mollifier._runtime.files import replacing
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._reading.contents import TRIPLE
+from mollifier.datalog._reading.table import COMMENT
 from mollifier.errors import MollifierError
 
 _NAMES = pl.col(TRIPLE)
@@ -39,7 +40,9 @@ def _tsv(frame: pl.DataFrame, path: Path) -> None:
 
 def _csv(frame: pl.DataFrame, path: Path) -> None:
     """A spreadsheet shows a cell that starts with an apostrophe, and never runs it."""
-    frame.with_columns(_NAMES.str.replace(r"^('*\s*[=+\-@])", "'${1}")).write_csv(path)
+    guarded = frame.with_columns(_NAMES.str.replace(r"^('*\s*[=+\-@])", "'${1}"))
+    like_comments = frame["subject"].str.contains(COMMENT).any()
+    guarded.write_csv(path, quote_style="non_numeric" if like_comments else "necessary")
 
 
 _WRITERS: dict[str, Callable[[pl.DataFrame, Path], object]] = {
