@@ -194,13 +194,16 @@ class Model:
     ) -> Predictions:
         """The missing facts of highest probability, in the targets or in one relation.
 
-        With `top=None`, all that reach `min_probability`.
+        With `top=None`, all that reach `min_probability`. If `relation` holds numbers or dates,
+        estimates of the missing ones, the surest first.
         """
         if top is None and not min_probability:
             raise MollifierError(
                 "every candidate is too many to list. Give top or min_probability."
             )
         options = self._options(top, proofs, False, missing, candidates, min_probability)
+        if relation is not None and self._vocabulary.is_attribute(relation):
+            return Predictions(self._answerer.estimator.missing(relation, options.top, proofs))
         with worker_pool(threads, distributed) as workers:
             found = prediction.predict(self._answerer, self._relations(relation), options, workers)
         return Predictions(found)

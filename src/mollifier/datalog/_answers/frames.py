@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from mollifier.datalog._language.syntax import Value
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -18,7 +20,8 @@ def fact_cells(fact: tuple[str, str, str]) -> Row:
 
 
 def label_cells(fact: tuple[str, str, str], labels: Mapping[str, str]) -> Row:
-    return {c: labels.get(name, name) for c, name in zip(LABEL_COLUMNS, fact, strict=True)}
+    shown = (name if isinstance(name, Value) else labels.get(name, name) for name in fact)
+    return dict(zip(LABEL_COLUMNS, shown, strict=True))
 
 
 def frame_of(rows: Iterable[Row], columns: Mapping[str, type]) -> "pl.DataFrame":

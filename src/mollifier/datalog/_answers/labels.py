@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 
-from mollifier.datalog._language.syntax import Atom
+from mollifier.datalog._language.syntax import Atom, Value
 from mollifier.datalog._language.wording import Namer, atom_text
 from mollifier.errors import printable
 
@@ -17,7 +17,7 @@ class Labels(dict[str, str]):
         return Counter(self.values())
 
     def shown(self, symbol: str) -> str:
-        label = self.get(symbol, symbol)
+        label = symbol if isinstance(symbol, Value) else self.get(symbol, symbol)
         return f"{label} [{symbol}]" if label != symbol and self._bearers[label] > 1 else label
 
 

@@ -105,6 +105,10 @@ class Scorer(ABC):
         """Which of these facts, of the relations that it defines, hold."""
         return np.zeros(len(triples), bool)
 
+    def contradicts(self, triples: Int32[np.ndarray, "facts 3"]) -> Float[np.ndarray, " facts"]:
+        """The chance that each fact is at odds with what is stored, however well it is proved."""
+        return np.zeros(len(triples))
+
     def objections(self, direction: int, source: int, target: int) -> list[str]:
         """What tells against a fact outright, in sentences that can follow "because"."""
         return []

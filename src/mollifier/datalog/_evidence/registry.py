@@ -6,6 +6,7 @@ from mollifier.datalog._evidence.protocol import Choice, Task
 from mollifier.datalog._evidence.similar import evidence as similar
 from mollifier.datalog._evidence.soft import kind as soft
 from mollifier.datalog._evidence.text import evidence as text
+from mollifier.datalog._evidence.values import kind as values
 from mollifier.datalog._settings.prover import Settings, kinds_in
 from mollifier.errors import MollifierError
 
@@ -14,6 +15,7 @@ KINDS = {
     "priors": priors.KIND,
     "known": known.KIND,
     "rules": paths.KIND,
+    "values": values.KIND,
     "similar": similar.KIND,
     "text": text.KIND,
     "soft": soft.KIND,

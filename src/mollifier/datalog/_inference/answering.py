@@ -11,6 +11,7 @@ from jaxtyping import Int
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof, RuleShare
 from mollifier.datalog._inference.conflicts import Conflicts
+from mollifier.datalog._inference.estimating.estimator import Estimator
 from mollifier.datalog._inference.explaining import Terms, itemised, terms_by_kind
 from mollifier.datalog._inference.queries import Query
 from mollifier.datalog._language.proofs import Derivation
@@ -35,6 +36,7 @@ class Answerer:
     def __init__(self, probabilities: Probabilities, labels: Mapping[str, str]) -> None:
         self.probabilities, self.score, self.labels = probabilities, probabilities.score, labels
         self.conflicts = Conflicts(self.score.graph, probabilities.features.ends)
+        self.estimator = Estimator(self.score.graph, labels)
 
     def ask(self, query: Query, options: Options) -> Answers:
         """The best answers to a query that leaves out an entity, or the relation."""

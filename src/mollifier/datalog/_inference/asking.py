@@ -8,7 +8,7 @@ import numpy as np
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.answer import Answers
 from mollifier.datalog._inference.answering import Answerer, Options
-from mollifier.datalog._inference.queries import Query, Vocabulary
+from mollifier.datalog._inference.queries import Cell, Query, Vocabulary
 from mollifier.datalog._language.syntax import Atom
 from mollifier.errors import MollifierError
 
@@ -29,11 +29,15 @@ def ask_many(
         for query in some:
             if _is_fact(query):
                 yield Answers([next(checked)])
+            elif isinstance(query, Cell):
+                yield Answers([answerer.estimator.answer(*query, options.proofs, options.new)])
             else:
                 yield answerer.ask(query, options) if isinstance(query, Query) else query
 
 
-def _resolved(vocabulary: Vocabulary, query: str | Atom | MollifierError) -> Query | MollifierError:
+def _resolved(
+    vocabulary: Vocabulary, query: str | Atom | MollifierError
+) -> Query | Cell | MollifierError:
     try:
         return query if isinstance(query, MollifierError) else vocabulary.query(query)
     except MollifierError as error:

@@ -61,6 +61,8 @@ def audit(
     folds = _Folds(_unprejudiced(answerer.score), restatements, np.where(is_goal, number, -1))
     asked = np.flatnonzero(np.isin(graph.triples[:, 1], relations))
     chances = _judged(folds, asked, rng, workers)
+    for scorer in answerer.score.scorers:
+        chances *= 1 - scorer.contradicts(graph.triples[asked])
     order = np.argsort(chances, kind="stable")[: options.top]
     places, chances = asked[order], chances[order]
     doubts = [

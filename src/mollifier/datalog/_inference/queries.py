@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mollifier._runtime.progress import log
-from mollifier.datalog._graph.names import Names
+from mollifier.datalog._graph.names import Names, suggestion
 from mollifier.datalog._language.parser import parse_query, span_of
 from mollifier.datalog._language.syntax import Atom, Term, Variable
 from mollifier.datalog._scoring.score import Score
@@ -19,6 +19,13 @@ class Query(NamedTuple):
     target: int | None = None  # Given when the query is a fact to check.
 
 
+class Cell(NamedTuple):
+    """A query for an entity's number or date."""
+
+    attribute: str
+    entity: int
+
+
 class Vocabulary:
     """What queries may say about the graph that a score is laid over."""
 
@@ -27,8 +34,10 @@ class Vocabulary:
         present = np.flatnonzero(score.present).tolist()
         self.entities = Names("entity", {graph.entities[e]: e for e in present}, labels)
         self.relations = Names("relation", graph.relation_numbers, labels)
+        self._attributes = [name for name, each in graph.facts.values.items() if each.of]
+        self._described = Names("entity", graph.entity_numbers, labels)
 
-    def query(self, query: str | Atom) -> Query:
+    def query(self, query: str | Atom) -> Query | Cell:
         atom = parse_query(query) if isinstance(query, str) else query
         try:
             return self._resolve(atom)
@@ -37,10 +46,14 @@ class Vocabulary:
 
     def completion(self, query: str) -> tuple[int, int]:
         """The direction and the source of a query that names its relation."""
-        direction, source, _ = self.query(query)
-        if direction is None:
+        asked = self.query(query)
+        if isinstance(asked, Cell) or asked.direction is None:
             raise MollifierError(f"{query} names no relation, so it has no row of scores. Use ask.")
-        return direction, source
+        return asked.direction, asked.source
+
+    def is_attribute(self, text: str) -> bool:
+        """Whether `text` names a number or a date that entities have, and no relation."""
+        return text in self._attributes and text not in self.relations
 
     def candidates(self, names: Iterable[str]) -> np.ndarray:
         """The numbers of these entities, in order. Those that the model lacks are reported."""
@@ -54,6 +67,13 @@ class Vocabulary:
 
     def goal(self, text: str) -> int:
         """A relation that the model can be asked about."""
+        if self.is_attribute(text):
+            raise MollifierError(
+                f"{text!r} holds numbers or dates, not facts. Use ask or predict for missing ones."
+            )
+        if text not in self.relations and self._attributes:
+            choices = [*self._graph.relations, *self._attributes]
+            raise MollifierError(f"unknown relation {text!r}.{suggestion(text, choices)}")
         relation = self.relations.number(text)
         if not self._graph.is_goal[relation]:
             raise MollifierError(
@@ -62,7 +82,9 @@ class Vocabulary:
             )
         return relation
 
-    def _resolve(self, atom: Atom) -> Query:
+    def _resolve(self, atom: Atom) -> Query | Cell:
+        if self.is_attribute(atom.predicate):
+            return self._cell(atom)
         if atom.predicate == "?" and "?" not in self.relations:
             return Query(None, *map(self.entities.number, self._pair(atom.arguments)))
         forwards = 2 * self.goal(atom.predicate)
@@ -79,6 +101,15 @@ class Vocabulary:
                     "or use `predict` for a whole relation."
                 )
         raise MollifierError(f"this relation takes two arguments, not {len(atom.arguments)}.")
+
+    def _cell(self, atom: Atom) -> Cell:
+        match self._ends(atom.arguments[:1]), atom.arguments[1:]:
+            case [str(name)], [Variable()]:
+                return Cell(atom.predicate, self._described.number(name))
+        raise MollifierError(
+            f"{atom.predicate!r} holds numbers or dates. Name the entity and leave the value to a "
+            f"variable, as in {Atom(atom.predicate, ('ann', Variable('X')))}."
+        )
 
     def _pair(self, terms: tuple[Term, ...]) -> list[str]:
         names = [term.name if isinstance(term, Variable) else term for term in terms]

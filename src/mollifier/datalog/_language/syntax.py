@@ -34,6 +34,13 @@ class Variable:
 Term = Variable | str  # A plain string is a constant, whatever its first letter.
 
 
+class Value(str):
+    """The text of a number or a date. It is not the entity of that name, so it has no label."""
+
+    def __str__(self) -> str:
+        return self
+
+
 @dataclass(frozen=True)
 class Atom:
     predicate: str

@@ -1,0 +1,1 @@
+"""Numbers and dates as answers. `docs/values.md` has the method."""

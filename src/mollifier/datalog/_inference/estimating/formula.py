@@ -1,0 +1,99 @@
+"""All that is fitted for one attribute: its rules, their combination, and its intervals."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mollifier.datalog._inference.estimating.combination import Combination, Combined, Suggestions
+from mollifier.datalog._inference.estimating.noise import Vector
+from mollifier.datalog._inference.estimating.paths import Found, Path, Paths
+from mollifier.datalog._inference.estimating.rules import FEWEST_EXAMPLES, Typical, ValueRule
+
+COVERAGE = 0.8
+_MOST_EXAMPLES = 3000  # Stored values to fit on. More would barely move a few dozen parameters.
+_MOST_RULES, _FOLDS = 20, 5
+
+
+class Formula(NamedTuple):
+    typical: Typical
+    rules: Sequence[ValueRule]
+    combination: Combination
+    reach: float = 0.0  # Of an interval, each way, in square roots of the variance.
+    usual_variance: float = 0.0  # The median, where only stored values are used.
+    least: float = -np.inf  # 0 for a number that is never negative.
+
+    def apply(self, found: Sequence[Found], rows: int) -> tuple[Suggestions, Combined]:
+        """From what each rule's path found for so many entities."""
+        suggested = Suggestions.of(self.rules, found, self.typical, rows)
+        return suggested, self.combination.combine(suggested)
+
+
+def fit(paths: Paths, attribute: str) -> Formula:
+    """Each stored value is an example, to be estimated from all the others."""
+    holders = np.random.default_rng(0).permutation(paths.columns.holders(attribute))
+    examples = _Examples(paths, attribute, holders[:_MOST_EXAMPLES])
+    found = examples.best_paths()
+    formula = examples.formula(found, np.ones(len(examples.values), bool))
+    errors, variances = examples.held_out(found)
+    # The conformal quantile: a new error is as likely to take any rank among these.
+    rank = min(1, COVERAGE * (len(errors) + 1) / len(errors))
+    reach = np.quantile(np.abs(errors) / np.sqrt(variances), rank, method="inverted_cdf")
+    scale = paths.columns.scale(attribute)
+    is_signed = scale.is_date or examples.values.min() < scale.forward(np.array(0))
+    return Formula(
+        *formula[:3], float(reach), float(np.median(variances)), -np.inf if is_signed else 0
+    )
+
+
+class _Examples:
+    def __init__(self, paths: Paths, attribute: str, holders: np.ndarray) -> None:
+        self._paths, self._attribute, self._holders = paths, attribute, holders
+        self.values = paths.columns.scaled(attribute)[holders]
+
+    def best_paths(self) -> dict[Path, Found]:
+        """Peers are tried again with the most telling of the entity's own attributes as control."""
+        typical, found, gains = Typical.of(self.values), {}, dict[Path, float]()
+
+        def consider(path: Path) -> None:
+            own = self._paths.find(path, self._holders, self._paths.stored)
+            if (rule := self._rule(path, own, typical)) and rule.gain > 0:
+                found[path], gains[path] = own, rule.gain
+
+        tried = [*self._paths.candidates(self._attribute, self._holders, FEWEST_EXAMPLES)]
+        for path in tried:
+            consider(path)
+        if own := [path for path in gains if not path.directions]:
+            best = max(own, key=gains.__getitem__)
+            for path in (path for path in tried if path.is_to_peers):
+                consider(path._replace(control=best.attribute))
+        return {path: found[path] for path in sorted(gains, key=lambda p: -gains[p])[:_MOST_RULES]}
+
+    def formula(self, found: Mapping[Path, Found], chosen: np.ndarray) -> Formula:
+        """Fitted to the `chosen` examples."""
+        typical = Typical.of(self.values[chosen])
+        fitted = (self._rule(p, own.at(chosen[own.rows]), typical) for p, own in found.items())
+        rules = [rule for rule in fitted if rule]
+        suggested = Suggestions.of(rules, [found[r.path] for r in rules], typical, len(chosen))
+        suggested = Suggestions(*(table[chosen] for table in suggested))
+        combination = Combination.fitted(suggested, self.values[chosen], typical.floor)
+        return Formula(typical, rules, combination)
+
+    def held_out(self, found: Mapping[Path, Found]) -> tuple[Vector, Vector]:
+        """Each example's error and variance, under a formula that was fitted without it."""
+        size = len(self.values)
+        errors, variances, folds = np.zeros(size), np.ones(size), np.arange(size) % _FOLDS
+        for fold in range(min(size, _FOLDS) if size > 1 else 0):
+            formula = self.formula(found, folds != fold)
+            _, combined = formula.apply([found[rule.path] for rule in formula.rules], size)
+            own = folds == fold
+            errors[own] = (combined.values - self.values)[own]
+            variances[own] = combined.variances[own]
+        return errors, variances
+
+    def _rule(self, path: Path, found: Found, typical: Typical) -> ValueRule | None:
+        if len(found.rows) < FEWEST_EXAMPLES:
+            return None
+        scale = self._paths.columns.scale
+        is_like = path.attribute and scale(path.attribute).compares_with(scale(self._attribute))
+        return ValueRule.fitted(path, found, self.values[found.rows], typical, bool(is_like))
