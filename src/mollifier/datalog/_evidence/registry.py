@@ -1,6 +1,7 @@
 """The kinds of evidence by name, and which of them a task calls for."""
 
 from mollifier.datalog._evidence import known, priors
+from mollifier.datalog._evidence.constants import evidence as constants
 from mollifier.datalog._evidence.paths import kind as paths
 from mollifier.datalog._evidence.protocol import Choice, Task
 from mollifier.datalog._evidence.similar import evidence as similar
@@ -17,6 +18,7 @@ KINDS = {
     "rules": paths.KIND,
     "values": values.KIND,
     "similar": similar.KIND,
+    "constants": constants.KIND,
     "text": text.KIND,
     "soft": soft.KIND,
 }

@@ -1,0 +1,1 @@
+"""Rules with constants, such as `speaks(X, french) :- bornIn(X, france)`."""

@@ -1,0 +1,154 @@
+"""Rules with constants as a kind of evidence. `docs/explanations.md` has the method.
+
+The rules are counted in whatever graph is in use, when a relation is first asked about. So there is
+nothing to train or save, and a fact that is hidden or removed supports no rule.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+from jaxtyping import Float, Int32
+from scipy.sparse import csr_array
+
+from mollifier.datalog._evidence.constants.counting import Limits, Rules, Traits
+from mollifier.datalog._evidence.constants.strongest import max_product
+from mollifier.datalog._evidence.protocol import (
+    Choice,
+    Evidence,
+    Kind,
+    Learner,
+    Part,
+    Scorer,
+    State,
+    Use,
+    WeightedRule,
+)
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.tables import Table, rows_of
+from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._language.syntax import Rule, Variable
+
+_NAME, _X = "rules with constants", Variable("X")
+_ENTITIES_KEPT = 1 << 24  # Times the directions whose rules are kept: each has a row an entity.
+_LISTED_STRENGTH, _LISTED_FOR_A_HEAD = 0.25, 5  # A graph can hold a million weaker rules.
+
+
+@dataclass(frozen=True)
+class ConstantRules(Evidence):
+    name, title = "constants", _NAME
+
+    limits: Limits
+    scale: float = 4.0  # Of a strength, so that its weight is regularised as other features' are.
+
+    @property
+    def default_weights(self) -> dict[str, float]:
+        return {"a rule about the source": 0.5, "a rule about the candidate": 0.5}
+
+    def over(self, graph: Graph) -> "ConstantScorer":
+        return ConstantScorer(self, graph)
+
+    def state(self) -> State:
+        return State({"limits": self.limits._asdict(), "scale": self.scale}, {})
+
+
+class ConstantScorer(Scorer):
+    def __init__(self, evidence: ConstantRules, graph: Graph) -> None:
+        self._graph, self._limits, self._scale = graph, evidence.limits, evidence.scale
+        self._rules = lru_cache(max(4, _ENTITIES_KEPT // max(1, len(graph.entities))))(self._count)
+
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+        tables = [
+            max_product(self._traits.held, sources, self._rules(direction).by_body),
+            max_product(self._rules(direction ^ 1).by_head, sources, self._traits.holders),
+        ]
+        for table in tables:
+            table.data *= self._scale
+        return tables
+
+    def explain(
+        self,
+        direction: int,
+        source: int,
+        candidates: Sequence[int],
+        weights: Float[np.ndarray, " features"],
+        limit: int,
+    ) -> list[list[Part]]:
+        """Each feature is one proof, by the strongest rule."""
+        held, (near, far) = self._traits.held, (weights * self._scale).tolist()
+        own = _row(held, source)[0]
+        forwards = self._rules(direction).by_body[own][:, list(candidates)].toarray()
+        bodies, backwards = _row(self._rules(direction ^ 1).by_head, source)
+        found = []
+        for candidate, strengths in zip(candidates, forwards.T, strict=True):
+            theirs = backwards * np.isin(bodies, _row(held, candidate)[0])
+            parts = [
+                *self._part(direction, source, candidate, own, strengths, near),
+                *self._part(direction ^ 1, candidate, source, bodies, theirs, far),
+            ]
+            found.append(parts)
+        return found
+
+    def rules(self) -> list[WeightedRule]:
+        """A rule's weight is its strength, times the share of its relation that it concludes."""
+        goals = np.flatnonzero(self._graph.is_goal.repeat(2)).tolist()
+        return [rule for direction in goals for rule in self._strongest(direction)]
+
+    def _strongest(self, direction: int) -> Iterator[WeightedRule]:
+        table, traits = self._rules(direction).by_body, self._traits
+        strong = np.flatnonzero(table.data >= _LISTED_STRENGTH)
+        strong = strong[np.lexsort((-table.data[strong], table.indices[strong]))]
+        constants = table.indices[strong]
+        strong = strong[
+            np.arange(len(strong)) - constants.searchsorted(constants) < _LISTED_FOR_A_HEAD
+        ]
+        bodies, strengths = rows_of(table)[strong], table.data[strong]
+        weights = strengths**2 * traits.counted[bodies] / len(self._graph.facts_of(direction // 2))
+        rule = partial(self._rule, direction, _X)
+        return map(
+            WeightedRule,
+            map(rule, table.indices[strong].tolist(), bodies.tolist()),
+            weights.tolist(),
+        )
+
+    def _part(
+        self,
+        direction: int,
+        holder: int,
+        constant: int,
+        bodies: np.ndarray,
+        strengths: np.ndarray,
+        weight: float,
+    ) -> Iterator[Part]:
+        """The proof by the strongest of some rules, unless none has any strength."""
+        if strengths.any():
+            body = int(bodies[strengths.argmax()])
+            rule, ground = (self._rule(direction, term, constant, body) for term in (_X, holder))
+            premises = tuple(Derivation(fact, fact) for fact in ground.body)
+            proof = Derivation(ground.head, rule=rule, premises=premises)
+            yield Part(weight * float(strengths.max()), _NAME, proof)
+
+    def _rule(self, direction: int, holder: Variable | int, constant: int, body: int) -> Rule:
+        graph, traits = self._graph, self._traits
+        premise = graph.atom(int(traits.direction[body]), holder, int(traits.constant[body]))
+        return Rule(graph.atom(direction, holder, constant), (premise,))
+
+    def _count(self, direction: int) -> Rules:
+        return Rules.of(self._graph, self._traits, direction, self._limits)
+
+    @cached_property
+    def _traits(self) -> Traits:
+        return Traits.of(self._graph, self._limits)
+
+
+def _row(table: csr_array, row: int) -> tuple[np.ndarray, np.ndarray]:
+    cells = slice(*table.indptr[row : row + 2])
+    return table.indices[cells], table.data[cells]
+
+
+KIND = Kind(
+    lambda task: Choice(Use.ON_TRIAL),
+    lambda task: Learner(ConstantRules(Limits())),
+    lambda state, reader: ConstantRules(Limits(**state.details["limits"]), state.details["scale"]),
+)

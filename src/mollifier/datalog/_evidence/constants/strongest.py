@@ -1,0 +1,61 @@
+"""A product of sparse tables that takes the largest term in the place of the sum."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mollifier._runtime.jit import kernel
+
+_SCAN_FROM = 16  # Where one column in so many is reached, a scan is quicker than a sort.
+
+
+def max_product(left: csr_array, rows: np.ndarray, right: csr_array) -> csr_array:
+    """For some `rows` of `left`: the greatest `left[i, k] * right[k, j]`. All must be positive."""
+    scratch = np.zeros(right.shape[1], np.float32)  # Its pages cost nothing until they are written.
+    found = _max_product(*_arrays(left), rows.astype(np.int64), *_arrays(right), scratch)
+    return csr_array(found, (len(rows), right.shape[1]))
+
+
+def _arrays(table: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """In the one set of types that the kernel is compiled for."""
+    return np.asarray(table.indptr, "i4"), np.asarray(table.indices, "i4"), table.data
+
+
+@kernel
+def _max_product(
+    starts: np.ndarray,
+    middles: np.ndarray,
+    factors: np.ndarray,
+    rows: np.ndarray,
+    onward: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    best: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    room = 1
+    for row in rows:
+        work = 0
+        for middle in middles[starts[row] : starts[row + 1]]:
+            work += onward[middle + 1] - onward[middle]
+        room += min(work, len(best))
+    found, reached = np.empty(room, np.float32), np.empty(room, np.int32)
+    ends, size = np.zeros(len(rows) + 1, np.int32), 0
+    for place, row in enumerate(rows):
+        first = size
+        for entry in range(starts[row], starts[row + 1]):
+            middle, factor = middles[entry], factors[entry]
+            for at in range(np.uint64(onward[middle]), np.uint64(onward[middle + 1])):
+                column = np.uint32(columns[at])  # Unsigned indices skip a check.
+                reached[np.uint64(size)] = column
+                size += best[column] == 0
+                best[column] = max(best[column], factor * values[at])
+        if (size - first) * _SCAN_FROM < len(best):
+            reached[first:size].sort()
+        else:
+            size = first
+            for entity in range(len(best)):
+                reached[np.uint64(size)] = entity
+                size += best[entity] > 0
+        for at in range(first, size):
+            found[at], best[reached[at]] = best[reached[at]], 0
+        ends[place + 1] = size
+    return found[:size], reached[:size], ends
