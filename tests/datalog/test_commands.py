@@ -88,7 +88,7 @@ def test_predict_keeps_names_as_text(cli, model_file, table, tmp_path):
 
 def test_rules_in_each_format(cli, model_file):
     command = ("datalog", "rules", model_file, "--relation", "citizenOf", "--top", 1)
-    assert cli(*command).out.startswith("citizenOf(X, Y) :- livesIn(X, Z), in(Z, Y).  % ")
+    assert "\ncitizenOf(X, Y) :- livesIn(X, Z), in(Z, Y).  % " in cli(*command).out
     assert cli(*command, "--format", "anyburl").out.startswith("120\t108\t0.9\tcitizenOf(X,Y) <= ")
     assert cli(*command, "--json").json["rules"][0]["confidence"] == 0.9
 

@@ -227,8 +227,7 @@ def _rules(options: argparse.Namespace) -> None:
     if options.json:
         say_json({"rules": [rule.to_json() for rule in rules]})
         return
-    lines: Iterable[str] = (getattr(rule, options.format)() for rule in rules)
-    sys.stdout.writelines(f"{line}\n" for line in lines)
+    sys.stdout.write(getattr(rules, options.format)())
 
 
 def _report(options: argparse.Namespace) -> None:

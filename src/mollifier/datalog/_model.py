@@ -25,7 +25,7 @@ from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.asking import ask_many
 from mollifier.datalog._inference.evaluation import Evaluation
 from mollifier.datalog._inference.queries import Vocabulary
-from mollifier.datalog._inference.rules import LearnedRule, list_rules
+from mollifier.datalog._inference.rules import LearnedRules, list_rules
 from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._output.report import Report, leading, write_report
 from mollifier.datalog._reading import Source, read, read_false, read_labels, read_names
@@ -225,12 +225,14 @@ class Model:
         with worker_pool(threads, distributed) as workers:
             return Doubts(audit.audit(self._answerer, self._relations(relation), options, workers))
 
-    def rules(self, *, top: int | None = 100, relation: str | None = None) -> list[LearnedRule]:
+    def rules(self, *, top: int | None = 100, relation: str | None = None) -> LearnedRules:
         """The weightiest rules, of all relations or of one, with their counts in the facts."""
         if relation is not None:
             relation = self._graph.relations[self._vocabulary.relations.number(relation)]
-        rules = list_rules(self._score, relation, self._learned.settings.max_facts, self._labels)
-        return list(itertools.islice(rules, top))
+        rules = list_rules(
+            self._score, relation, self._learned.settings.max_facts, Labels(self._labels)
+        )
+        return LearnedRules(itertools.islice(rules, top))
 
     def report(
         self,

@@ -16,6 +16,7 @@ from mollifier.datalog._exact import (
     solver,
 )
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._inference import counting_reference
 from mollifier.datalog._inference.chains import as_chain
 from mollifier.datalog._inference.rule_counts import count, example
 from mollifier.datalog._language.parser import parse_query, parse_question, parse_rules
@@ -258,7 +259,7 @@ def test_closure_and_count_over_a_table_agree_with_the_reference(seed):
     with pytest.raises(KeyError):
         closed.derivation(parse_query("none(a, a)"))
     for rule in [*GRAPH_RULES, *parse_rules("p(X, stranger) :- u(X).", "rule")]:
-        predicted = reference.one_step([rule], stored)
+        predicted = counting_reference.conclusions(rule, stored)
         assert count(rule, facts) == (len(predicted), len(predicted & stored))
 
 
@@ -269,7 +270,7 @@ def test_counting_by_matrices_agrees_with_the_reference_or_is_refused():
         pairs = [chance.sample(pair, 2) for pair in itertools.pairwise(ends)]
         body = [f"{chance.choice('eeffppu')}({', '.join(pair)})" for pair in pairs]
         (rule,) = parse_rules(f"p(X, Y) :- {', '.join(chance.sample(body, len(body)))}", "rule")
-        predicted, stored = reference.one_step([rule], as_atoms(facts)), as_atoms(facts)
+        predicted = counting_reference.conclusions(rule, stored := as_atoms(facts))
         chains += as_chain(rule) is not None
         assert count(rule, facts, limit=16 if as_chain(rule) else 999) == (
             len(predicted),

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
+from mollifier._runtime.jit import kernel
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._language.syntax import Rule
 
@@ -33,15 +34,80 @@ def as_chain(rule: Rule) -> list[Link] | None:
 
 
 def count_chain(head: str, links: list[Link], facts: Facts, limit: int) -> tuple[int, int] | None:
-    """The pairs that a chain joins and how many of them `head` holds, or None past the limit."""
-    matrices = [_matrix(facts, *link) for link in links]
+    """The pairs that a chain joins and how many of them `head` holds, or None past the limit.
+
+    A stored pair counts only if some path joins it without its own fact.
+    """
+    steps = [_matrix(facts, *link) for link in links]
+    matrices = list(steps)
     while len(matrices) > 1:
         place = int(np.argmin([_work(*pair).sum() for pair in pairwise(matrices)]))
         product = _product(matrices[place], matrices[place + 1], limit)
         if product is None:
             return None
         matrices[place : place + 2] = [product]
-    return matrices[0].nnz, matrices[0].multiply(_matrix(facts, head, False)).nnz
+    stored = np.array(matrices[0].multiply(_matrix(facts, head, False)).nonzero(), np.int64)
+    correct = stored.shape[1]
+    if any(relation == head for relation, _ in links):
+        both = sparse.vstack([*steps, *(step.T.tocsr() for step in steps)], format="csr")
+        ways = np.array([backwards if relation == head else -1 for relation, backwards in links])
+        edges = both.indptr.astype(np.int64), both.indices.astype(np.int32)
+        correct = _joined_without_own_fact(*edges, ways.astype(np.int64), *stored.copy())
+    return matrices[0].nnz - stored.shape[1] + correct, correct
+
+
+@kernel
+def _joined_without_own_fact(
+    starts: np.ndarray,
+    targets: np.ndarray,
+    ways: np.ndarray,
+    subjects: np.ndarray,
+    objects: np.ndarray,
+) -> int:
+    """Search from both ends of each fact, always from the cheaper, and count those that meet.
+
+    The edges are those of each link in turn, and then of each link backwards. A link's way is 0 if
+    it follows the head's relation, 1 if it follows that backwards, and otherwise -1.
+    """
+    length = len(ways)
+    size = (len(starts) - 1) // (2 * length)
+    frontiers, marks = np.empty((3, size), np.int32), np.zeros((2, size), np.int64)
+    sizes, links, stamps, work = np.zeros((4, 2), np.int64)  # For each end.
+    joined, clock = 0, 0
+    for fact in range(len(subjects)):
+        ends, met = (subjects[fact], objects[fact]), False
+        links[0], links[1] = 0, length - 1
+        for end in range(2):
+            clock += 1
+            frontiers[end, 0], sizes[end], stamps[end], marks[end, ends[end]] = (
+                ends[end],
+                1,
+                clock,
+                clock,
+            )
+        while links[0] <= links[1]:
+            for end in range(2):
+                first, work[end] = (end * length + links[end]) * size, 0
+                for entity in frontiers[end, : sizes[end]]:
+                    work[end] += starts[first + entity + 1] - starts[first + entity]
+            end = int(work[1] < work[0])
+            way, first = ways[links[end]], (end * length + links[end]) * size
+            tail, head = (-1, -1) if way < 0 else (ends[way ^ end], ends[way ^ end ^ 1])
+            is_last, found, clock = links[0] == links[1], 0, clock + 1
+            for entity in frontiers[end, : sizes[end]]:
+                for target in targets[starts[first + entity] : starts[first + entity + 1]]:
+                    if marks[end, target] != clock and (entity != tail or target != head):
+                        marks[end, target], frontiers[2, found] = clock, target
+                        found += 1
+                        met |= is_last and marks[1 - end, target] == stamps[1 - end]
+                if met:
+                    break
+            for place in range(found):
+                frontiers[end, place] = frontiers[2, place]
+            sizes[end], stamps[end] = found, clock
+            links[end] += 1 - 2 * end
+        joined += met
+    return joined
 
 
 def _matrix(facts: Facts, relation: str, backwards: bool) -> sparse.csr_array:

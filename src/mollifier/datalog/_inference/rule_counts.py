@@ -2,6 +2,7 @@
 
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.graphs import database_of
+from mollifier.datalog._exact.rows import Packing
 from mollifier.datalog._exact.solver import MAX_FACTS, Solver, too_many
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._inference.chains import as_chain, count_chain
@@ -12,7 +13,10 @@ _TRIES = 500  # Stored facts that are tried as a rule's example.
 
 
 def count(rule: Rule, facts: Facts, *, limit: int = MAX_FACTS) -> tuple[int, int]:
-    """How many distinct facts a rule gives in one step, and how many of them are stored."""
+    """How many distinct facts a rule gives in one step, and how many of them are stored.
+
+    A match in which the fact is one of its own premises gives nothing.
+    """
     if links := as_chain(rule):
         if counts := count_chain(rule.head.predicate, links, facts, limit):
             return counts
@@ -20,9 +24,12 @@ def count(rule: Rule, facts: Facts, *, limit: int = MAX_FACTS) -> tuple[int, int
     database = database_of(facts, [rule])
     head, body, _ = database.clause(rule)
     solver = Solver(database, [], limit)
-    rows = (
-        solver.matches(body, head.terms) if body else [database.packing.row(map(int, head.terms))]
-    )
+    echoes = [goal.terms for goal in body if goal.predicate == head.predicate]
+    rows = solver.matches(body, [term for terms in (head.terms, *echoes) for term in terms])
+    if echoes:
+        split = Packing(database.packing.bits * len(head.terms))  # Into whole facts.
+        matches = (split.values(row, 1 + len(echoes)) for row in rows)
+        rows = {fact for fact, *premises in matches if fact not in premises}
     return len(rows), sum(map(solver.relations[head.predicate].rounds.__contains__, rows))
 
 

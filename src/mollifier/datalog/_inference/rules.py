@@ -1,18 +1,30 @@
 """A model's rules as people read them: merged, without tautologies, and counted in the data."""
 
+import heapq
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
+from mollifier.datalog._answers.frames import frame_of
+from mollifier.datalog._answers.labels import namer
 from mollifier.datalog._exact import TooManyFacts
+from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._inference.rule_counts import count
-from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable
+from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable, atoms_in, quoted
 from mollifier.datalog._language.wording import rule_text
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import printable
 
+if TYPE_CHECKING:
+    import polars as pl
+
+_BREVITY = 0.6  # What each premise after the second does to a rule's weight.
+_UNSEEN_ERRORS = 5  # A rule that is right seven times in seven is not yet sure.
+_LEAST_CONFIDENCE = 0.02  # For a weight. It bounds how many rules are counted to find the first.
 _MOST_ATOMS_TO_REORDER = 5
+_COLUMNS = {"rule": str, "kind": str, "weight": float, "predictions": int, "correct": int}
+_COLUMNS |= {"confidence": float, "text": str}
 _ANYBURL_INNER = "ABCDEFGHIJKLMNOPQRSTUVW"
 
 
@@ -20,7 +32,8 @@ _ANYBURL_INNER = "ABCDEFGHIJKLMNOPQRSTUVW"
 class LearnedRule:
     """A rule, with the distinct facts that it gives in one step and how many of those are stored.
 
-    The counts are None for a rule that gives more than the setting `max_facts`.
+    No fact counts as its own premise. The counts are None for a rule that gives more than the
+    setting `max_facts`.
     """
 
     clause: Rule = field(repr=False)
@@ -41,8 +54,7 @@ class LearnedRule:
         return self.correct / max(1, self.predictions)
 
     def to_json(self) -> dict[str, Any]:
-        names = ("rule", "kind", "weight", "predictions", "correct", "confidence")
-        return {name: getattr(self, name) for name in names} | {"text": str(self)}
+        return {name: str(self) if name == "text" else getattr(self, name) for name in _COLUMNS}
 
     def prolog(self) -> str:
         """A line that `--rules` reads back."""
@@ -53,7 +65,10 @@ class LearnedRule:
         return f"{self.clause}.  % {self.kind}, weight {self.weight:.3f}, {counts}{labelled}"
 
     def anyburl(self) -> str:
-        """A line in AnyBURL's format."""
+        """A line in AnyBURL's format: predictions, correct ones, confidence and the rule.
+
+        The head's subject is X and its object Y, also where the other is a constant.
+        """
         ends = dict(zip(self.clause.head.arguments, "XY", strict=False))
         inner = (v for v in _variables(self.clause) if v not in ends)
         names = ends | dict(zip(inner, _ANYBURL_INNER, strict=False))
@@ -66,30 +81,86 @@ class LearnedRule:
         return f"{self.predictions or 0}\t{self.correct or 0}\t{self.confidence or 0.0}\t{rule}"
 
     def __str__(self) -> str:
-        return printable(rule_text(self.clause, lambda symbol: self.labels.get(symbol, symbol)))
+        return printable(rule_text(self.clause, namer(self.labels)))
+
+
+class LearnedRules(list[LearnedRule]):
+    """A list of rules, the weightiest first."""
+
+    def prolog(self) -> str:
+        """A program that `--rules` reads back, and that SWI-Prolog runs beside a file of facts.
+
+        Tabling stops recursive rules from looping. The other declarations let a relation have
+        facts in another file, in any order, or none at all.
+        """
+        clauses = [rule.clause for rule in self]
+        used, heads = _indicators(atoms_in(clauses)), _indicators(rule.head for rule in clauses)
+        declared = {"multifile": used, "discontiguous": used, "table": heads}
+        lines = [f":- {word} {', '.join(names)}." for word, names in declared.items() if names]
+        return "".join(f"{line}\n" for line in [*lines, *(rule.prolog() for rule in self)])
+
+    def anyburl(self) -> str:
+        """A file of rules in AnyBURL's format."""
+        return "".join(f"{rule.anyburl()}\n" for rule in self)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars frame with a row for each rule."""
+        return frame_of((rule.to_json() for rule in self), _COLUMNS)
 
 
 def list_rules(
     score: Score, relation: str | None, max_facts: int, labels: Mapping[str, str]
 ) -> Iterator[LearnedRule]:
-    """The weightiest first. Each is counted only when it is asked for."""
+    """The weightiest first, where a learned rule weighs less for being long or often wrong.
+
+    Counting can only lower a weight, so a rule is counted only once it would otherwise be next.
+    """
+    counted: list[tuple[float, int, LearnedRule]] = []
+    for place, rule in enumerate(_distinct(score, relation, labels)):
+        while counted and -counted[0][0] >= rule.weight:
+            yield heapq.heappop(counted)[2]
+        rule = _counted(rule, score.graph.facts, max_facts)
+        heapq.heappush(counted, (-rule.weight, place, rule))
+    yield from (rule for _, _, rule in sorted(counted))
+
+
+def _distinct(
+    score: Score, relation: str | None, labels: Mapping[str, str]
+) -> Iterator[LearnedRule]:
+    """Each rule once, not yet counted, with the most that it can weigh, the weightiest first."""
     found = [
-        (weight, kind.name, rule)
+        (
+            weight if weight >= 1 else weight * _BREVITY ** max(0, len(rule.body) - 2),
+            kind.name,
+            rule,
+        )
         for kind, scorer in zip(score.weights.evidence, score.scorers, strict=True)
         for rule, weight in scorer.rules()
-        if rule.head not in rule.body and relation in (None, rule.head.predicate)
+        if relation in (None, rule.head.predicate) and rule.head not in rule.body
     ]
     listed = set()
     for weight, kind, rule in sorted(found, key=lambda each: (-each[0], each[1])):
-        if (key := _canonical(rule)) in listed:
-            continue
-        listed.add(key)
-        try:
-            counts = count(rule, score.graph.facts, limit=max_facts)
-        except TooManyFacts:
+        if (key := _canonical(rule)) not in listed:
+            listed.add(key)
             yield LearnedRule(rule, kind, weight, None, None, labels)
-        else:
-            yield LearnedRule(rule, kind, weight, *counts, labels)
+
+
+def _counted(rule: LearnedRule, facts: Facts, limit: int) -> LearnedRule:
+    """With its counts and its final weight. A rule of weight 1 was given, and keeps that."""
+    try:
+        predictions, correct = count(rule.clause, facts, limit=limit)
+        rule = replace(rule, predictions=predictions, correct=correct)
+        confidence = correct / (predictions + _UNSEEN_ERRORS)
+    except TooManyFacts:
+        confidence = 0
+    if rule.weight >= 1:
+        return rule
+    return replace(rule, weight=rule.weight * max(confidence, _LEAST_CONFIDENCE))
+
+
+def _indicators(atoms: Iterable[Atom]) -> list[str]:
+    """Each predicate once, as `(name)/arity`. The brackets allow an operator, such as `table`."""
+    return sorted({f"({quoted(atom.predicate)})/{len(atom.arguments)}" for atom in atoms})
 
 
 def _canonical(rule: Rule) -> str:

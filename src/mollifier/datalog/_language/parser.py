@@ -23,7 +23,7 @@ MAX_RULES = 100_000
 MAX_TEXT = 250_000_000
 
 # These tell Prolog what Datalog does anyway, so one file can serve both.
-_IDLE_DIRECTIVES = ("table", "dynamic", "discontiguous")
+_IDLE_DIRECTIVES = ("table", "dynamic", "discontiguous", "multifile")
 _FRACTION = r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)(?: */ *([0-9]+))?"
 _WEIGHT = re.compile(rf"(?P<learned>t\( *)?(?:{_FRACTION}|(?(learned)_|(?!)))(?(learned) *\))\s*::")
 _ROUNDING = 1e-6  # By how much weights that were printed with few digits may add up to over 1.

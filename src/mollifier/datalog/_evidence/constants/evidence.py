@@ -6,7 +6,7 @@ nothing to train or save, and a fact that is hidden or removed supports no rule.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 
 import numpy as np
 from jaxtyping import Float, Int32
@@ -91,25 +91,31 @@ class ConstantScorer(Scorer):
         return found
 
     def rules(self) -> list[WeightedRule]:
-        """A rule's weight is its strength, times the share of its relation that it concludes."""
-        goals = np.flatnonzero(self._graph.is_goal.repeat(2)).tolist()
-        return [rule for direction in goals for rule in self._strongest(direction)]
+        """A rule's weight is its strength, times about the share of its relation that it gives."""
+        return self._listed
 
-    def _strongest(self, direction: int) -> Iterator[WeightedRule]:
-        table, traits = self._rules(direction).by_body, self._traits
+    @cached_property
+    def _listed(self) -> list[WeightedRule]:
+        """Rules that join the same two constants say much the same, so one stands for them all."""
+        traits, best = self._traits, dict[tuple[int, int, int], WeightedRule]()
+        for direction in np.flatnonzero(self._graph.is_goal.repeat(2)).tolist():
+            facts = len(self._graph.facts_of(direction // 2))
+            for constant, body, strength in self._strongest(direction):
+                key = (direction // 2, constant, int(traits.constant[body]))
+                weight = strength**2 * float(traits.counted[body]) / facts
+                if key not in best or weight > best[key].weight:
+                    best[key] = WeightedRule(self._rule(direction, _X, constant, body), weight)
+        return list(best.values())
+
+    def _strongest(self, direction: int) -> Iterator[tuple[int, int, float]]:
+        """The head's constant, the body and the strength of the best few rules for each head."""
+        table = self._rules(direction).by_body
         strong = np.flatnonzero(table.data >= _LISTED_STRENGTH)
         strong = strong[np.lexsort((-table.data[strong], table.indices[strong]))]
-        constants = table.indices[strong]
-        strong = strong[
-            np.arange(len(strong)) - constants.searchsorted(constants) < _LISTED_FOR_A_HEAD
-        ]
-        bodies, strengths = rows_of(table)[strong], table.data[strong]
-        weights = strengths**2 * traits.counted[bodies] / len(self._graph.facts_of(direction // 2))
-        rule = partial(self._rule, direction, _X)
-        return map(
-            WeightedRule,
-            map(rule, table.indices[strong].tolist(), bodies.tolist()),
-            weights.tolist(),
+        ranks = np.arange(len(strong)) - table.indices[strong].searchsorted(table.indices[strong])
+        columns = (table.indices, rows_of(table), table.data)
+        return zip(
+            *(each[strong[ranks < _LISTED_FOR_A_HEAD]].tolist() for each in columns), strict=True
         )
 
     def _part(

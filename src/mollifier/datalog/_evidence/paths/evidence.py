@@ -133,12 +133,22 @@ class RuleScorer(Scorer):
         return found
 
     def rules(self) -> list[WeightedRule]:
-        """A rule's weight is its part in proving the facts of its relation, from both ends."""
-        use: defaultdict[tuple[int, Body], float] = defaultdict(float)
+        """One rule of each family, weighing the family's part in proving its relation's facts."""
+        return self._listed
+
+    @cached_property
+    def _listed(self) -> list[WeightedRule]:
+        uses: defaultdict[int, defaultdict[Body, float]] = defaultdict(lambda: defaultdict(float))
         for direction, rules in self._sets.items():
             for body, weight in zip(rules.bodies, rules.weights["use"].tolist(), strict=True):
-                use[direction & ~1, proofs.forwards(self._graph, direction, body)] += weight / 2
-        return [WeightedRule(proofs.as_rule(self._graph, *key), use[key]) for key in use]
+                uses[direction & ~1][proofs.forwards(self._graph, direction, body)] += weight / 2
+        return [
+            WeightedRule(self._rule(head, min(family, key=len)), sum(map(use.__getitem__, family)))
+            for head, use in uses.items()
+            for family in self._variants.families(
+                sorted(use, key=use.__getitem__, reverse=True), self._variants.is_symmetric(head)
+            )
+        ]
 
     def _parts(
         self,
