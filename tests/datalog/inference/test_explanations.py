@@ -39,7 +39,7 @@ def test_rules_hold_all_the_proofs_however_many_are_shown(model, query):
         shares = [rule.share for rule in answer.rules]
         assert shares == sorted(shares, reverse=True)
         assert sum(shares) == pytest.approx(answer.explained)
-        assert shares[0] == pytest.approx(whole.rules[0].share, abs=1e-5)
+        assert shares[:1] == pytest.approx([rule.share for rule in whole.rules[:1]], abs=1e-5)
         mined = [rule.proofs for rule in whole.rules if rule.kind == "rules"]
         assert sum(mined) == sum(proof.kind == "rules" for proof in whole.proofs)
         assert [bool(rule.example) for rule in answer.rules[:3]] == [True, True, False][
