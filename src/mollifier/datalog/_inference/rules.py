@@ -19,7 +19,7 @@ from mollifier.errors import printable
 if TYPE_CHECKING:
     import polars as pl
 
-_BREVITY = 0.6  # What each premise after the second does to a rule's weight.
+_BREVITY = 0.8  # What each premise after the second does to a rule's weight.
 _UNSEEN_ERRORS = 5  # A rule that is right seven times in seven is not yet sure.
 _LEAST_CONFIDENCE = 0.02  # For a weight. It bounds how many rules are counted to find the first.
 _MOST_ATOMS_TO_REORDER = 5
