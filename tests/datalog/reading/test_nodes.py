@@ -71,6 +71,12 @@ def test_a_column_of_other_rows_names_links_to_them(saved):
     assert objects(read([], nodes=path), "mentor") == {"1": "2", "2": "3"}
 
 
+def test_a_new_row_may_point_to_one_that_is_read_elsewhere():
+    facts = read([], nodes={8: {"father": 3, "mother_age": 31}})
+    assert list(facts) == [("8", "father", "3")]
+    assert facts.values["mother_age"].of == {"8": 31}
+
+
 def test_na_is_a_name_unless_the_table_uses_it_for_missing_numbers(saved):
     path = saved("a.csv", "city,country,size\nwindhoek,NA,1\nrundu,NA,2\n")
     assert set(objects(read([], nodes=path), "country").values()) == {"NA"}

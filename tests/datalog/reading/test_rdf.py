@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from mollifier import datalog
-from mollifier.datalog._reading import read, read_labels
+from mollifier.datalog._reading import kept_apart, read, read_labels
 from mollifier.errors import MollifierError
 
 PREFIXES = """@prefix : <e:> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
@@ -61,6 +61,12 @@ def test_blank_nodes_are_renamed_only_where_files_collide(saved):
     assert [o for s, _, o in facts if s == "e:b"] == ["_:[1]~2", "_:n~2"]
     assert facts.labels == {"_:n~2": "Second"}
     assert list(read(second, second)) == list(read(second))
+
+
+def test_blank_nodes_that_are_added_to_a_graph_stay_apart_from_its_own(saved):
+    added = read(saved("a.ttl", PREFIXES + ":a :p _:n, _:new ."), [("_:own", "e:p", "e:b")])
+    facts = kept_apart(added, ["_:n", "_:own", "e:a"])
+    assert facts.entities == ["_:new", "_:n~2", "_:own", "e:a", "e:b"]
 
 
 LABELLED = (

@@ -39,6 +39,7 @@ class Facts:
     labels: Mapping[str, str] = field(default_factory=dict)  # What to show for a name.
     texts: Mapping[str, str] = field(default_factory=dict)  # Each entity's description.
     values: Mapping[str, Attribute] = field(default_factory=dict)  # By attribute.
+    blank_nodes: frozenset[str] = frozenset()  # Names that mean nothing outside their RDF files.
     sources: Sequence[tuple[str, str]] = ()  # Each source, and how it was read, in words.
 
     @classmethod

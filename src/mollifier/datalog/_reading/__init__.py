@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mollifier.datalog._reading.sources import (
         Source as Source,
         Sources as Sources,
+        kept_apart as kept_apart,
         read as read,
         read_false as read_false,
         read_labels as read_labels,
@@ -23,5 +24,8 @@ if TYPE_CHECKING:
         read_queries as read_queries,
     )
 else:
-    _NAMES = "Source Sources read read_false read_labels read_mentions read_names read_queries"
+    _NAMES = (
+        "Source Sources kept_apart read read_false read_labels read_mentions read_names "
+        "read_queries"
+    )
     __all__, __getattr__, __dir__ = exports(__name__, {"sources": _NAMES})

@@ -20,7 +20,7 @@ _PROSE = {"description", "desc", "abstract", "summary", "comment", "comments", "
 _PROSE |= {"phone", "fax", "email"}  # Two rows may share one, but it is no category.
 _IDENTIFIERS = {"id", "key", "code", "zip", "postcode", "phone", "fax", "isbn", "sku", "no", "fk"}
 # Words by which a column points to another row of its own table.
-_KIN = {"parent", "father", "mother", "spouse", "manager", "boss", "supervisor", "reports"}
+_KIN = {"parent", "father", "mother", "spouse", "manager", "boss", "supervisor"}
 
 _MOST_DISTINCT = 0.75  # Past this share of different values, few rows would share a category.
 _LONGEST_CATEGORY = 60  # Characters, on average. Longer values are prose.
@@ -50,7 +50,9 @@ def is_identifier(name: str) -> bool:
 
 
 def points_to_kin(name: str) -> bool:
-    return bool(_KIN.intersection(words_in(name)))
+    *_, last = ["", *(word for word in words_in(name) if word not in ("id", "key"))]
+    is_question = words_in(name)[0] in ("is", "has")
+    return (last in _KIN or folded(name).startswith("reportsto")) and not is_question
 
 
 def filled(cells: pl.Series) -> pl.Series:

@@ -18,6 +18,7 @@ from mollifier.errors import MollifierError
 
 TRIPLE = ("subject", "relation", "object")
 _FRAMES = ("rows", "false", "labels", "texts", "values")
+_ENDS = pl.col("^(subject|object)$")
 _MARK = "\0"  # A name that belongs to a scope is written MARK scope MARK name until it is numbered.
 
 
@@ -56,6 +57,7 @@ class Contents:
     reading: Sequence[str] = ()  # How the source was understood, a sentence for each part.
     judged: bool = False  # Whether the source says of each row if it is true.
     has_scopes: bool = False
+    blank_nodes: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, facts: Facts) -> "Contents":
@@ -69,6 +71,7 @@ class Contents:
             facts.unary,
             facts.phrases,
             judged=bool(facts.negatives),
+            blank_nodes=facts.blank_nodes,
         )
 
     @classmethod
@@ -88,6 +91,7 @@ class Contents:
             reading=[sentence for part in parts for sentence in part.reading],
             judged=any(part.judged for part in parts),
             has_scopes=any(part.has_scopes for part in parts),
+            blank_nodes=frozenset[str]().union(*(part.blank_nodes for part in parts)),
         )
 
     def __bool__(self) -> bool:
@@ -97,16 +101,19 @@ class Contents:
         """The same, with these sentences first in its reading."""
         return replace(self, reading=[*sentences, *self.reading])
 
-    def unscoped(self) -> "Contents":
-        """The same, with each scoped name as it was written, or renamed where two collide."""
+    def unscoped(self, taken: Iterable[str] = ()) -> "Contents":
+        """The same, with each scoped name as it was written, or renamed where it collides."""
         if not self.has_scopes:
             return self
-        ends = pl.col("^(subject|object)$")
-        frames = {name: getattr(self, name) for name in _FRAMES}
-        columns = [column for frame in frames.values() for column in frame.select(ends)]
-        names = _plain_names(pl.concat(columns).unique(maintain_order=True).to_list())
-        renamed = {name: frame.with_columns(ends.replace(names)) for name, frame in frames.items()}
-        return replace(self, **renamed, has_scopes=False)
+        columns = [column for name in _FRAMES for column in getattr(self, name).select(_ENDS)]
+        written = pl.concat(columns).unique(maintain_order=True).to_list()
+        names = _plain_names([*written, *taken])
+        blank = self.blank_nodes.union(name for name in names.values() if name.startswith("_:"))
+        return replace(self.renamed(names), has_scopes=False, blank_nodes=blank)
+
+    def renamed(self, names: Mapping[str, str]) -> "Contents":
+        frames = {name: getattr(self, name).with_columns(_ENDS.replace(names)) for name in _FRAMES}
+        return replace(self, **frames)
 
     def numbered(self) -> Facts:
         """The facts, sorted and distinct: what `Facts.of` gives, at the speed of Polars."""
@@ -137,6 +144,7 @@ class Contents:
                 str(name): Attribute(dict(each["subject", "value"].rows()), each["is_date"].any())
                 for (name,), each in whole.values.group_by("attribute", maintain_order=True)
             },
+            blank_nodes=whole.blank_nodes,
         )
 
 

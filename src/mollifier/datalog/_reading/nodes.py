@@ -117,7 +117,9 @@ def _link(
 
 
 def _points_elsewhere(name: str, column: pl.Series, keys: pl.Series) -> bool:
-    """Whether a column such as `company_id` names entities that are not rows of this table."""
+    """Whether a column such as `company_id` or `father` names entities that have no row here."""
     values = cells.filled(column)
+    if cells.points_to_kin(name):  # Keys, as opposed to people's names in a table of numbered rows.
+        return len(values) > 0 and values.str.contains(r"\d").all()
     is_shared = values.is_duplicated().any()
     return words_in(name)[-1] == "id" and is_shared and not cells.share_in(values, keys)

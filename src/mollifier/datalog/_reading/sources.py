@@ -25,7 +25,7 @@ from mollifier.datalog._reading.columns import (
     Shape,
     counted,
 )
-from mollifier.datalog._reading.contents import TRIPLE, Contents
+from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
 from mollifier.datalog._reading.files import File
 from mollifier.datalog._reading.nodes import nodes as nodes_of
 from mollifier.datalog._reading.options import Assignments, Options, assignments
@@ -92,6 +92,14 @@ def read(
         [part for part, plan in zip(parts, plans, strict=True) if plan[1] is _nodes]
     )
     return replace(Contents.joined(parts).numbered(), sources=readings)
+
+
+def kept_apart(facts: Facts, entities: Sequence[str]) -> Facts:
+    """Facts to add to a graph, with new names for their blank nodes that its `entities` hold."""
+    if not facts.blank_nodes or facts.blank_nodes.isdisjoint(entities):
+        return facts
+    marked = Contents.of(facts).renamed({name: scoped("added", name) for name in facts.blank_nodes})
+    return replace(marked, has_scopes=True, blank_nodes=frozenset()).unscoped(entities).numbered()
 
 
 def read_false(
