@@ -386,6 +386,10 @@ def test_edge_lists(text, weights, saved):
     assert weights == (None if facts.weights is None else facts.weights.tolist())
 
 
+def test_a_first_edge_of_numbers_is_no_header_though_nothing_touches_it(saved):
+    assert len(read(saved("a.txt", "8 9\n1 2\n2 3\n"))) == 3
+
+
 def test_an_undirected_edge_of_gephi_holds_both_ways(saved):
     path = saved("a.csv", "Source,Target,Type,Label\na,b,Undirected,met\nb,c,Directed,\n")
     assert list(read(path)) == [("a", "met", "b"), ("b", "edge", "c"), ("b", "met", "a")]

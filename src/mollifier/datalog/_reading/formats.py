@@ -1,7 +1,6 @@
 """Opening a source, in whichever format it is, and reading its tables as facts."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,21 +10,18 @@ import polars as pl
 
 from mollifier._runtime.files import reading
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._reading import frames, graphs, layout, rdf, sql
+from mollifier.datalog._reading import frames, graphs, rdf, sql
 from mollifier.datalog._reading.clauses import clauses
 from mollifier.datalog._reading.columns import (
     EDGES,
     FACTS,
     Columns,
     Shape,
-    folded,
     listed,
-    requested,
 )
 from mollifier.datalog._reading.contents import TRIPLE, Contents
 from mollifier.datalog._reading.database import database
 from mollifier.datalog._reading.delimited import delimited
-from mollifier.datalog._reading.edges import edges
 from mollifier.datalog._reading.files import (
     SQLITE_SIGNATURE,
     File,
@@ -34,15 +30,10 @@ from mollifier.datalog._reading.files import (
     without_password,
 )
 from mollifier.datalog._reading.folders import folder_tables
-from mollifier.datalog._reading.nodes import is_exported, nodes
+from mollifier.datalog._reading.graph_tables import fact_tables, graph_table, graph_tables
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.roles import facts_header
 from mollifier.datalog._reading.table import Table
 from mollifier.errors import MollifierError
-
-# Names that only a table of facts would give its relation. `type` and `label` are in any database.
-_RELATION_NAMES = {"relation", "predicate", "relationship", "rel", "p", "r"}
-_NODE_TITLES = re.compile(r"(?i)node|vert(?:ex|ices)|entit")
 
 
 class Tables(NamedTuple):
@@ -87,9 +78,9 @@ def contents(name: str, found: Tables | Contents, options: Options) -> Contents:
     if isinstance(found, Contents):
         return found
     if not found.is_database:
-        whole = Contents.joined(_graph_table(table, options) for table in found.tables)
-    elif stating := _fact_tables(found.tables, options):
-        whole = _graph_tables(found.tables, stating, options)
+        whole = Contents.joined(graph_table(table, options) for table in found.tables)
+    elif stating := fact_tables(found.tables, options):
+        whole = graph_tables(found.tables, stating, options)
     else:
         whole = database(name, found.tables, options)
     unread = [f"Not read: {listed(found.unread)}."] * bool(found.unread)
@@ -151,57 +142,3 @@ def _one_table(path: Path, options: Options) -> Table:
     if isinstance(found, Contents) or len(found.tables) != 1:
         raise MollifierError(f"{path} is not a table. Read it by itself.")
     return found.tables[0]
-
-
-def _graph_table(table: Table, options: Options) -> Contents:
-    """One table, whose rows are facts unless a graph database wrote them as its nodes."""
-    header = _first_names(table)
-    if not is_exported(header):
-        return edges(table, options.columns)
-    if "_start" not in header:
-        return nodes(table, options)
-    table = layout.with_header(table)  # APOC writes nodes and edges in one table.
-    is_edge = table[header.index("_start")] != ""
-    ends = ["_start", "_type", "_end"]
-    parts = [nodes(table.filter(~is_edge), options), edges(table.filter(is_edge), ends)]
-    return Contents.joined(parts)
-
-
-def _first_names(table: Table) -> list[str]:
-    return table.header or (table.head[0].cells if table.head else [])
-
-
-def _fact_tables(tables: Sequence[Table], options: Options) -> set[str]:
-    """The titles of the tables of facts, if these tables are a graph's export and no database."""
-    if any(table.links for table in tables) or any("." in column for column in options.keys):
-        return set()
-    found, is_sure = set(), False
-    words = [word for word in requested(options.columns)[:3] if not word.isdecimal()]
-    for table in tables:
-        usual = facts_header(table) if table.header is None else None
-        if words and (set(words) <= set(table.header or ()) or layout.named_header(table, words)):
-            found.add(table.title)
-            is_sure = True
-        elif EDGES.recognises(header := table.header or (usual.cells if usual else [])):
-            found.add(table.title)
-            is_sure |= bool(_RELATION_NAMES.intersection(map(folded, header)))
-    others = (table for table in tables if table.title not in found)
-    are_nodes = all(_NODE_TITLES.search(t.title) or is_exported(_first_names(t)) for t in others)
-    return found if is_sure or are_nodes else set()
-
-
-def _graph_tables(tables: Sequence[Table], stating: set[str], options: Options) -> Contents:
-    """The tables of facts, and as nodes those of the others that have rows for their entities."""
-    parts = [edges(t, options.columns).saying(f"{t.title}:") for t in tables if t.title in stating]
-    rows = Contents.joined(parts).unscoped().rows
-    entities = pl.concat([rows["subject"], rows["object"]]).unique().implode()
-    for table in tables:
-        if table.title in stating:
-            continue
-        names = pl.any_horizontal(pl.nth(range(min(2, table.width))).is_in(entities))
-        is_known = len(table) and table.width > 1 and table.cells.select(names.mean()).item() >= 0.5
-        if is_known or _NODE_TITLES.search(table.title) or is_exported(_first_names(table)):
-            parts.append(nodes(table, options).saying(f"{table.title}:"))
-        else:
-            parts.append(Contents(reading=[f"{table.title}: left out, as it names no entities."]))
-    return Contents.joined(parts)

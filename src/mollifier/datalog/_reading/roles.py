@@ -39,7 +39,7 @@ def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
     They are the subject, relation and object, or for an edge list the subject and object.
     """
     if table.header is None:
-        table = layout.under(table, _header(table, words))
+        table = _data(table, words)
     if words:
         header = table.header or max((row.cells for row in table.head), key=len, default=[])
         named = table.header and by_name(words, header, table.where())
@@ -58,14 +58,14 @@ def facts_header(table: Table) -> Row | None:
     return layout.usual_header(table, FACTS) or layout.usual_header(table, EDGES)
 
 
-def _header(table: Table, words: Sequence[str]) -> Row | None:
+def _data(table: Table, words: Sequence[str]) -> Table:
+    """A text table or a sheet without its header, if it has one, and what stands above that."""
     if header := layout.named_header(table, words) or facts_header(table):
-        return header
+        return layout.under(table, header)
     data = layout.under(table, None)
-    if not len(data):
-        return None
-    first = layout.first_full_row(data)
-    return first if _names_columns(first, data) else None
+    if len(data) and _names_columns(first := layout.first_full_row(data), data):
+        return layout.under(data, first)
+    return data
 
 
 def _names_columns(first: Row, table: Table) -> bool:
@@ -81,18 +81,23 @@ def _names_columns(first: Row, table: Table) -> bool:
         return False
     if words_in(names[0])[-1] in _KEY_NAMES or len(_HEADINGS & set(map(folded, names))) > 1:
         return True
-    is_worded = not any(map(str.isdigit, "".join(names)))
+    is_worded = not any(map(_has_digits, names))
     if len(names) > len(FACTS) and is_worded and table[first.filled[0]].is_unique().all():
         return True
     return any(
-        not any(map(str.isdigit, name))
+        not _has_digits(name)
         and value_type(rest[str(place)])
         and (len(rest) > 2 or is_weight_name(name))
         for place, name in zip(first.filled, names, strict=True)
     )
 
 
+def _has_digits(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
 def _is_stranger(names: Sequence[str], rest: pl.DataFrame) -> bool:
+    """Whether none of these names stands anywhere in the other rows."""
     return not rest.select(pl.any_horizontal(pl.exclude("line").is_in(names)).any()).item()
 
 
@@ -134,9 +139,8 @@ def _by_position(table: Table, header: list[str]) -> list[int]:
     weighted = len(named) == 3 and is_weight_name(header[named[2]]) and value_type(table[named[2]])
     if len(named) == 2 or weighted:
         subjects, objects = table[named[0]], table[named[1]]
-        if subjects.is_duplicated().any() or 2 * objects.is_in(subjects.implode()).sum() > len(
-            table
-        ):
+        joins_its_own = 2 * objects.is_in(subjects.implode()).sum() > len(table)
+        if joins_its_own or subjects.is_duplicated().any():
             return named[:2]
     in_order = all(found in ([], [place]) for place, found in enumerate(FACTS.candidates(header)))
     is_frame = not table.separator and not table.title
@@ -156,7 +160,8 @@ def _by_contents(table: Table) -> list[int]:
     first = table.head[0]
     found = listed(first.cells)
     if len(used) == 2:
-        if len(table) > 1 and _is_stranger(first.at(used), table.cells[1:]):
+        is_worded = not all(map(_has_digits, first.at(used)))
+        if is_worded and len(table) > 1 and _is_stranger(first.at(used), table.cells[1:]):
             raise _not_facts(table, f"{found} could be a header or an edge", used[0])
         return used
     places = _in_order(table, used[:3])
@@ -214,7 +219,7 @@ def _joins(relations: set[str], ends: set[str], middle: set[str]) -> bool:
 def _is_wide(table: Table, places: list[int]) -> bool:
     """Whether a first row of words could head a table with a row for each entity, and no links."""
     subjects, objects = table[places[0]], table[places[2]]
-    is_worded = not table.header and not any(map(str.isdigit, "".join(table.head[0].cells)))
+    is_worded = not table.header and not any(map(_has_digits, table.head[0].cells))
     return is_worded and subjects.is_unique().all() and not objects.is_in(subjects.implode()).any()
 
 

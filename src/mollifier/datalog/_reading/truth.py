@@ -1,6 +1,6 @@
 """The columns that say whether each row of a table is true, and how surely."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -70,37 +70,28 @@ def judgement(table: Table, places: Sequence[int], given: bool = False) -> Judge
     names = {p: folded(header[p]).removeprefix("is") if p < len(header) else "" for p in places}
     filled = [place for place in places if (table[place] != "").any()]
     judges = [place for place in filled if _judges(table, place, names[place], given)]
-    weighing = [p for p in filled if given or table.header is None or names[p] in _WEIGHT_NAMES]
-    if judges and is_review(table):  # A person's verdict replaces the model's probability.
-        weighing = []
-    elif not judges and "verdict" in names.values():
+    if not judges and "verdict" in names.values():
         log.warning(
             "%s: no verdict is filled in. As facts, all its rows count; as false ones, none does.",
             table.name,
         )
-    reading, true = [], None
-    if judges:
-        verdicts = [_verdicts(table, place, names[place] in _NEGATING_NAMES) for place in judges]
-        true = pl.select(pl.min_horizontal(verdicts)).to_series()
-        reading = [
-            f"{table.called(place)} says which rows are "
-            + ("false" if names[place] in _NEGATING_NAMES else "true")
-            for place in judges
-        ]
-    order = {name: rank for rank, name in enumerate(_WEIGHT_NAMES)}
-    for place in sorted(set(weighing) - set(judges), key=lambda p: (order.get(names[p], 0), p)):
-        if (weights := _confidences(table[place])) is not None:
-            reading.append(f"{table.called(place)} is each fact's weight")
-            is_certainty = names[place] in _CERTAINTY_NAMES and not is_review(table)
-            if true is None and is_certainty and (weights == 0).any():
-                true = weights.ne_missing(0)
-            return Judgement(true, weights, [*judges, place], reading)
-        if names[place] in _CERTAINTY_NAMES:
-            log.warning(
-                "%s: %s is left out, since not all its cells are from 0 to 1 or from 0%% to 100%%.",
-                *(table.name, table.called(place)),
-            )
-    if given and filled and not judges:
+    negating = {place: names[place] in _NEGATING_NAMES for place in judges}
+    verdicts = [_verdicts(table, place, negating[place]) for place in judges]
+    true = pl.select(pl.min_horizontal(verdicts)).to_series() if judges else None
+    reading = [
+        f"{table.called(place)} says which rows are {'false' if negating[place] else 'true'}"
+        for place in judges
+    ]
+    others = {place: names[place] for place in filled if place not in judges}
+    # In a review, a person's verdict replaces the model's probability.
+    if not (judges and is_review(table)) and (found := _weights(table, others, given)):
+        place, weights = found
+        is_certainty = names[place] in _CERTAINTY_NAMES and not is_review(table)
+        if true is None and is_certainty and (weights == 0).any():
+            true = weights.ne_missing(0)
+        reading.append(f"{table.called(place)} is each fact's weight")
+        return Judgement(true, weights, [*judges, place], reading)
+    if given and others:
         raise MollifierError(
             f"{table.name}: --columns gives {table.called(places[0])} for truth or confidence, but "
             "it holds neither words such as yes and no, nor numbers from 0 to 1."
@@ -108,7 +99,22 @@ def judgement(table: Table, places: Sequence[int], given: bool = False) -> Judge
     return Judgement(true, None, judges, reading)
 
 
+def _weights(table: Table, names: Mapping[int, str], given: bool) -> tuple[int, pl.Series] | None:
+    """Of the columns with these names, the one that most surely holds weights, and its numbers."""
+    named = [place for name in _WEIGHT_NAMES for place in names if names[place] == name]
+    for place in names if given or table.header is None else named:
+        if (weights := _confidences(table[place])) is not None:
+            return place, weights
+        if names[place] in _CERTAINTY_NAMES:
+            log.warning(
+                "%s: %s is left out, since not all its cells are from 0 to 1 or from 0%% to 100%%.",
+                *(table.name, table.called(place)),
+            )
+    return None
+
+
 def _judges(table: Table, place: int, name: str, given: bool) -> bool:
+    """Whether a column says which rows are true. The vaguer its name, the plainer its words."""
     cells = table[place].filter(table[place] != "")
     if name in _SURE_NAMES | _NEGATING_NAMES - {"negative"}:
         return is_truth(cells) or _confidences(cells) is None
