@@ -23,7 +23,7 @@ def sketches():
 def sorter():
     """A trained COMPARE sketch, which tests must not change."""
     sketch = forth.Sketch.from_file(SKETCHES / "sort-compare.d4")
-    forth.train(sketch, sorting(200, 3, random.Random(0)))
+    forth.train(sketch, sorting(200, 3, random.Random(0)), settings=forth.Settings(order=False))
     return sketch
 
 

@@ -76,7 +76,7 @@ def test_control_c_keeps_the_best_model_so_far(sketches, write_examples, tmp_pat
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from mollifier.cli import main; raise SystemExit(main())"
     )
-    data = ["--train", write_examples("train", examples), "--out", model]
+    data = ["--train", write_examples("train", examples), "--out", model, "--search", "off"]
     command = [sys.executable, "-c", script, "forth", "train", sketches / "add-choose.d4", *data]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not checkpoint.exists():

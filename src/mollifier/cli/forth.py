@@ -84,6 +84,13 @@ def _add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--restarts", type=natural, default=Settings.restarts, metavar="N", help="on a stall")
     add("--learning-rate", type=float, default=Settings.learning_rate, metavar="RATE")
     add("--batch-size", type=positive, default=Settings.batch_size, metavar="N")
+    add(
+        "--search",
+        choices=["auto", "off", "only"],
+        default="auto",
+        help="exact search beside gradients",
+    )
+    add("--no-order", dest="order", action="store_false", help="learn tables, never comparisons")
     add("--resume", action="store_true", help="go on from MODEL.checkpoint")
     add_learning_options(parser)
     add = parser.add_argument_group("the thesis's machine").add_argument
@@ -128,7 +135,7 @@ def _train(options: argparse.Namespace) -> int:
         log.info("Interrupted. The best model so far is in %s; --resume goes on.", options.out)
         return 130
     sketch.save(options.out)
-    unseen = sum(len(table.unseen or ()) for table in forth.explain(sketch).slots)
+    unseen = sum(len(table.unseen or ()) for table in forth.explain(sketch).slots if not table.rule)
     if unseen:
         log.info("Training never saw %d of the slots' inputs; `forth explain` marks them.", unseen)
     if options.json:
@@ -161,7 +168,7 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 
 def _explain(options: argparse.Namespace) -> None:
-    """Show the table that each slot has learned, or print the model as plain Forth."""
+    """Show the table or rule that each slot has learned, or print the model as plain Forth."""
     model = _program_or_model(options)
     if options.code:
         code = forth.export(model)
@@ -178,7 +185,10 @@ def _table_json(table: "SlotTable") -> dict[str, Any]:
         {"input": key, "decision": decision, "seen": None if unseen is None else key not in unseen}
         for key, decision in table.decisions.items()
     ]
-    about = {key: getattr(table, key) for key in ("name", "source", "line", "observes", "problem")}
+    about = {
+        key: getattr(table, key)
+        for key in ("name", "source", "line", "observes", "problem", "rule")
+    }
     return about | {"table": rows, "unseen": None if unseen is None else sorted(unseen)}
 
 

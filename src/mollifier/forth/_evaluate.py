@@ -1,6 +1,7 @@
 """Scoring a program or a sketch on examples, with the exact machine."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -10,6 +11,8 @@ from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._exact.machine import Machine
 from mollifier.forth._examples import Example, Examples, as_examples
 from mollifier.forth._language.limits import DEFAULT_LIMITS
+
+_SHORT_RUN = 1024  # Steps. A failure within these is too cheap to count as waste.
 
 
 class Runnable(Protocol):
@@ -23,6 +26,7 @@ class Accuracy:
     """The shares of whole stacks (`exact`) and of `cells` that are right.
 
     A stack of the wrong depth has no cell right, and nor has a run that `failed` with an error.
+    Cells that an example leaves open do not count.
     """
 
     examples: int
@@ -65,14 +69,14 @@ def measure(
         except SourceError as error:
             failed += 1
             failure = failure or f"on {example.origin}:\n{error}"
-            waste += machine.steps_beyond_first_check
+            waste += max(0, machine.steps - _SHORT_RUN)
             if waste > most_waste:
                 break
             continue
         if len(stack) == len(example.output):
-            right = sum(a == b for a, b in zip(stack, example.output, strict=True))
-            exact += right == len(stack)
-            cells += right
-    share, wanted = exact / len(examples), sum(len(example.output) for example in examples)
+            exact += example.accepts(stack)
+            cells += sum(map(operator.eq, stack, example.output))
+    share = exact / len(examples)
+    wanted = sum(len(example.output) - example.output.count(None) for example in examples)
     accuracy = Accuracy(len(examples), share, cells / wanted if wanted else share, failed)
     return Measurement(accuracy, failure, waste > most_waste)

@@ -18,6 +18,8 @@ _HEADER = re.compile(
     r'|(?:y|output)[#\s,;"]+(?:x|input))"?(?:[\t,;].*)?',
     re.IGNORECASE,
 )
+_OPEN = ("[masked]", "?", "null", "none")
+_MASKED = re.compile(r'"?\[masked\]"?', re.IGNORECASE)
 _JSON_LIST = re.compile(r"\[\s*(\{.*)?")
 _FORMATS = 'Write {"input": [2, 1, 2], "output": [2, 1]}, or [output]⇥[input], one example a line.'
 
@@ -26,15 +28,29 @@ _FORMATS = 'Write {"input": [2, 1, 2], "output": [2, 1]}, or [output]⇥[input],
 class Example:
     """An input stack and the output stack that it should give, both bottom cell first.
 
-    `origin` says where the example was read, for messages.
+    None in `output` leaves that cell open. `origin` says where the example was read, for messages.
     """
 
     input: tuple[int, ...]
-    output: tuple[int, ...]
+    output: tuple[int | None, ...]
     origin: str = field(default="", compare=False, repr=False)
 
+    def accepts(self, stack: Sequence[int]) -> bool:
+        """Whether `stack` is the output, but for the cells that are left open."""
+        if None not in self.output:
+            return tuple(stack) == self.output
+        pairs = zip(self.output, stack, strict=False)
+        return len(stack) == len(self.output) and all(want in (None, x) for want, x in pairs)
 
-Examples: TypeAlias = Iterable[Example | tuple[Sequence[int], Sequence[int]]]
+
+Examples: TypeAlias = Iterable[Example | tuple[Sequence[Any], Any]]
+
+
+def is_open(cell: Any) -> bool:
+    """Whether a cell of a wanted stack accepts any value."""
+    if isinstance(cell, str):
+        return cell.lower() in _OPEN
+    return cell is None or type(cell).__name__ == "MaskedConstant"  # NumPy's `ma.masked`.
 
 
 def as_examples(examples: Examples) -> list[Example]:
@@ -47,8 +63,11 @@ def as_examples(examples: Examples) -> list[Example]:
             stacks, origin = (tuple(example[0]), tuple(example[1])), ""
         else:
             raise MollifierError(f"example {number} is not a pair (input stack, output stack).")
-        given, wanted = (tuple(whole_numbers(stack)) for stack in stacks)
-        result.append(Example(given, wanted, origin or f"example {number}"))
+        numbers = iter(whole_numbers(cell for cell in stacks[1] if not is_open(cell)))
+        wanted = tuple(None if is_open(cell) else next(numbers) for cell in stacks[1])
+        result.append(
+            Example(tuple(whole_numbers(stacks[0])), wanted, origin or f"example {number}")
+        )
     if not result:
         raise MollifierError("there are no examples. Give at least one.")
     return result
@@ -61,7 +80,7 @@ def read_examples(path: PathLike) -> list[Example]:
     """
     examples, input_first = [], False
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
-        origin = f"{path}:{number}"
+        origin, line = f"{path}:{number}", _MASKED.sub("null", line)
         if header := _HEADER.fullmatch(line):
             input_first = bool(header["input_first"])
         elif _JSON_LIST.fullmatch(line):
@@ -69,8 +88,8 @@ def read_examples(path: PathLike) -> list[Example]:
         elif line.startswith("{"):
             examples.append(_from_json(line, origin))
         elif columns := _TWO_STACKS.fullmatch(line):
-            first, second = (tuple(parse_stack(cells, origin)) for cells in columns.groups())
-            examples.append(Example(*((first, second) if input_first else (second, first)), origin))
+            given, wanted = map(split_stack, columns.groups()[:: 1 if input_first else -1])
+            examples.append(_example(given, wanted, origin))
         elif line.strip(",;") and not line.startswith("#"):
             raise MollifierError(f"{origin}: found {_brief(line)}, not an example. {_FORMATS}")
     if not examples:
@@ -106,15 +125,20 @@ def _from_json(line: str, origin: str) -> Example:
             f"{origin}: found {_brief(line)}, which is not JSON ({problem}). {_FORMATS}"
         ) from None
     fields = {key.strip().lower(): value for key, value in record.items()}
-    return Example(_field(fields, "input", origin), _field(fields, "output", origin), origin)
+    return _example(_field(fields, "input", origin), _field(fields, "output", origin), origin)
 
 
-def _field(fields: dict[str, Any], key: str, origin: str) -> tuple[int, ...]:
+def _field(fields: dict[str, Any], key: str, origin: str) -> list[str]:
     cells = fields.get(key)
     if not isinstance(cells, list):
         found = "is not a list" if key in fields else "is missing"
         raise MollifierError(f'{origin}: "{key}" {found}. {_FORMATS}')
-    return tuple(parse_cell(c if isinstance(c, str) else json.dumps(c), origin) for c in cells)
+    return [cell if isinstance(cell, str) else json.dumps(cell) for cell in cells]
+
+
+def _example(given: list[str], wanted: list[str], origin: str) -> Example:
+    output = tuple(None if is_open(word) else parse_cell(word, origin) for word in wanted)
+    return Example(tuple(parse_cell(word, origin) for word in given), output, origin)
 
 
 def _brief(text: str) -> str:

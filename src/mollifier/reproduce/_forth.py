@@ -116,5 +116,6 @@ class Study(NamedTuple):
     ) -> forth.Sketch:
         sketch = forth.Sketch(bundled(f"{self.name}-{system}"), width=10)
         options: dict[str, Any] = {"threads": self.plan.threads, "device": self.plan.device}
-        forth.train(sketch, examples, valid=valid, settings=forth.Settings(seed=seed), **options)
+        settings = forth.Settings(seed=seed, search="off", order=False)  # As in the thesis.
+        forth.train(sketch, examples, valid=valid, settings=settings, **options)
         return sketch

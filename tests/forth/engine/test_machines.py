@@ -10,6 +10,9 @@ from hypothesis import given, settings, strategies as st
 
 from mollifier import MollifierError, forth
 from mollifier.errors import SourceError
+from mollifier.forth._engine.cells import Soft
+from mollifier.forth._engine.run import Run
+from mollifier.forth._language.instructions import Halt
 
 STACKS = st.lists(st.lists(st.integers(0, 6), min_size=3, max_size=3), min_size=1, max_size=4)
 SWITCHES = st.fixed_dictionaries({"symbolic": st.booleans(), "interpolate": st.booleans()})
@@ -28,6 +31,20 @@ def random_sketch(source, width=7, **options):
     for parameter in sketch.parameters():
         torch.nn.init.normal_(parameter, std=0.7)
     return sketch
+
+
+def untying(step):
+    def untied_step(run, world, word):
+        for memory in (world.data, world.returns, world.heap):
+            for index, cell in enumerate(memory):
+                if isinstance(cell, Soft):
+                    memory[index] = Soft(cell.values, cell.chances.clone(), run=cell.run)
+        successors = step(run, world, word)
+        if isinstance(run.layout.code[world.at], Halt) and successors is None:
+            return untied_step(run, world, run.layout.code[world.at])
+        return successors
+
+    return untied_step
 
 
 def gradient(sketch, value):
@@ -62,10 +79,10 @@ def test_under_certain_control_values_and_gradients_agree(programs, data, stacks
     sketch = random_sketch(f"{source} {data.draw(st.sampled_from(list(SLOTS)))}")
     wanted = [sketch.run(stack) for stack in stacks]
     reference = forth.Reference(**switches, size=50, sharpen=True)
-    fast, dense = (
-        outcome.loss(wanted)
-        for outcome in (sketch(torch.tensor(stacks)), reference.run(sketch, torch.tensor(stacks)))
-    )
+    dense = reference.run(sketch, torch.tensor(stacks)).loss(wanted)
+    with pytest.MonkeyPatch.context() as patch:  # The thesis takes copies to be independent.
+        patch.setattr(Run, "step", untying(Run.step))
+        fast = sketch(torch.tensor(stacks)).loss(wanted)
     torch.testing.assert_close(fast, dense, atol=1e-5, rtol=1e-5)
     torch.testing.assert_close(
         gradient(sketch, fast), gradient(sketch, dense), atol=1e-5, rtol=1e-5
@@ -121,6 +138,12 @@ def enumerate_outcomes(sketch, stack, most_choices=16):
         (": TWO 1+ 1+ ; { static -> choose TWO 1- NOP } 3 *", [[2], [6]]),
         ("CREATE T 5 , 3 , 1 , { observe D0 -> choose 0 1 2 3 } NIP T + @", [[0], [6]]),
         ("CREATE T 2 ALLOT { static -> choose 0 1 } T + ! T 1+ @", [[4], [6]]),
+        ("{ static -> choose 0 1 } DUP XOR", [[]]),
+        ("{ observe D0 -> manipulate D0 } DUP 1+ 2DUP *", [[2], [5]]),
+        ("{ static -> choose 1 4 } { static -> choose 2 3 5 } 2DUP + -ROT SWAP * - 3 /MOD", [[]]),
+        ("{ static -> choose 1 4 } { static -> choose 2 3 5 } 2DUP < IF SWAP - ELSE - THEN", [[]]),
+        ("{ static -> choose 1 4 } DUP { static -> choose 2 3 } * SWAP 1 = IF 1+ THEN", [[]]),
+        ("CREATE T 5 , 3 , 1 , { static -> choose 0 1 2 } DUP T + @ *", [[]]),
         ("{ static -> choose 0 2 3 } /", [[6], [5]]),
         ("{ static -> choose + / MOD }", [[6, 0], [5, 2]]),
         ("BEGIN { static -> choose 0 1 } WHILE 1+ REPEAT", [[0], [5]]),

@@ -95,10 +95,12 @@ TASKS = {
 
 
 @pytest.mark.parametrize("task", TASKS)
-def test_the_defaults_learn_and_generalise(task):
+@pytest.mark.parametrize("search", ["auto", "off"])
+def test_the_defaults_learn_and_generalise(task, search):
     source, example, count = TASKS[task]
     chance, sketch = random.Random(0), forth.Sketch(source)
-    training = forth.train(sketch, [example(chance, chance.randint(1, 5)) for _ in range(count)])
+    examples = [example(chance, chance.randint(1, 5)) for _ in range(count)]
+    training = forth.train(sketch, examples, settings=forth.Settings(search=search))
     assert training.stopped == "solved"
     assert forth.evaluate(sketch, [example(chance, 25) for _ in range(40)]).exact == 1
 
@@ -120,7 +122,7 @@ def test_the_listings_of_the_thesis_learn_from_its_data(shared, listing, data):
         forth.read_examples(shared / "data" / data / f"{part}.txt")
         for part in ("train", "dev", "test")
     )
-    forth.train(sketch, train, valid=valid)
+    forth.train(sketch, train, valid=valid, settings=forth.Settings(search="off"))
     assert forth.evaluate(sketch, test[:16]).exact == 1
 
 
@@ -134,7 +136,7 @@ def test_wrong_labels_lead_to_restarts_and_the_best_model_is_kept(caplog):
     examples = [([digit], [int(digit > 4)]) for digit in range(10)] * 3 + [([0], [1])]
     sketch = forth.Sketch("{ observe D0 -> choose 0 1 } NIP")
     with caplog.at_level(logging.INFO, "mollifier"):
-        training = forth.train(sketch, examples, settings=forth.Settings(restarts=1))
+        training = forth.train(sketch, examples, settings=forth.Settings(restarts=1, search="off"))
     assert (training.stopped, training.restarts, training.train.exact) == ("stalled", 1, 30 / 31)
     assert "starting again" in caplog.text
 
@@ -148,7 +150,7 @@ def trained_bytes(path, seed=0, **options):
     """A run with several batches an epoch that cannot be solved, so that it restarts."""
     examples = [([a, b], [(a * a + b) % 2]) for a in range(9) for b in range(9)]
     sketch = forth.Sketch("{ observe D0 D-1 -> choose 0 1 } NIP NIP")
-    settings = forth.Settings(seed=seed, restarts=1, batch_size=30)
+    settings = forth.Settings(seed=seed, restarts=1, batch_size=30, search="off")
     try:
         forth.train(sketch, examples, settings=settings, **options)
     finally:
@@ -221,8 +223,10 @@ def test_a_trained_sketch_runs_with_counters_far_beyond_its_width(sorter):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("reference", [None, forth.Reference()])
-def test_training_on_a_gpu(reference, tmp_path):
+@pytest.mark.parametrize("search", ["auto", "off"])
+def test_training_on_cuda(reference, search, tmp_path):
     chance, sketch = random.Random(0), forth.Sketch(bundled("sort-permute"))
-    forth.train(sketch, sorting(256, 2, chance), reference=reference, device="cuda")
+    options = {"settings": forth.Settings(search=search), "reference": reference, "device": "cuda"}
+    forth.train(sketch, sorting(256, 2, chance), **options)
     sketch.save(tmp_path / "model")
     assert forth.evaluate(forth.Sketch.load(tmp_path / "model"), sorting(8, 20, chance)).exact == 1

@@ -11,6 +11,7 @@ A soft cell lists the values that it may take, so a sum or a product is not tied
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -19,7 +20,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import conv1d, one_hot, pad
 
 from mollifier.forth._language.instructions import Operator
 
@@ -27,9 +28,13 @@ TINY = 1e-18  # A probability below this is zero. Its square is still a float32.
 LARGEST = 2**62  # Sums of smaller values fit in 64 bits.
 _SMALL = 48  # Up to this many values, a full row costs no more than a list of those in use.
 _NEGLIGIBLE = 1e-9
-_PAIRS_PER_WIDTH = 8
+_PAIRS_PER_WIDTH = 8  # A table of this many pairs, times `max_width`, is always affordable.
+_REMEMBERED = 1024  # Up to this many combinations, a result stays tied to all its sources.
 _REPEATS = 4  # Values may be listed more than once, as finding the repeats takes a sort.
 _VALUES_PER_STEP = 100
+
+
+Sources: TypeAlias = tuple[Tensor, ...]
 
 
 class MixedKinds(Exception):
@@ -55,14 +60,30 @@ class Soft:
     """Example `b` has the value `values[b, k]` with probability `chances[b, k]`.
 
     `values` has a single row if all examples share it. A function of one soft cell shares that
-    cell's `chances`, and a function of two remembers theirs as `factors`: a branch follows those
-    links to condition the cells that it tested.
+    cell's `chances`. A function of several keeps theirs as `factors`, and has a value for each of
+    their combinations. Cells that share a source are tied: they are functions of one random draw.
     """
 
     values: np.ndarray
     chances: Float[Tensor, "batch value"]
-    factors: tuple[Tensor, Tensor] | None = None
+    factors: Sources = ()
     run: range | None = None  # The values, if they are known to be consecutive.
+
+    @property
+    def sources(self) -> Sources:
+        """The independent distributions that this cell is a function of."""
+        return self.factors or (self.chances,)
+
+    def over(self, sources: Sources) -> np.ndarray | None:
+        """The cell's value at each combination of `sources`, or None if they do not decide it."""
+        axes = {id(source): axis for axis, source in enumerate(sources, 1)}
+        own = (self.chances,) if id(self.chances) in axes else self.sources
+        if any(id(source) not in axes for source in own):
+            return None
+        rows, absent = len(self.values), [1] * (len(sources) - len(own))
+        grid = self.values.reshape(rows, *[source.shape[1] for source in own], *absent)
+        grid = np.moveaxis(grid, range(1, len(own) + 1), [axes[id(source)] for source in own])
+        return np.broadcast_to(grid, (rows, *[s.shape[1] for s in sources])).reshape(rows, -1)
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -83,6 +104,11 @@ def values_of(cell: Number) -> np.ndarray:
     return np.array([[cell]], dtype=np.int64) if isinstance(cell, int) else cell
 
 
+def joint(sources: Sources) -> Tensor:
+    """The probability of each combination of independent `sources`, the last varying fastest."""
+    return functools.reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).flatten(1), sources)
+
+
 def bounds_of(cell: Number) -> tuple[int, int]:
     if isinstance(cell, Soft):
         return cell.bounds
@@ -93,6 +119,15 @@ def certain(values: np.ndarray) -> int | np.ndarray:
     """The cell for one known value an example."""
     first = int(values.flat[0])
     return first if (values == first).all() else values.reshape(-1, 1)
+
+
+def looked_up(cells: Sequence[Number], index: Number, first: int) -> Number:
+    """`cells[index - first]`, where those are certain. The result stays tied to the index."""
+    table = np.hstack(np.broadcast_arrays(*map(values_of, cells)))
+    values = np.take_along_axis(table, np.clip(values_of(index) - first, 0, len(cells) - 1), 1)
+    return (
+        Soft(values, index.chances, index.factors) if isinstance(index, Soft) else certain(values)
+    )
 
 
 class Batch:
@@ -134,12 +169,7 @@ class Batch:
     def operate(self, word: Operator, operands: Sequence[Number]) -> tuple[Number, np.ndarray]:
         """Equation 3.12, over the pairs of values in use, with a mask of the valid results."""
         if word.arity == 2 and isinstance(operands[0], Soft) and isinstance(operands[1], Soft):
-            left, right = self._pairable(operands[0], operands[1])
-            values, valid = _apply(word, [left.values[:, :, None], right.values[:, None, :]])
-            pairs = (left.chances[:, :, None] * right.chances[:, None, :]).flatten(1)
-            flat = (len(values), -1)
-            result = Soft(values.reshape(flat), pairs, (left.chances, right.chances))
-            return result, valid.reshape(flat)
+            return self._combine(word, operands[0], operands[1])
         values, valid = _apply(word, [values_of(cell) for cell in operands])
         for cell in operands:
             if isinstance(cell, Soft):
@@ -148,6 +178,9 @@ class Batch:
 
     def mix(self, cells: Sequence[Cell], routing: Routing, weights: Weights) -> list[Cell]:
         """Several averages at once. Under option `o`, result `r` is `cells[routing[r][o]]`."""
+        if len(unique := tuple(dict.fromkeys(routing))) < len(routing):  # Copies stay one cell.
+            results = dict(zip(unique, self.mix(cells, unique, weights), strict=True))
+            return [results[row] for row in routing]
         numbers = [cell for cell in cells if not isinstance(cell, Vector)]
         window = self._shared_window(numbers) if len(numbers) == len(cells) else None
         if window is None:
@@ -202,13 +235,49 @@ class Batch:
         crowded = values.shape[1] > _REPEATS * self.max_width
         return self._compact(result, self.max_width) if crowded else result
 
+    def _combine(self, word: Operator, left: Soft, right: Soft) -> tuple[Soft, np.ndarray]:
+        sources = tuple({id(s): s for s in left.sources + right.sources}.values())
+        tied = len(sources) < len(left.sources) + len(right.sources)
+        cheap = _PAIRS_PER_WIDTH * self.max_width
+        for whole, part in ((left, right), (right, left)):
+            if (lifted := part.over(whole.sources)) is not None:
+                pair = [whole.values, lifted]
+                values, valid = _apply(word, pair if whole is left else pair[::-1])
+                return Soft(values, whole.chances, whole.factors), valid
+        if math.prod(s.shape[1] for s in sources) > (cheap if tied else min(cheap, _REMEMBERED)):
+            if word.name in ("+", "-") and (total := self._convolved(word, left, right)):
+                return total, np.ones(total.values.shape, bool)
+            left, right = self._pairable(left, right)
+            sources = (left.chances, right.chances)
+        values, valid = _apply(word, [cell.over(sources) for cell in (left, right)])  # type: ignore[misc]
+        return Soft(values, joint(sources), sources), valid
+
+    def _convolved(self, word: Operator, left: Soft, right: Soft) -> Soft | None:
+        """The sum or difference of wide cells, which needs no table of their pairs."""
+        (low, high), (least, most) = left.bounds, right.bounds
+        span, pairs = high - low + most - least + 1, left.values.shape[1] * right.values.shape[1]
+        too_far = max(-low, high) + max(-least, most) >= LARGEST or span > _REPEATS * self.max_width
+        if too_far or pairs <= max(span, _PAIRS_PER_WIDTH * self.max_width):
+            return None
+        signal, kernel = (
+            self.dense(left, range(low, high + 1)),
+            self.dense(right, range(least, most + 1)),
+        )
+        kernel, start = (kernel.flip(1), low + least) if word.name == "+" else (kernel, low - most)
+        chances = conv1d(signal[None], kernel[:, None], padding=most - least, groups=self.size)[0]
+        self.work += chances.numel() * kernel.shape[1] // _VALUES_PER_STEP**2
+        return self.spread(chances.clamp_min(0), range(start, start + span))
+
     def _pairable(self, left: Soft, right: Soft) -> tuple[Soft, Soft]:
         """The operands, with few enough values that a table of all their pairs is affordable."""
         left, right = (
             self._compact(cell, self.max_width) if cell.values.shape[1] > _SMALL else cell
             for cell in (left, right)
         )
-        most = _PAIRS_PER_WIDTH * self.max_width
+        cheap = _PAIRS_PER_WIDTH * self.max_width
+        if left.values.shape[1] * right.values.shape[1] > cheap:
+            left, right = (self._heaviest(cell, _support(cell)) for cell in (left, right))
+        most = max(cheap, self.max_width**2 // self.size)
         left = self._heaviest(left, max(int(most**0.5), most // right.values.shape[1]))
         return left, self._heaviest(right, most // left.values.shape[1])
 
@@ -241,15 +310,18 @@ class Batch:
         return chances.new_zeros(self.size, count).scatter_add(1, index, chances)
 
 
+def _support(cell: Soft) -> int:
+    """The most values that any example gives more than a negligible probability."""
+    return max(1, int((cell.chances > _NEGLIGIBLE).sum(1).max()))
+
+
 def _apply(word: Operator, operands: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The results, and where they are valid: neither a division by zero nor an overflow."""
-    valid = np.True_
-    if word.divides:
-        valid = operands[1] != 0
-        operands = [operands[0], np.where(valid, operands[1], 1)]
-    elif word.name == "*":
+    valid = word.defined(*operands)
+    if word.name == "*":
         valid = np.abs(operands[0].astype(float) * operands[1]) < LARGEST
-    values = word.function(*operands)
+    with np.errstate(divide="ignore"):
+        values = word.function(*operands)
     valid = valid & (np.abs(values) < LARGEST)
     return np.where(valid, values, 0), valid
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mollifier.forth._engine.worlds import Position, World
+from mollifier.forth._engine.control import Control, Position
 from mollifier.forth._exact.machine import apply_shuffle
 from mollifier.forth._language.instructions import (
     Branch,
@@ -11,7 +11,9 @@ from mollifier.forth._language.instructions import (
     Instruction,
     Jump,
     Loop,
+    Pin,
     Plain,
+    Reserve,
     Shuffle,
     Switch,
 )
@@ -46,7 +48,7 @@ class Layout:
             elif isinstance(word, Switch):
                 self._study(word)
 
-    def position(self, world: World) -> Position:
+    def position(self, world: Control) -> Position:
         """How far along a world is. Of two positions, the smaller comes earlier in any run."""
         laps = dict(world.laps)
         turns = [n for end in self.loops[world.at] for n in (end, laps.get(end, 0))]
@@ -55,7 +57,11 @@ class Layout:
     def _study(self, word: Switch) -> None:
         ends = [*word.targets[1:], word.end]
         options = [self.code[a : b - 1] for a, b in zip(word.targets, ends, strict=True)]
-        if all(isinstance(part, Plain) for option in options for part in option):
+        if all(
+            isinstance(part, Plain) and not isinstance(part, Pin | Reserve)
+            for option in options
+            for part in option
+        ):
             self.plain_options[word] = options
             if rearrangement := _as_rearrangement(options):
                 self.rearrangements[word] = rearrangement

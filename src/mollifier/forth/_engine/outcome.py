@@ -1,8 +1,8 @@
 """The result of a soft run, and the loss of equation 3.34."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,10 +10,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mollifier.errors import MollifierError, SourceError
-from mollifier.forth._engine.cells import TINY, Batch, Cell, Number, Vector, values_of
+from mollifier.forth._engine.cells import TINY, Batch, Cell, Number, Soft, Vector, values_of
 from mollifier.forth._engine.worlds import NEVER, Weight
+from mollifier.forth._examples import is_open
 
-Outputs = Tensor | np.ndarray | Sequence[Sequence[int]]
+Outputs = Tensor | np.ndarray | Sequence[Any]
+_OPEN = -(2**63)  # Stands for a cell that is left open. No soft run reaches this number.
 
 
 class Ending(NamedTuple):
@@ -32,6 +34,7 @@ class Outcome:
     def __init__(self, batch: Batch, endings: dict[int, Ending], fault: SourceError | None) -> None:
         self.fault = fault
         self._batch, self._endings = batch, endings
+        self._to_stack: Callable[[Any], Any] | None = None  # For the results of a Python sketch.
 
     @property
     def depths(self) -> dict[int, Float[Tensor, " batch"]]:
@@ -66,12 +69,11 @@ class Outcome:
     def log_likelihood(self, outputs: Outputs) -> Float[Tensor, " batch"]:
         """The log probability of each example's wanted stack: its depth, then each cell.
 
-        Where the run cannot end at that depth, every cell counts as all but impossible, and the
-        result still rises with the probability of ending at all.
+        A cell that is None or "[masked]" is left open. Where the run cannot end at that depth,
+        every cell counts as all but impossible, and the result still rises with the probability
+        of ending at all.
         """
-        stacks = outputs.tolist() if isinstance(outputs, Tensor | np.ndarray) else outputs
-        if len(stacks) != self._batch.size or not all(hasattr(s, "__len__") for s in stacks):
-            raise MollifierError(f"give one output stack for each of {self._batch.size} examples.")
+        stacks = self._stacks(outputs, self._batch.size)
         depths = np.array([len(stack) for stack in stacks])
         floor = math.log(TINY)
         result = self._log_survival().clamp_min(floor) + self._batch.tensor(floor * (depths + 1))
@@ -87,12 +89,30 @@ class Outcome:
         """The mean cross-entropy of the wanted stacks (equation 3.34)."""
         return -self.log_likelihood(outputs).mean()
 
+    def _stacks(self, outputs: Outputs, size: int) -> list[list[int]]:
+        stacks = outputs.tolist() if isinstance(outputs, Tensor | np.ndarray) else outputs
+        stacks = list(map(self._to_stack, stacks)) if self._to_stack else stacks
+        if len(stacks) != size or not all(hasattr(stack, "__len__") for stack in stacks):
+            raise MollifierError(f"give one output stack for each of {size} examples.")
+        return [[x if type(x) is int or not is_open(x) else _OPEN for x in s] for s in stacks]
+
     def _cell_terms(self, depth: int, wanted: np.ndarray) -> Tensor | float:
-        cells = map(_number, self._endings[depth].cells)
-        chances = [
-            self._batch.chance(cell, values_of(cell) == column[:, None])
-            for cell, column in zip(cells, wanted.T, strict=True)
-        ]
+        """The log probability of the wanted cells. Those that are tied make one event together."""
+        pairs = zip(map(_number, self._endings[depth].cells), wanted.T[:, :, None], strict=True)
+        events: list[list[Any]] = []  # Each is a cell, and a mask of its values.
+        by_source: dict[int, list[Any]] = {}
+        for cell, column in sorted(pairs, key=lambda pair: -len(getattr(pair[0], "factors", ()))):
+            event = by_source.get(id(cell.sources[0])) if isinstance(cell, Soft) else None
+            if (
+                event
+                and isinstance(cell, Soft)
+                and (values := cell.over(event[0].sources)) is not None
+            ):
+                event[1] &= (values == column) | (column == _OPEN)
+                continue
+            events.append([cell, (values_of(cell) == column) | (column == _OPEN)])
+            by_source |= dict.fromkeys(map(id, getattr(cell, "sources", ())), events[-1])
+        chances = [self._batch.chance(*event) for event in events]
         return (torch.stack(chances) + TINY).log().sum(0) if chances else 0.0
 
     def _log_weight(self, depth: int) -> Weight:
@@ -102,6 +122,42 @@ class Outcome:
     def _log_survival(self) -> Weight:
         nothing = self._batch.tensor(np.full(self._batch.size, NEVER))
         return torch.stack([nothing, *map(self._log_weight, self._endings)]).logsumexp(0)
+
+
+class Joined(Outcome):
+    """The outcome of a batch that ran in `parts`, each with the numbers of its examples."""
+
+    def __init__(self, parts: Sequence[tuple[list[int], Outcome]]) -> None:
+        self._parts, self._to_stack = parts, None
+        self._order = np.argsort([row for rows, _ in parts for row in rows]).tolist()
+        self.fault = next((part.fault for _, part in parts if part.fault), None)
+
+    @property
+    def depths(self) -> dict[int, Float[Tensor, " batch"]]:
+        depths = sorted({depth for _, part in self._parts for depth in part._endings})
+        return {
+            d: self._join([p.depths.get(d, 0 * p.dropped) for _, p in self._parts]) for d in depths
+        }
+
+    @property
+    def lost(self) -> Float[Tensor, " batch"]:
+        return self._join([part.lost for _, part in self._parts])
+
+    @property
+    def dropped(self) -> Float[Tensor, " batch"]:
+        return self._join([part.dropped for _, part in self._parts])
+
+    def probabilities(
+        self, position: int = -1, values: range | None = None
+    ) -> Float[Tensor, "batch value"]:
+        return self._join([part.probabilities(position, values) for _, part in self._parts])
+
+    def log_likelihood(self, outputs: Outputs) -> Float[Tensor, " batch"]:
+        stacks = self._stacks(outputs, len(self._order))
+        return self._join([p.log_likelihood([stacks[n] for n in rows]) for rows, p in self._parts])
+
+    def _join(self, results: list[Tensor]) -> Tensor:
+        return torch.cat(results)[self._order]
 
 
 def _number(cell: Cell) -> Number:

@@ -18,12 +18,13 @@ from mollifier.forth._engine.cells import (
     Soft,
     Vector,
     bounds_of,
+    looked_up,
     values_of,
 )
 from mollifier.forth._engine.layout import Layout
 from mollifier.forth._engine.outcome import Ending, Outcome
 from mollifier.forth._engine.worlds import NEVER, Worklist, World, merge
-from mollifier.forth._exact.machine import apply_shuffle, read_places
+from mollifier.forth._exact.machine import apply_shuffle, grow_heap, read_places
 from mollifier.forth._language import faults
 from mollifier.forth._language.instructions import (
     Branch,
@@ -35,9 +36,10 @@ from mollifier.forth._language.instructions import (
     Located,
     Loop,
     Operator,
+    Pin,
     Push,
+    Reserve,
     Return,
-    ReturnAddress,
     Shuffle,
     Slot,
     Store,
@@ -110,25 +112,19 @@ class Run:
     def step(self, world: World, word: Instruction) -> list[World] | None:
         """Run one instruction. Returns the worlds that take over, or None if this one goes on."""
         match word:
+            case Pin():
+                return self.pin(world, word)
             case Shuffle() | Push() | Operator() | Fetch() | Store():
                 self.plain(world, word)
                 world.at += 1
             case Branch():
                 return self.branch(world, word, self.pop_numbers(world, word, 1)[0])
             case Jump():
-                _jump(world, word.target)
+                world.jump(word.target)
             case Call():
-                world.returns.append(ReturnAddress(world.at + 1))
-                world.callers = (world.path, world.laps, world.callers)
-                world.path, world.laps, world.at = self.layout.position(world), (), word.target
-                if len(world.path) > self.limits.max_soft_depth:
-                    problem = f"calls and loops went {self.limits.max_soft_depth:,} deep"
-                    raise faults.past_limit(word, problem, "max_soft_depth")
+                world.call(word, self.layout.position(world), self.limits.max_soft_depth)
             case Return():
-                if type(world.returns[-1]) is not ReturnAddress or world.callers is None:
-                    raise faults.unbalanced_return(word)
-                world.at = world.returns.pop().address
-                world.path, world.laps, world.callers = world.callers
+                world.leave(word)
             case Loop():
                 return self.loop(world, word)
             case Switch():
@@ -144,6 +140,8 @@ class Run:
 
     def plain(self, world: World, word: Instruction) -> None:
         match word:
+            case Reserve():
+                grow_heap(word, world.heap, bounds_of(world.data.pop())[1], self.limits)
             case Shuffle():
                 apply_shuffle(word, world.data, world.returns)
             case Push():
@@ -166,9 +164,9 @@ class Run:
         return cells
 
     def operate(self, world: World, word: Operator, operands: list[Any]) -> Number:
-        if type(operands[0]) is int and type(operands[-1]) is int:
-            if word.divides and not operands[1]:
-                raise faults.division_by_zero(word)
+        if isinstance(operands[0], int) and isinstance(operands[-1], int):
+            if not word.defined(*operands):
+                raise faults.undefined(word)
             value: int = word.function(*operands)
             if abs(value) >= LARGEST:
                 raise faults.too_large(word)
@@ -177,7 +175,7 @@ class Run:
         result, valid = self.batch.operate(word, operands)
         if valid.all():
             return result
-        fault = faults.division_by_zero(word) if word.divides else faults.too_large(word)
+        fault = (faults.undefined if word.name in ("/", "MOD", "INDEX") else faults.too_large)(word)
         return self.survive(world, result, valid, fault)
 
     def survive(self, world: World, cell: Number, valid: np.ndarray, fault: SourceError) -> Number:
@@ -190,7 +188,7 @@ class Run:
     def branch(self, world: World, word: Branch | Loop, flag: Number) -> list[World] | None:
         """Go to the target where `flag` is zero, and on where it is not."""
         if isinstance(flag, int):
-            _follow(world, word, jumps=flag == 0)
+            world.follow(word, jumps=flag == 0)
             return None
         world.steps += _TENSOR_STEPS
         world.forks += isinstance(flag, Soft)
@@ -203,8 +201,22 @@ class Run:
                 if not taken.all():
                     side.restrict(self.batch, flag, taken)
                 if side.weights().max() > NEVER / 2:
-                    _follow(side, word, jumps)
+                    side.follow(word, jumps)
                     sides.append(side)
+        return sides
+
+    def pin(self, world: World, word: Pin) -> list[World] | None:
+        """Split into a world for each value of the top cell."""
+        [cell], sides = self.pop_numbers(world, word, 1), []
+        world.at += 1
+        if isinstance(cell, int):
+            world.pin(cell)
+            return None
+        for value in np.unique(values := values_of(cell)).tolist():
+            side = world.fork()
+            side.restrict(self.batch, cell, values == value)
+            side.pin(value)
+            sides += [side] * bool(side.weights().max() > NEVER / 2)
         return sides
 
     def too_many_forks(self, word: Located) -> SourceError:
@@ -220,26 +232,32 @@ class Run:
         return self.branch(world, word, done)
 
     def fetch(self, world: World, word: Fetch) -> None:
-        addresses, chances = self.addresses(world, word)
-        cells = [world.heap[address] for address in addresses]
-        world.data += cells if chances is None else [self.batch.average(cells, chances)]
+        addresses, address = self.addresses(world, word)
+        cells = world.heap[addresses.start : addresses.stop]
+        if len(cells) == 1:
+            world.data += cells
+        elif all(isinstance(cell, int | np.ndarray) for cell in cells):
+            world.data.append(looked_up(cells, address, addresses.start))
+        else:
+            world.data.append(self.batch.average(cells, self.batch.dense(address, addresses)))
 
     def store(self, world: World, word: Store) -> None:
         """Equation 3.7."""
         if len(world.data) < 2:
             raise faults.underflow(word)
-        addresses, chances = self.addresses(world, word)
+        addresses, cell = self.addresses(world, word)
         new = world.data.pop()
-        if chances is None:
+        if len(addresses) == 1:
             world.heap[addresses[0]] = new
             return
         world.steps += _TENSOR_STEPS * len(addresses)
+        chances = self.batch.dense(cell, addresses)
         shares = torch.stack([1 - chances, chances], 2).clamp_min(0).unbind(1)
         for address, share in zip(addresses, shares, strict=True):
             world.heap[address] = self.batch.average([world.heap[address], new], share)
 
-    def addresses(self, world: World, word: Fetch | Store) -> tuple[range, Tensor | None]:
-        """Pop an address: the ones that it may be, and how likely each is if there are several."""
+    def addresses(self, world: World, word: Fetch | Store) -> tuple[range, Number]:
+        """Pop an address: the ones that it may be, and the cell itself."""
         [cell], size = self.pop_numbers(world, word, 1), len(world.heap)
         low, high = bounds_of(cell)
         if low < 0 or high >= size:
@@ -248,12 +266,12 @@ class Run:
             cell = self.survive(world, cell, inside, faults.outside_heap(word, size))
         addresses = range(max(low, 0), min(high + 1, size))
         if len(addresses) == 1:
-            return addresses, None
+            return addresses, cell
         if len(addresses) > self.limits.max_width:
             problem = f"a soft address spans more than {self.limits.max_width:,} cells"
             raise faults.past_limit(word, problem, "max_width", "Keep its cells together.")
         world.steps += _TENSOR_STEPS
-        return addresses, self.batch.dense(cell, addresses)
+        return addresses, cell
 
     def scores(self, world: World, slot: Slot) -> Tensor:
         world.steps += _TENSOR_STEPS
@@ -319,26 +337,6 @@ class Run:
                     self.plain(result, part)
             except SourceError:
                 return []
-            same_depths = (len(result.data), len(result.returns)) == (
-                len(results[0].data),
-                len(results[0].returns),
-            )
-            if not same_depths or result.log_weight is not world.log_weight:
+            if result.shape != results[0].shape or result.log_weight is not world.log_weight:
                 return []
         return results
-
-
-def _follow(world: World, word: Branch | Loop, jumps: bool) -> None:
-    if jumps:
-        _jump(world, word.target)
-        return
-    world.at += 1
-    if isinstance(word, Loop):
-        del world.returns[-2:]
-
-
-def _jump(world: World, target: int) -> None:
-    if target <= world.at:  # Another lap of this loop, and a fresh start for those inside it.
-        count = dict(world.laps).get(world.at, 0) + 1
-        world.laps = (*[lap for lap in world.laps if lap[0] > world.at], (world.at, count))
-    world.at = target

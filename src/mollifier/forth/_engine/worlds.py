@@ -1,6 +1,6 @@
 """Weighted worlds: runs with concrete control, which split at soft branches and meet again."""
 
-import copy
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,20 +14,19 @@ from torch.nn.functional import threshold
 from mollifier.forth._engine.cells import (
     TINY,
     Batch,
-    Cell,
     Number,
     Soft,
-    certain,
     distinct,
-    values_of,
+    joint,
+    looked_up,
 )
-from mollifier.forth._language.instructions import ReturnAddress
+from mollifier.forth._engine.control import Control, Position, differences
 
 NEVER = -1e9  # The logarithm of zero. An infinite one would make gradients NaN.
 _NEGLIGIBLE_SHARE = math.log(1e-7)
+_MOST_JOINT = 256  # Tested cells stay tied after a branch, if they have this few combinations.
 
 Weight = Float[Tensor, " batch"]
-Position = tuple[int, ...]
 
 
 def log_chance(chance: Tensor) -> Tensor:
@@ -35,33 +34,10 @@ def log_chance(chance: Tensor) -> Tensor:
 
 
 @dataclass(eq=False)
-class World:
-    """A machine state. `log_weight` is None while every example is certain to be in it.
+class World(Control):
+    """A machine state with a weight. That is None while every example is certain to be in it."""
 
-    `path` is the position of the call in progress, `laps` counts the turns of each open loop by the
-    address of its end, and `callers` keeps both of those for the words that are waiting.
-    """
-
-    data: list
-    returns: list
-    heap: list
-    at: int = 0
     log_weight: Weight | None = None
-    path: Position = ()
-    laps: tuple[tuple[int, int], ...] = ()
-    callers: tuple | None = None
-    steps: int = 0
-    forks: int = 0
-
-    def fork(self) -> "World":
-        twin = copy.copy(self)
-        twin.data, twin.returns, twin.heap = self.data[:], self.returns[:], self.heap[:]
-        return twin
-
-    @property
-    def shape(self) -> tuple[int | bool, ...]:
-        """Worlds at one position can merge if this is equal."""
-        return len(self.data), *[type(cell) is ReturnAddress for cell in self.returns]
 
     def scale(self, log_factor: Weight) -> None:
         self.log_weight = log_factor if self.log_weight is None else self.log_weight + log_factor
@@ -73,7 +49,7 @@ class World:
     def restrict(self, batch: Batch, cell: Number, allowed: np.ndarray) -> Number:
         """Keep the part of the world where `cell` takes the values that `allowed` marks.
 
-        Returns the cell as it is there. Cells in memory that it came from are conditioned too.
+        Returns the cell as it is there. Cells in memory that are tied to it are conditioned too.
         """
         if not isinstance(cell, Soft):
             self.scale(log_chance(batch.chance(cell, allowed)))
@@ -82,19 +58,28 @@ class World:
         chance = kept.sum(1)
         self.scale(log_chance(chance))
         chances = kept / chance.clamp_min(TINY)[:, None]
-        self._replace_chances(cell.chances, chances)
-        if cell.factors:
-            left, right = cell.factors
-            joint = chances.view(batch.size, left.shape[1], right.shape[1])
-            self._replace_chances(left, joint.sum(2))
-            self._replace_chances(right, joint.sum(1))
+        condition = functools.cache(functools.partial(_conditioned, cell, chances))
+        for memory in (self.data, self.returns, self.heap):
+            for index, other in enumerate(memory):
+                if type(other) is Soft:
+                    memory[index] = condition(other)
         return Soft(cell.values, chances, run=cell.run)
 
-    def _replace_chances(self, old: Tensor, new: Tensor) -> None:
-        for memory in (self.data, self.returns, self.heap):
-            for index, cell in enumerate(memory):
-                if type(cell) is Soft and cell.chances is old:
-                    memory[index] = Soft(cell.values, new, run=cell.run)
+
+def _conditioned(tested: Soft, chances: Tensor, cell: Soft) -> Soft:
+    """`cell`, once the probabilities of the cell that was `tested` have become `chances`."""
+    if cell.chances is tested.chances:
+        return Soft(cell.values, chances, run=cell.run)
+    if any(factor is tested.chances for factor in cell.factors):
+        factors = tuple(chances if each is tested.chances else each for each in cell.factors)
+        return Soft(cell.values, joint(factors), factors)
+    if not tested.factors or (values := cell.over(tested.factors)) is None:
+        return cell
+    axes = [axis for axis, factor in enumerate(tested.factors, 1) if factor is not cell.chances]
+    if chances.shape[1] <= _MOST_JOINT or len(axes) == len(tested.factors):
+        return Soft(values, chances)
+    grid = chances.view(-1, *[factor.shape[1] for factor in tested.factors])
+    return Soft(cell.values, grid.sum(axes), run=cell.run)
 
 
 def merge(batch: Batch, worlds: Sequence[World], shares: Tensor | None = None) -> World:
@@ -109,10 +94,10 @@ def merge(batch: Batch, worlds: Sequence[World], shares: Tensor | None = None) -
         owners = _sole_owners(log_weights)
     homes, columns = [], []
     for memories in zip(*[(w.data, w.returns, w.heap) for w in worlds], strict=True):
-        for index in _differences(memories):
+        for index in differences(memories):
             column = [memory[index] for memory in memories]
             if owners is not None and all(isinstance(c, int | np.ndarray) for c in column):
-                memories[0][index] = _picked(column, owners)
+                memories[0][index] = looked_up(column, owners[:, None], 0)
             else:
                 homes.append((memories[0], index))
                 columns.append(column)
@@ -124,26 +109,10 @@ def merge(batch: Batch, worlds: Sequence[World], shares: Tensor | None = None) -
     return result
 
 
-def _differences(memories: Sequence[list[Cell]]) -> list[int]:
-    first, *others = memories
-    found = {
-        index
-        for other in others
-        for index, (a, b) in enumerate(zip(first, other, strict=True))
-        if a is not b and not (type(a) is type(b) and isinstance(a, int | tuple) and a == b)
-    }
-    return sorted(found)
-
-
 def _sole_owners(log_weights: Tensor) -> np.ndarray | None:
     """The world that each example is in, if none is in two: a branch on the input does that."""
     present = log_weights.detach().cpu().numpy() > NEVER / 2
     return present.argmax(1) if present.sum(1).max() <= 1 else None
-
-
-def _picked(column: Sequence[Number], owners: np.ndarray) -> Number:
-    table = np.hstack([np.broadcast_to(values_of(cell), (len(owners), 1)) for cell in column])
-    return certain(table[np.arange(len(owners)), owners])
 
 
 class Worklist:
@@ -151,7 +120,7 @@ class Worklist:
 
     def __init__(self, batch: Batch, max_worlds: int) -> None:
         self._batch, self._max_worlds = batch, max_worlds
-        self._worlds: dict[tuple[Position, tuple[int | bool, ...]], World] = {}
+        self._worlds: dict[tuple[Position, tuple[int, ...]], World] = {}
 
     def __bool__(self) -> bool:
         return bool(self._worlds)
@@ -182,7 +151,7 @@ class Worklist:
         """The log of the largest part that `world` holds of any example's surviving weight."""
         return float((world.weights() - total).max())
 
-    def _largest_shares(self) -> dict[tuple[Position, tuple[int | bool, ...]], float]:
+    def _largest_shares(self) -> dict[tuple[Position, tuple[int, ...]], float]:
         total = self._total()
         return {key: self._share(world, total) for key, world in self._worlds.items()}
 

@@ -1,14 +1,17 @@
 """The exact machine (§3.2), over integers of any size.
 
 Each instruction becomes a small function that changes the stacks and returns the next address.
+Long runs go to machine code (`native`), of which this is the reference.
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mollifier.errors import SourceError
+from mollifier.forth._exact.tables import Decider, Row
 from mollifier.forth._language import faults
 from mollifier.forth._language.instructions import (
     Abort,
@@ -22,6 +25,7 @@ from mollifier.forth._language.instructions import (
     Operator,
     Place,
     Push,
+    Reserve,
     Return,
     ReturnAddress,
     Shuffle,
@@ -31,11 +35,16 @@ from mollifier.forth._language.instructions import (
 )
 from mollifier.forth._language.limits import Limits
 
+if TYPE_CHECKING:
+    from mollifier.forth._exact.native import Function, NativeMachine
+
 # What a slot does with the cells that it observes: one option's number, or the values it writes.
-Decide = Callable[[Slot, tuple[Any, ...]], tuple[int, ...]]
+Decide = Callable[[Slot, tuple[Any, ...]], Row]
 _Step = Callable[[], int]
 
 _STEPS_BETWEEN_CHECKS = 1024
+# What compiling costs, in steps of the Python machine: once, and for each instruction.
+_STEPS_TO_LOAD_LLVM, _STEPS_TO_COMPILE_ONE = 300_000, 2000
 _WORD_BITS = 64
 _LARGE = 1 << _WORD_BITS
 
@@ -44,33 +53,83 @@ class _Halted(Exception):
     pass
 
 
-class Machine:
-    """Runs compiled code. One machine can run many inputs, one after another."""
+class Executable:
+    """A program's instructions and initial heap, with the machine code that has been made for it.
 
-    def __init__(
-        self, code: Sequence[Instruction], heap: Sequence[int], limits: Limits, decide: Decide
-    ) -> None:
-        self.code, self.limits, self.decide = code, limits, decide
+    Compiling waits until Python has spent as long on the program as compiling would take. So short
+    runs never wait, and no run takes much more than twice as long as with the better choice.
+    """
+
+    def __init__(self, code: Sequence[Instruction], heap: Sequence[int]) -> None:
+        self.code, self.heap = code, heap
+        self.steps_before_compiling = _STEPS_TO_LOAD_LLVM + _STEPS_TO_COMPILE_ONE * len(code)
+        self._functions: dict[object, Function] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executable, (self.code, self.heap)
+
+    def native(self, decider: Decider, max_cells: int) -> "NativeMachine":
+        from mollifier.forth._exact.native import NativeMachine, compiled
+
+        key = decider.values, frozenset(item for item in decider.comparisons.items() if item[1])
+        if key not in self._functions:
+            self._functions[key] = compiled(self.code, decider)
+        return NativeMachine(self._functions[key], self.code, decider, max_cells)
+
+
+class Machine:
+    """Runs many inputs, one after another. Only with a `Decider` can it use machine code."""
+
+    def __init__(self, executable: Executable, limits: Limits, decide: Decide) -> None:
+        self.code, self.limits, self.decide = executable.code, limits, decide
         self.data: list[Any] = []
         self.returns: list[Any] = []
         self.heap: list[Any] = []
-        self._initial_heap = heap
+        self._executable = executable
+        self._native: NativeMachine | None = None
         self._steps_left = 0
         self._overrun_loop: Shuffle | None = None
-        self._functions = [self._translate(word, at + 1) for at, word in enumerate(code)]
+
+    @functools.cached_property
+    def _functions(self) -> list[_Step]:
+        return [self._translate(word, at + 1) for at, word in enumerate(self.code)]
 
     def run(self, stack: Sequence[Any], heap: Mapping[int, Any] | None = None) -> list[Any]:
         """The data stack that the program leaves."""
         self._reset(stack, heap or {})
-        functions, at = self._functions, 0
-        try:
-            while True:
-                for _ in range(self._next_steps(at, _STEPS_BETWEEN_CHECKS)):
-                    at = functions[at]()
-        except _Halted:
+        if not isinstance(self.decide, Decider):
+            self._interpret(0)
             return list(self.data)
+        if (patience := self._executable.steps_before_compiling) > 0:
+            try:
+                if self._interpret(0, patience):
+                    return list(self.data)
+            finally:
+                self._executable.steps_before_compiling -= self.steps
+            self._reset(stack, heap or {})
+        self._native = self._native or self._executable.native(self.decide, self.limits.max_cells)
+        at, self._steps_left, self.data[:], self.returns[:], self.heap[:] = self._native.run(
+            self.data, self.heap, self._steps_left
+        )
+        if at >= 0:
+            self._interpret(at)
+        return list(self.data)
+
+    def _interpret(self, at: int, patience: float = math.inf) -> bool:
+        """Run in Python from `at`. Says whether the run ended within about `patience` steps."""
+        functions, unused = self._functions, 0
+        try:
+            while self.steps < patience:
+                for unused in range(self._next_steps(at, _STEPS_BETWEEN_CHECKS), 0, -1):  # noqa: B007
+                    at = functions[at]()
+                unused = 0
+            return False
+        except _Halted:
+            return True
         except (IndexError, TypeError, ZeroDivisionError) as error:
             raise self._fault(self.code[at], error) from None
+        finally:
+            self._steps_left += unused
 
     def walk(self, stack: Sequence[Any]) -> Iterator[int]:
         """Run slowly, giving the address of each instruction once it has run."""
@@ -86,12 +145,12 @@ class Machine:
             raise self._fault(self.code[at], error) from None
 
     @property
-    def steps_beyond_first_check(self) -> int:
-        """Roughly how long the last run was, and 0 if it was short."""
-        return max(0, self.limits.max_steps - self._steps_left - _STEPS_BETWEEN_CHECKS)
+    def steps(self) -> int:
+        """How many steps the last run took."""
+        return self.limits.max_steps - self._steps_left
 
     def _reset(self, stack: Sequence[Any], heap: Mapping[int, Any]) -> None:
-        self.data[:], self.returns[:], self.heap[:] = stack, (), self._initial_heap
+        self.data[:], self.returns[:], self.heap[:] = stack, (), self._executable.heap
         for address, cell in heap.items():
             self.heap[address] = cell
         self._steps_left = self.limits.max_steps
@@ -101,7 +160,7 @@ class Machine:
         """Check the limits, and say how many steps may run before the next check."""
         word, limits = self.code[at], self.limits
         if isinstance(word, Halt):
-            return 1
+            raise _Halted
         if max(len(self.data), len(self.returns)) > limits.max_cells:
             raise self._runaway(word, f"a stack grew past {limits.max_cells:,} cells", "max_cells")
         if self._steps_left <= 0:
@@ -122,7 +181,7 @@ class Machine:
         if isinstance(word, Slot | Switch):
             return error  # From the user's own module.
         if isinstance(error, ZeroDivisionError):
-            return faults.division_by_zero(word)
+            return faults.undefined(word)
         return faults.underflow(word) if type(error) is IndexError else faults.not_a_number(word)
 
     def _translate(self, word: Instruction, following: int) -> _Step:
@@ -130,6 +189,8 @@ class Machine:
             case Push(value=value):
                 push = self.data.append
                 return lambda: push(value) or following
+            case Reserve():
+                return self._reserve(word, following)
             case Shuffle():
                 return self._common_shuffle(word, following) or self._shuffle(word, following)
             case Operator():
@@ -242,6 +303,13 @@ class Machine:
 
         return step
 
+    def _reserve(self, word: Reserve, following: int) -> _Step:
+        def step() -> int:
+            grow_heap(word, self.heap, self.data.pop(), self.limits)
+            return following
+
+        return step
+
     def _loop(self, word: Loop, following: int) -> _Step:
         returns, increment, target = self.returns, word.step, word.target
 
@@ -305,6 +373,13 @@ def apply_shuffle(word: Shuffle, data: list[Any], returns: list[Any]) -> None:
             raise faults.underflow(word, "return")
     data[data_left:] = map(taken.__getitem__, word.to_data)
     returns[returns_left:] = map(taken.__getitem__, word.to_returns)
+
+
+def grow_heap(word: Reserve, heap: list[Any], size: int, limits: Limits) -> None:
+    if size > limits.max_cells:
+        problem = f"the lists that this run has made need more than {limits.max_cells:,} cells"
+        raise faults.past_limit(word, problem, "max_cells", "Change lists in place.")
+    heap += [0] * (size - len(heap))
 
 
 def read_places(slot: Slot, places: Sequence[Place], state: Any) -> tuple[Any, ...]:

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError, SourceError, Span
-from mollifier.forth._exact.machine import Decide, Machine
+from mollifier.forth._exact.machine import Decide, Executable, Machine
+from mollifier.forth._exact.tables import Filled
 from mollifier.forth._language.compile import compile_tree
 from mollifier.forth._language.instructions import Slot
 from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits
@@ -30,6 +31,7 @@ class Program:
         self._end = Span(name, self.source, end, end)
         bodies = {definition: definition.body for definition in self._tree.definitions}
         self._code = compile_tree(self._tree.main, bodies, self._end)
+        self._executable = Executable(self._code, self._tree.heap)
 
     @classmethod
     def from_file(cls, path: PathLike, *, limits: Limits = DEFAULT_LIMITS) -> Self:
@@ -42,7 +44,7 @@ class Program:
     def _machine(self, limits: Limits | None = None, decide: Decide | None = None) -> Machine:
         if decide is None and self._tree.slots:
             raise _untrained(self._tree.slots[0])
-        return Machine(self._code, self._tree.heap, limits or self.limits, decide or _no_slots)
+        return Machine(self._executable, limits or self.limits, decide or Filled({}, range(0)))
 
 
 def whole_numbers(stack: Iterable[Any]) -> list[int]:
@@ -51,10 +53,6 @@ def whole_numbers(stack: Iterable[Any]) -> list[int]:
         return list(map(operator.index, stack))
     except TypeError as error:
         raise MollifierError(f"a stack is a list of whole numbers, but {error}.") from None
-
-
-def _no_slots(slot: Slot, cells: tuple[Any, ...]) -> tuple[int, ...]:
-    raise _untrained(slot)
 
 
 def _untrained(slot: Slot) -> SourceError:

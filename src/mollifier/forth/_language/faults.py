@@ -1,8 +1,12 @@
 """What can go wrong in a run, in the same words for every machine."""
 
 from mollifier.errors import SourceError
-from mollifier.forth._language.instructions import Located
+from mollifier.forth._language.instructions import Abort, Located, Operator
 from mollifier.forth._language.limits import setting
+
+
+class PastLimit(SourceError):
+    """A run was stopped by one of the limits. Given more room, it might have ended well."""
 
 
 def underflow(word: Located, stack: str = "data") -> SourceError:
@@ -22,8 +26,10 @@ def unbalanced_return(word: Located) -> SourceError:
     )
 
 
-def division_by_zero(word: Located) -> SourceError:
-    return SourceError("division by zero", word.span, "Test the divisor first, with DUP IF.")
+def undefined(word: Located) -> SourceError:
+    if isinstance(word, Operator) and word.name == "INDEX":
+        return SourceError("index out of range", word.span, "Compare it with len() first.")
+    return SourceError("division by zero", word.span, "Test the divisor first.")
 
 
 def outside_heap(word: Located, size: int) -> SourceError:
@@ -68,12 +74,13 @@ def outside_width(slot: Located, value: int, window: range) -> SourceError:
 
 
 def aborted(word: Located) -> SourceError:
-    return SourceError("the program aborted", word.span)
+    assert isinstance(word, Abort)
+    return SourceError(word.problem, word.span)
 
 
-def past_limit(word: Located, problem: str, limit: str, advice: str = "") -> SourceError:
+def past_limit(word: Located, problem: str, limit: str, advice: str = "") -> PastLimit:
     advice = advice or "Look for a loop or a recursion that never ends."
-    return SourceError(problem, word.span, f"{advice} If you need more, raise {setting(limit)}.")
+    return PastLimit(problem, word.span, f"{advice} If you need more, raise {setting(limit)}.")
 
 
 def _name(word: Located) -> str:

@@ -46,7 +46,18 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "<=": lambda a, b: (a <= b) * 1,
     ">=": lambda a, b: (a >= b) * 1,
 }
-OPERATORS: dict[str, Callable[..., Any]] = _UNARY | _BINARY
+STANDARD_OPERATORS = _UNARY | _BINARY
+
+
+def _in_bounds(index: Any, length: Any) -> Any:
+    return (-length <= index) & (index < length)
+
+
+# `INDEX ( i length -- offset )` serves Python's lists. Out of bounds, it divides by zero.
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    **STANDARD_OPERATORS,
+    "INDEX": lambda index, length: index % (length * _in_bounds(index, length)),
+}
 
 
 @dataclass(eq=False)
@@ -79,6 +90,14 @@ class Shuffle(Located):
     to_returns: tuple[int, ...]
 
 
+class Pin(Shuffle):
+    """`( x -- x )` Marks a list's address or length. Worlds that differ in one never merge."""
+
+
+class Reserve(Shuffle):
+    """`( size -- )` Grows the heap to `size` cells. A machine whose heap is fixed just drops it."""
+
+
 @dataclass(eq=False)
 class Operator(Located):
     """Arithmetic. `function` takes integers and NumPy arrays alike."""
@@ -91,11 +110,13 @@ class Operator(Located):
 
     @property
     def function(self) -> Callable[..., Any]:
-        return OPERATORS[self.name]
+        return _OPERATORS[self.name]
 
-    @property
-    def divides(self) -> bool:
-        return self.name in ("/", "MOD")
+    def defined(self, *operands: Any) -> Any:
+        """Whether there is a result for these operands, or a mask if they are arrays."""
+        if self.name == "INDEX":
+            return _in_bounds(*operands)
+        return operands[1] != 0 if self.name in ("/", "MOD") else True
 
 
 class Fetch(Located):
@@ -106,8 +127,11 @@ class Store(Located):
     """`! ( x address -- )`"""
 
 
+@dataclass(eq=False)
 class Abort(Located):
     """Ends the run as a failure."""
+
+    problem: str = "the program aborted"
 
 
 class Return(Located):

@@ -269,7 +269,7 @@ class _Parser:
         return stack[0]
 
     def folded(self, node: Operator, operands: list[int]) -> int:
-        if node.divides and operands[1] == 0:
+        if not node.defined(*operands):
             raise SourceError("division by zero", node.span)
         value: int = node.function(*operands)
         if value.bit_length() > self.limits.max_bits:

@@ -1,8 +1,10 @@
 """The built-in words that need no special syntax."""
 
+import functools
+
 from mollifier.errors import Span
 from mollifier.forth._language.instructions import (
-    OPERATORS,
+    STANDARD_OPERATORS,
     Abort,
     Fetch,
     Operator,
@@ -52,7 +54,7 @@ PHRASES = {
     "/MOD": "2DUP MOD -ROT /",
 }
 
-NAMES = frozenset([*_SHUFFLES, *OPERATORS, *_CONSTANTS, *_OTHERS, *PHRASES])
+NAMES = frozenset([*_SHUFFLES, *STANDARD_OPERATORS, *_CONSTANTS, *_OTHERS, *PHRASES])
 
 
 def built_in(name: str, span: Span) -> list[Plain | Abort]:
@@ -61,16 +63,21 @@ def built_in(name: str, span: Span) -> list[Plain | Abort]:
 
 
 def shuffle(name: str, span: Span) -> Shuffle:
+    return Shuffle(span, name, *_moves(name))
+
+
+@functools.cache
+def _moves(name: str) -> tuple[int, int, tuple[int, ...], tuple[int, ...]]:
     before, after = (side.partition("|") for side in _SHUFFLES[name].split(" -- "))
     taken = before[0] + before[2]
     to_data, to_returns = (tuple(map(taken.index, cells)) for cells in (after[0], after[2]))
-    return Shuffle(span, name, len(before[0]), len(before[2]), to_data, to_returns)
+    return len(before[0]), len(before[2]), to_data, to_returns
 
 
 def _instruction(name: str, span: Span) -> Plain | Abort:
     if name in _SHUFFLES:
         return shuffle(name, span)
-    if name in OPERATORS:
+    if name in STANDARD_OPERATORS:
         return Operator(span, name)
     if name in _CONSTANTS:
         return Push(span, _CONSTANTS[name])

@@ -13,6 +13,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from mollifier.errors import Span
 from mollifier.forth._language.instructions import (
     Abort,
     Branch,
@@ -184,7 +185,7 @@ class DenseMachine:
 
     def operate(self, word: Operator, operands: Sequence[Value]) -> Value:
         """Equation 3.12."""
-        table = _operator_tensor(word.name, word.function, word.arity, self.window.start, self.size)
+        table = _operator_tensor(word.name, self.window.start, self.size)
         result = torch.tensordot(operands[0], table.to(self.like), 1)
         return result if word.arity == 1 else read(result, operands[1])
 
@@ -243,12 +244,11 @@ def _push(state: State, area: str, *values: Value) -> State:
 
 
 @functools.lru_cache(maxsize=16)
-def _operator_tensor(name: str, function: Callable, arity: int, lowest: int, size: int) -> Tensor:
+def _operator_tensor(name: str, lowest: int, size: int) -> Tensor:
     """R^op of equation 3.12. A division by zero has no result."""
+    word = Operator(Span(name, name, 0, len(name)), name)
     values = (np.arange(size) - lowest) % size + lowest
-    operands = np.meshgrid(*[values] * arity, indexing="ij")
+    operands = np.meshgrid(*[values] * word.arity, indexing="ij")
     with np.errstate(divide="ignore"):
-        table = np.eye(size, dtype=np.float32)[function(*operands) % size]
-    if name in ("/", "MOD"):
-        table[:, 0] = 0
-    return torch.from_numpy(table)
+        table = np.eye(size, dtype=np.float32)[word.function(*operands) % size]
+    return torch.from_numpy(table * np.asarray(word.defined(*operands))[..., None])

@@ -18,7 +18,8 @@ from mollifier.forth._exact.machine import Machine
 from mollifier.forth._language.instructions import Halt, Instruction, Slot
 from mollifier.forth._reference.dense import DenseMachine, State
 from mollifier.forth._reference.fuse import transitions
-from mollifier.forth._sketch.module import Sketch, Stack
+from mollifier.forth._sketch.inputs import Stack, run_by_depth
+from mollifier.forth._sketch.module import Sketch
 from mollifier.forth._sketch.networks import output_count
 
 _HALTED = 1 - 1e-6
@@ -54,6 +55,9 @@ class Reference:
 
     def run(self, sketch: Sketch, stack: Stack = ()) -> Outcome:
         """Run a batch of numbers softly, as calling the sketch does on the fast engine."""
+        return run_by_depth(stack, None, lambda part, _: self._run(sketch, part))
+
+    def _run(self, sketch: Sketch, stack: Stack) -> Outcome:
         batch, cells, _ = sketch._start(stack, None)
         states = list(self._unroll(sketch, batch, cells))
         data, top = states[-1].data, states[-1].data_top

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from mollifier._runtime import storage
 from mollifier._runtime.compute import to_arrays, to_tensors
 from mollifier._runtime.files import PathLike, read_text
+from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError
-from mollifier.forth._engine.cells import LARGEST, Batch, Cell, Vector, certain
+from mollifier.forth._engine.cells import Batch, Cell, Vector
 from mollifier.forth._engine.layout import Layout
 from mollifier.forth._engine.outcome import Outcome
 from mollifier.forth._engine.run import Run, Score
@@ -26,16 +27,19 @@ from mollifier.forth._language import faults
 from mollifier.forth._language.instructions import Slot
 from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits, setting, whole_setting
 from mollifier.forth._sketch.decisions import Decisions
+from mollifier.forth._sketch.inputs import Heap, Input, Stack, run_by_depth, soft_cell
 from mollifier.forth._sketch.networks import OwnModule, Perceptron, weight_count
 
 KIND = "forth model"
 DEFAULT_RATE = 0.3
+NOTICEABLE = 0.05  # A share of probability whose loss is worth a warning.
+DROPPED = (
+    "%.0f%% of the probability was dropped, so the loss is too high. "
+    f"Raise {setting('max_width')} or {setting('max_worlds')}."
+)
 _DIGITS = range(10)
 
 Seen = dict[str, set[tuple[int, ...]]]
-Input = int | Tensor | Vector
-Stack = Tensor | np.ndarray | Sequence[Input]
-Heap = Mapping[str | int, Input | Sequence[Input]]
 
 
 class Sketch(nn.Module):
@@ -72,6 +76,7 @@ class Sketch(nn.Module):
         self._width, self._vector_size = width, whole_setting("vector_size", vector_size, 0)
         self._seen: Seen | None = None  # The inputs that each slot met in training.
         self._observing_vectors: set[str] = set()
+        self._dropped_so_far = 0.0
         self._like: Tensor  # Follows the module from one device or precision to another.
         self.register_buffer("_like", torch.zeros(()), persistent=False)
         self._build(_DIGITS if width is None else range(width) if isinstance(width, int) else width)
@@ -140,13 +145,12 @@ class Sketch(nn.Module):
     def forward(self, stack: Stack = (), *, heap: Heap | None = None) -> Outcome:
         """Run a batch on the fast engine.
 
-        `stack` is an integer tensor of shape (batch, depth), or a list of cells, bottom first. A
-        cell is an `int`, an integer tensor (batch,), a float tensor (batch, n) of probabilities
-        for the values 0 to n − 1, or a `Vector`. `heap` maps variables to cells or lists of them.
+        `stack` is an integer tensor of shape (batch, depth), a list of stacks of any depths, or a
+        list of cells, bottom first. A cell is an `int`, an integer tensor (batch,), a float tensor
+        (batch, n) of probabilities for the values 0 to n − 1, or a `Vector`. `heap` maps variables
+        to cells or lists of them.
         """
-        batch, data, memory = self._start(stack, heap)
-        run = Run(self._layout, batch, self._scoring(), self.program.limits)
-        return run.finish(World(data, [], memory))
+        return self._warn_if_dropped(run_by_depth(stack, heap, self._soft_run))
 
     def run(self, stack: Iterable[int | Vector] = (), *, heap: Heap | None = None) -> list[int]:
         """Run one input exactly, with each slot taking its likeliest choice."""
@@ -187,13 +191,18 @@ class Sketch(nn.Module):
             {
                 f"slot {name}": OwnModule(slot, width, self._own[name])
                 if name in self._own
-                else Perceptron(slot, width, self._vector_size)
+                else Perceptron(slot, values, self._vector_size)
                 for name, slot in self._slots.items()
             }
         ).to(self._like)
 
     def _network(self, slot: Slot) -> Perceptron | OwnModule:
         return cast(Perceptron | OwnModule, self.networks[f"slot {slot.name}"])
+
+    def _perceptrons(self) -> dict[str, Perceptron]:
+        """The networks that are not the user's, by the name of their slot."""
+        networks = {name: self._network(slot) for name, slot in self._slots.items()}
+        return {name: net for name, net in networks.items() if isinstance(net, Perceptron)}
 
     def _scoring(self) -> Score:
         """The slots' networks as one function. It is valid until the weights change."""
@@ -205,6 +214,18 @@ class Sketch(nn.Module):
             return scorers[slot.name](cells, size)
 
         return score
+
+    def _soft_run(self, stack: Stack, heap: Heap | None = None) -> Outcome:
+        batch, data, memory = self._start(stack, heap)
+        run = Run(self._layout, batch, self._scoring(), self.program.limits)
+        return run.finish(World(data, [], memory))
+
+    def _warn_if_dropped(self, outcome: Outcome) -> Outcome:
+        """Warn again only when it gets much worse, so that a training loop is not flooded."""
+        if (dropped := outcome.dropped.max().item()) > self._dropped_so_far + NOTICEABLE:
+            self._dropped_so_far = dropped
+            log.warning(DROPPED, 100 * dropped)
+        return outcome
 
     def _start(self, stack: Stack, heap: Heap | None) -> tuple[Batch, list[Cell], list[Cell]]:
         """The batch, its data stack and its heap."""
@@ -220,8 +241,8 @@ class Sketch(nn.Module):
         batch = Batch(max(sizes, default=1), self.values, self._like, self.program.limits.max_width)
         memory: list[Cell] = list(self.program._tree.heap)
         for address, cell in placed.items():
-            memory[address] = _soft_cell(batch, cell)
-        return batch, [_soft_cell(batch, cell) for cell in given], memory
+            memory[address] = soft_cell(batch, cell)
+        return batch, [soft_cell(batch, cell) for cell in given], memory
 
     def _placed(self, heap: Heap | None) -> Iterator[tuple[int, Input]]:
         """Each given heap cell, with its address."""
@@ -247,7 +268,8 @@ class Sketch(nn.Module):
             with self._inference():
                 return self._scoring()(slot, cells, size)
 
-        return Decisions(score, self.values, self._like)
+        rules = {name: rule for name, net in self._perceptrons().items() if (rule := net.rule)}
+        return Decisions(score, rules, self.values, self._like)
 
     def _measure(
         self, examples: Sequence[Example], most_waste: float = math.inf
@@ -267,18 +289,3 @@ class Sketch(nn.Module):
         finally:
             for module, mode in modes.items():
                 module.training = mode
-
-
-def _soft_cell(batch: Batch, cell: Input) -> Cell:
-    if isinstance(cell, Vector):
-        return cell
-    if isinstance(cell, Tensor) and cell.is_floating_point() and cell.ndim == 2:
-        return batch.spread(cell.to(batch.device, batch.dtype), range(cell.shape[1]))
-    if isinstance(cell, Tensor) and not cell.is_floating_point() and cell.ndim == 1:
-        return certain(cell.long().cpu().numpy())
-    if isinstance(cell, int | np.integer) and abs(cell) < LARGEST:
-        return int(cell)
-    raise MollifierError(
-        "a cell is an int below 2⁶², an integer tensor (batch,), a float tensor (batch, values) or "
-        "a Vector. To give whole stacks, use an integer tensor (batch, depth)."
-    )

@@ -11,7 +11,9 @@ from torch.nn.functional import linear
 
 from mollifier.errors import SourceError
 from mollifier.forth._engine.cells import TINY, Vector
+from mollifier.forth._exact.tables import Table
 from mollifier.forth._language.instructions import Slot
+from mollifier.forth._sketch.prior import TablePrior
 
 # A slot's scores for a batch of some size, given each observed cell as probabilities or a vector.
 Scorer = Callable[[Sequence[Tensor | Vector], int], Float[Tensor, "batch output"]]
@@ -49,8 +51,9 @@ class Perceptron(nn.Module):
     layer can express, but lets it learn from a few examples that numbers have an order.
     """
 
-    def __init__(self, slot: Slot, width: int, vector_size: int) -> None:
+    def __init__(self, slot: Slot, values: range, vector_size: int) -> None:
         super().__init__()
+        self.prior, width = TablePrior(slot, values), len(values)
         self.span, self.cells = slot.span, len(slot.observed)
         self.noise = 0.0  # The scale of Gumbel noise on the scores, in training.
         self.activations = [layer.activation for layer in slot.layers]
@@ -67,6 +70,7 @@ class Perceptron(nn.Module):
 
     @torch.no_grad()
     def reset_parameters(self, output_scale: float = _OUTPUT_SCALE) -> None:
+        self.prior.hold(Table({}))
         self.numbers.normal_(std=1.0 if self.layers else output_scale / 10)
         self.slopes.zero_()
         bound = 1 / math.sqrt(max(1, self.vectors.shape[1]))
@@ -76,6 +80,20 @@ class Perceptron(nn.Module):
             last = depth == len(self.layers)
             layer.weight.normal_(std=output_scale if last else layer.in_features**-0.5)
             layer.bias.zero_()
+
+    @torch.no_grad()
+    def hold(self, table: Table, own_share: float = 0.0) -> None:
+        """Decide by `table`, with the network's own scores scaled by `own_share`."""
+        self.prior.hold(table)
+        for parameter in self._output_parameters():
+            parameter *= own_share
+
+    @property
+    def rule(self) -> Table | None:
+        """The order rule that alone decides, unless there is none or training has gone on since."""
+        if len(self.prior.comparisons) and not any(p.any() for p in self._output_parameters()):
+            return self.prior.table
+        return None
 
     def rates(self) -> Iterator[tuple[nn.Parameter, float]]:
         """Each parameter's share of the learning rate: 1/√fan-in, where a number is one input."""
@@ -93,11 +111,14 @@ class Perceptron(nn.Module):
         """The network as a function, with the work that its many calls in one run share done."""
         table = torch.addmm(self.numbers, self.slopes, self.ramps)
         bias, layers = self.bias, list(zip(self.activations, self.layers, strict=True))
+        has_table = len(self.prior.keys) > 0
 
         def score(cells: Sequence[Tensor | Vector], size: int) -> Tensor:
             hidden = self._first_layer(cells, table, bias) if cells else bias.expand(size, -1)
             for activation, layer in layers:
                 hidden = layer(_ACTIVATIONS[activation](hidden) if activation else hidden)
+            if has_table and Vector not in map(type, cells):
+                hidden = hidden + self.prior(cells, hidden)
             if self.training and self.noise:
                 return hidden - self.noise * (torch.empty_like(hidden).exponential_() + TINY).log()
             return hidden
@@ -119,6 +140,9 @@ class Perceptron(nn.Module):
                 problem = f"this slot observes a vector of size {found}"
                 raise SourceError(problem, self.span, f"Give the Sketch vector_size={found}.")
         return total
+
+    def _output_parameters(self) -> Iterator[nn.Parameter]:
+        return self.layers[-1].parameters() if self.layers else self.parameters()
 
     def _linear_layers(self) -> list[nn.Linear]:
         return [layer for layer in self.layers if isinstance(layer, nn.Linear)]

@@ -1,5 +1,6 @@
 """What the slots have learned, as tables."""
 
+import functools
 import html
 import itertools
 import math
@@ -8,9 +9,11 @@ from dataclasses import dataclass, field
 
 from mollifier.errors import printable
 from mollifier.forth._exact.program import Program
+from mollifier.forth._exact.tables import key_of
 from mollifier.forth._examples import Examples, as_examples
 from mollifier.forth._language.instructions import Slot
 from mollifier.forth._sketch.module import Sketch
+from mollifier.forth._tools.rules import conditions, expression
 
 _SHOWN_WHOLE = 300  # A larger table is shown only over the ranges that training saw.
 _MOST_SHOWN = 10_000
@@ -22,7 +25,8 @@ class SlotTable:
     """A slot's decision for each combination of the cells that it observes.
 
     `unseen` holds the combinations that no training example led to, and is None if that is not
-    known. If the slot cannot be a table, `decisions` is empty and `problem` says why.
+    known. If the slot cannot be a table, `decisions` is empty and `problem` says why. If it has
+    learned to compare, `rule` says how, such as "SWAP if D0 < D-1 else NOP", and is what prints.
     """
 
     name: str
@@ -32,6 +36,7 @@ class SlotTable:
     decisions: dict[tuple[int, ...], str] = field(default_factory=dict)
     unseen: frozenset[tuple[int, ...]] | None = None
     problem: str | None = None
+    rule: str | None = None
 
     def __str__(self) -> str:
         lines = [self._heading()]
@@ -58,6 +63,8 @@ class SlotTable:
         return f"Slot {self.name}, line {self.line}: {self.source}"
 
     def _remark(self) -> str:
+        if self.rule:
+            return self.rule
         if self.problem or self.unseen is None or not self.observes:
             return self.problem or ""
         total = len(self.decisions)
@@ -69,6 +76,8 @@ class SlotTable:
 
     def _grids(self) -> Iterator[_Grid]:
         """The last two inputs span a grid, and there is one grid for each value of the others."""
+        if self.rule:
+            return
         if len(self.observes) < 2 and self.decisions:
             header = [*self.observes, "decision"] if self.observes else ["input", "decision"]
             rows = [[str(key[0]) if key else "any", self._entry(key)] for key in self.decisions]
@@ -108,9 +117,13 @@ def explain(model: Program | Sketch, examples: Examples | None = None) -> Explan
 
 def axes(sketch: Sketch, slot: Slot, seen: set[tuple[int, ...]] | None, most: int) -> list[range]:
     """The values of each input to tabulate: all or, if that is over `most` rows, those seen."""
-    if not seen or len(sketch.values) ** len(slot.observed) <= most:
+    if not seen or len(sketch.values) ** len(slot.observed) <= most or _has_rule(sketch, slot):
         return [sketch.values] * len(slot.observed)
     return [range(min(column), max(column) + 1) for column in zip(*seen, strict=True)]
+
+
+def _has_rule(sketch: Sketch, slot: Slot) -> bool:
+    return slot.name in sketch._decisions().rules
 
 
 def obstacle(sketch: Sketch, slot: Slot, ranges: Sequence[range], most: int) -> str | None:
@@ -127,16 +140,20 @@ def obstacle(sketch: Sketch, slot: Slot, ranges: Sequence[range], most: int) -> 
 
 def _table(sketch: Sketch, slot: Slot, seen: set[tuple[int, ...]] | None) -> SlotTable:
     about = slot.name, slot.text, slot.span.line, tuple(place.label for place in slot.observed)
-    ranges = axes(sketch, slot, seen, _SHOWN_WHOLE)
+    decisions, ranges = sketch._decisions(), axes(sketch, slot, seen, _SHOWN_WHOLE)
+    comparisons, text = decisions.comparisons.get(slot.name, ()), None
+    if rule := decisions.rules.get(slot.name):
+        text = expression(conditions(rule), about[3], functools.partial(label, slot))
     if problem := obstacle(sketch, slot, ranges, _MOST_SHOWN):
-        return SlotTable(*about, problem=problem)
-    keys = list(itertools.product(*ranges))
-    labels = [_label(slot, decision) for decision in sketch._decisions().table(slot, keys)]
-    unseen = None if seen is None else frozenset(keys) - seen
-    return SlotTable(*about, dict(zip(keys, labels, strict=True)), unseen)
+        return SlotTable(*about, problem=None if rule else problem, rule=text)
+    rows, met = list(itertools.product(*ranges)), {key_of(comparisons, row) for row in seen or ()}
+    labels = [label(slot, decision) for decision in decisions.table(slot, rows)]
+    unseen = frozenset(row for row in rows if key_of(comparisons, row) not in met)
+    table = dict(zip(rows, labels, strict=True))
+    return SlotTable(*about, table, None if seen is None else unseen, rule=text)
 
 
-def _label(slot: Slot, decision: tuple[int, ...]) -> str:
+def label(slot: Slot, decision: tuple[int, ...]) -> str:
     """The chosen word, or what each named cell gets: a value, or another cell."""
     if slot.action == "choose":
         return slot.labels[decision[0]]

@@ -9,8 +9,9 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from mollifier.errors import SourceError
+from mollifier.errors import SourceError, printable
 from mollifier.forth._exact.program import Program
+from mollifier.forth._exact.tables import Row
 from mollifier.forth._language import vocabulary
 from mollifier.forth._language.instructions import (
     Begin,
@@ -30,7 +31,8 @@ from mollifier.forth._language.instructions import (
 )
 from mollifier.forth._language.parse import RESERVED
 from mollifier.forth._sketch.module import Sketch
-from mollifier.forth._tools.explain import axes, obstacle
+from mollifier.forth._tools.explain import axes, label, obstacle
+from mollifier.forth._tools.rules import Condition, conditions, expression
 
 _MOST_ROWS = 40_000  # Tables must fit in Gforth's dictionary and in our own `max_words`.
 _PLAIN_NAME = re.compile(r"[A-Za-z][\w?!@+*/<>=-]{0,30}", re.ASCII)
@@ -70,12 +72,14 @@ class _Writer:
         self.main_uses_returns = False
 
     def sections(self) -> Iterator[str]:
-        yield "\\ A trained sketch, with a table for each slot. It takes its input from the stack."
+        yield "\\ A trained sketch, with its slots filled. It takes its input from the stack."
         if self.tree.heap:
             yield _HEAP.format(size=len(self.tree.heap))
         if self.tree.slots:
             yield _LOOKUP.format(size=max(1, *(len(_cells(slot)) for slot in self.tree.slots)))
-        yield from map(self.table, self.sketch._slots.values())
+        yield from (
+            self.table(s) for s in self.sketch._slots.values() if s.name not in self.decisions.rules
+        )
         yield from map(self.slot_word, self.tree.slots)
         for definition in self.tree.definitions:
             self.current = definition
@@ -161,17 +165,41 @@ class _Writer:
         """A word that looks up the slot's row, given all the cells that it names on the stack."""
         cells, written = _cells(slot), [place[:2] for place in slot.places]
         order = written + [cell for cell in cells if cell not in written]
-        words = [f"{order.index(cell)} spill" for cell in reversed(cells)] + ["0"]
-        for place, values in zip(slot.observed, self.ranges(slot), strict=True):
-            words.append(f"{order.index(place[:2])} reload {values.start} {len(values)} axis")
-        words.append(f"{max(1, len(written))} * CELLS {self.names[slot.name]} + row !")
-        new_value = "{} entry reload" if slot.action == "permute" else "{} entry"
-        for cell in cells:
-            words.append((new_value if cell in written else "{} reload").format(order.index(cell)))
-        if slot.action == "choose":
-            words.append("0 entry")
-        comment = f"\\ The slot on line {slot.span.line}.\n"
-        return comment + _definition(self.name(slot, f"slot-{slot.name.lstrip('#')}"), words)
+        words = [f"{order.index(cell)} spill" for cell in reversed(cells)]
+        observed = [f"{order.index(place[:2])} reload" for place in slot.observed]
+        comment = f"The slot on line {slot.span.line}"
+
+        def results(numbers: Sequence[object]) -> list[str]:
+            """Put the cells back, given code for each number of the decision."""
+            new = dict(zip(written, numbers, strict=False))
+            return [
+                f"{new[cell]}"
+                if cell in new and slot.action == "manipulate"
+                else f"{new.get(cell, order.index(cell))} reload"
+                for cell in cells
+            ] + [f"{numbers[0]}"] * (slot.action == "choose")
+
+        def decide(tree: Condition | Row) -> list[str]:
+            if not isinstance(tree, Condition):
+                return results(slot.permutations[tree[0]] if slot.action == "permute" else tree)
+            left, right, constant = tree.comparison
+            test = [observed[left], f"{constant}" if right < 0 else observed[right], tree.symbol[0]]
+            return [*test, "IF", *decide(tree.then), "ELSE", *decide(tree.otherwise), "THEN"]
+
+        if rule := self.decisions.rules.get(slot.name):
+            tree, names = conditions(rule), [place.label for place in slot.observed]
+            comment += f": {expression(tree, names, lambda decision: label(slot, decision))}"
+            words += decide(tree)
+        else:
+            inputs = zip(observed, self.ranges(slot), strict=True)
+            words += [
+                "0",
+                *(f"{cell} {values.start} {len(values)} axis" for cell, values in inputs),
+            ]
+            words.append(f"{max(1, len(written))} * CELLS {self.names[slot.name]} + row !")
+            words += results([f"{n} entry" for n in range(max(1, len(written)))])
+        name = self.name(slot, f"slot-{slot.name.lstrip('#')}")
+        return f"\\ {printable(comment)}\n{_definition(name, words)}"
 
     def slot_use(self, slot: Slot) -> list[str]:
         """Bring the slot's cells to the data stack, call its word, and put them back."""

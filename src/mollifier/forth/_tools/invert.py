@@ -16,7 +16,7 @@ from mollifier.forth._engine.worlds import World
 from mollifier.forth._exact.program import Program, whole_numbers
 from mollifier.forth._language.limits import setting
 from mollifier.forth._sketch.module import Sketch
-from mollifier.forth._training.descent import BETAS
+from mollifier.forth._training.install import BETAS
 
 _STARTS = 16  # Searches that run side by side, as one batch.
 _STEPS = 80
@@ -64,7 +64,7 @@ def invert(
             with contextlib.suppress(SourceError):
                 if machine.run(candidate) == wanted:
                     return candidate
-            steps += machine.steps_beyond_first_check
+            steps += machine.steps
             if steps > _MOST_EXACT_STEPS:
                 break
     return None

@@ -1,6 +1,6 @@
 """The training loop: rounds of a few steps and a check, with a fresh start after a stall."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -17,22 +17,22 @@ from mollifier._runtime.progress import log, progress
 from mollifier._runtime.storage import State
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._engine.outcome import Outcome
-from mollifier.forth._evaluate import Accuracy, measure
 from mollifier.forth._examples import Example
 from mollifier.forth._reference.unroll import Reference
 from mollifier.forth._sketch.module import Sketch
-from mollifier.forth._sketch.networks import Perceptron
 from mollifier.forth._training.batches import Group, shuffled_batches
 from mollifier.forth._training.diagnosis import Diagnosis
+from mollifier.forth._training.install import BETAS
 from mollifier.forth._training.settings import Settings
-from mollifier.forth._training.stopping import VALIDATION_STEPS, Attempt, Fit, History, check
+from mollifier.forth._training.stopping import Attempt, Fit, History, check
 
-BETAS = (0.9, 0.95)
 _STEPS_IN_ROUND = 8
 _WORK_IN_ROUND = 20_000  # Long runs are checked more often.
 _PATIENCE = 160  # Steps without progress before a fresh start.
 _MOST_WORK = 4_000_000  # Engine steps, about a minute, after which no fresh start is made.
-_GOOD_FIT, _AGREEING_ATTEMPTS = 0.75, 3  # Attempts that agree on a good fit have found the best.
+_SLOW_WORK = 400_000  # Engine steps, several seconds, after which search joins in even so.
+_MOST_SEARCH_SHARE = 8
+GOOD_FIT, _AGREEING_ATTEMPTS = 0.75, 3  # Attempts that agree on a good fit have found the best.
 
 
 class _Regime(NamedTuple):
@@ -50,7 +50,7 @@ class _Regime(NamedTuple):
 _REGIMES = (_Regime(1, 0.1, 0), _Regime(0.5, 0.1, 1), _Regime(0.3, 1, 0), _Regime(1, 1, 0.5))
 
 
-Reason = Literal["solved", "stalled", "epochs", "time"]
+Reason = Literal["solved", "stalled", "impossible", "epochs", "time"]
 
 
 class Trainer:
@@ -62,9 +62,10 @@ class Trainer:
         settings: Settings,
         reference: Reference | None,
         path: PathLike | None,
+        deadline: Deadline,
     ) -> None:
         self.sketch, self.examples, self.valid = sketch, examples, valid
-        self.settings, self.reference, self.deadline = settings, reference, Deadline(settings.time)
+        self.settings, self.reference, self.deadline = settings, reference, deadline
         # A budget only says where a run ends, so a run with another budget can resume it.
         unbounded = replace(settings, epochs=None, time=None)
         shape = (sketch.program.source, sketch.values, sketch._vector_size)
@@ -78,15 +79,12 @@ class Trainer:
         self.diagnosis = Diagnosis()
         self.start_attempt()
 
-    def run(
-        self,
-    ) -> Reason:
+    def rounds(self) -> Iterator[None]:
+        """Train until there is a reason to stop, pausing after each round."""
         self.sketch.train()
         with progress("Training, attempt", self.settings.restarts + 1) as advance:
             advance(self.history.attempt.number + 1)
-            while not self.out_of_epochs():
-                if reason := self.verdict():
-                    return reason
+            while not (self.out_of_epochs() or self.verdict()):
                 if self.history.attempt.stalled_steps >= _PATIENCE:
                     self.restart()
                     advance()
@@ -94,7 +92,9 @@ class Trainer:
                 if self.deadline.is_up():
                     break
                 self.save_checkpoint(now=False)
-        self.save_checkpoint()
+                yield
+
+    def reason(self) -> Reason:
         return self.verdict() or ("epochs" if self.out_of_epochs() else "time")
 
     def out_of_epochs(self) -> bool:
@@ -110,7 +110,7 @@ class Trainer:
         no_more_attempts = (
             attempt.number >= self.settings.restarts
             or history.work > _MOST_WORK
-            or (max(fits) >= _GOOD_FIT and fits.count(max(fits)) >= _AGREEING_ATTEMPTS)
+            or (max(fits) >= GOOD_FIT and fits.count(max(fits)) >= _AGREEING_ATTEMPTS)
         )
         return "stalled" if attempt.stalled_steps >= _PATIENCE and no_more_attempts else None
 
@@ -127,7 +127,7 @@ class Trainer:
         self.load(self.own_weights)
         self.seed_torch()
         regime = _REGIMES[number % len(_REGIMES)]
-        for network in self.perceptrons():
+        for network in self.sketch._perceptrons().values():
             network.reset_parameters(regime.output_scale)
         self.set_noise(regime.noise)
         groups = self.sketch.parameter_groups(self.settings.learning_rate * regime.rate)
@@ -135,11 +135,8 @@ class Trainer:
         rates = {str(n): group["lr"] for n, group in enumerate(groups)}
         self.optimiser = Adam(parameters, rates, BETAS, max_norm=1)
 
-    def perceptrons(self) -> list[Perceptron]:
-        return [net for net in self.sketch.networks.values() if isinstance(net, Perceptron)]
-
     def set_noise(self, scale: float) -> None:
-        for network in self.perceptrons():
+        for network in self.sketch._perceptrons().values():
             network.noise = scale
 
     def seed_torch(self) -> None:
@@ -162,10 +159,20 @@ class Trainer:
         attempt, loss = self.history.attempt, fmean(losses)
         fit = check(self.sketch, self.examples, self.valid, 1000 + work, attempt.best_fit)
         attempt.record(len(losses), loss, fit.train.exact, fit.solved)
+        self.history.search_work += work * self.search_share()
         self.remember(fit, loss)
         if whole:  # A longer run would not have checked here, so it cannot go on from here.
             self.snapshot()
         return f"epoch {self.history.epochs}, loss {loss:.3g}, {fit.train.exact:.0%} right"
+
+    def search_share(self) -> float:
+        """How much search may do for each step of this round: more as gradients keep failing."""
+        attempt = self.history.attempt
+        if attempt.solved_rounds:
+            return 0
+        if attempt.number:
+            return min(_MOST_SEARCH_SHARE, 2 ** (attempt.number - 2))
+        return 0.5 * (attempt.stalled_steps >= _PATIENCE // 4 or self.history.work > _SLOW_WORK)
 
     def next_batch(self) -> list[Group]:
         history = self.history
@@ -192,8 +199,7 @@ class Trainer:
     def soft_run(self, group: Group) -> Outcome:
         try:
             if self.reference is None:
-                outcome: Outcome = self.sketch(group.inputs)
-                return outcome
+                return self.sketch._soft_run(group.inputs)
             return self.reference.run(self.sketch, group.inputs)
         except SourceError as error:
             where = f"inputs as deep as that of {group.examples[0].origin}"
@@ -217,20 +223,6 @@ class Trainer:
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
         self.sketch.load_state_dict(to_tensors(weights))
-
-    def keep_best(self) -> tuple[Accuracy, Accuracy | None]:
-        """Give the sketch the best weights, and note which inputs its slots saw in training."""
-        self.load(self.best_weights)
-        (train, failure, _), self.sketch._seen = self.sketch._measure(
-            self.examples, VALIDATION_STEPS
-        )
-        machine = self.sketch._machine()
-        valid = measure(machine, self.valid, VALIDATION_STEPS).accuracy if self.valid else None
-        if train.exact < 1:
-            log.warning("the best model fits only some of its training examples: %s.", train)
-        if failure:
-            log.warning("it fails %s", failure)
-        return train, valid
 
     def save_checkpoint(self, *, now: bool = True) -> None:
         if state := self.last_round:

@@ -6,9 +6,7 @@ from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._engine.outcome import Outcome
 from mollifier.forth._examples import Example
-from mollifier.forth._language.limits import setting
-
-_NOTICEABLE = 0.05
+from mollifier.forth._sketch.module import DROPPED, NOTICEABLE
 
 
 class Diagnosis:
@@ -41,13 +39,10 @@ class Diagnosis:
             f"no choice of the slots fits this sketch to the examples: {' Also, '.join(reasons)}"
         )
 
-    def warn(self) -> None:
+    def warn(self, failed: bool) -> None:
         """Report the probability that went missing, which may be why training fell short."""
-        if self.dropped > _NOTICEABLE * self.examples:
-            log.warning(
-                "%.0f%% of the probability was dropped, to stay within %s and %s.",
-                *(100 * self.dropped / self.examples, setting("max_worlds"), setting("max_width")),
-            )
-        if self.lost > _NOTICEABLE * self.examples:
+        if self.dropped > NOTICEABLE * self.examples:
+            log.warning(DROPPED, 100 * self.dropped / self.examples)
+        if failed and self.lost > NOTICEABLE * self.examples:
             share = 100 * self.lost / self.examples
             log.info("%.0f%% of the probability ended in errors, such as:\n%s", share, self.fault)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from mollifier.errors import MollifierError
 from mollifier.forth._language.limits import whole_setting
@@ -13,6 +14,8 @@ class Settings:
 
     Training ends by itself, or sooner at `epochs` or after `time` seconds. It starts afresh, up to
     `restarts` times, when it stalls. `learning_rate` is divided by √fan-in for each layer.
+    `search` says whether exact search works beside gradient descent, not at all, or alone. With
+    `order`, a slot may learn a comparison such as `D0 < D-1` in place of a table.
     """
 
     seed: int = 0
@@ -21,8 +24,12 @@ class Settings:
     restarts: int = 15
     learning_rate: float = 0.3
     batch_size: int = 64
+    search: Literal["auto", "off", "only"] = "auto"
+    order: bool = True
 
     def __post_init__(self) -> None:
+        if self.search not in ("auto", "off", "only"):
+            raise MollifierError(f"search is {self.search!r}. Give auto, off or only.")
         for name, least in {"seed": 0, "epochs": 1, "restarts": 0, "batch_size": 1}.items():
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_setting(name, value, least))

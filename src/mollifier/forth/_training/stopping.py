@@ -43,6 +43,7 @@ class History:
     epochs: int = 0
     batches_done: int = 0  # In the current epoch.
     work: int = 0  # In steps of the fast engine.
+    search_work: float = 0.0  # What stalled rounds have earned the search, in the same steps.
     fits: list[float] = field(default_factory=list)  # The best of each earlier attempt.
     best: list[float] = field(default_factory=list)
     attempt: Attempt = field(default_factory=Attempt)
@@ -53,10 +54,18 @@ class Fit(NamedTuple):
 
     train: Accuracy
     valid: Accuracy | None
+    failure: str | None = None  # The first error on a training example.
 
     @property
     def solved(self) -> bool:
         return self.train.exact == 1 and (self.valid is None or self.valid.exact == 1)
+
+
+def full_check(sketch: Sketch, examples: Sequence[Example], valid: Sequence[Example]) -> Fit:
+    """Measure every example, and note in the sketch which inputs its slots meet in training."""
+    (train, failure, _), sketch._seen = sketch._measure(examples, VALIDATION_STEPS)
+    held_out = measure(sketch._machine(), valid, VALIDATION_STEPS).accuracy if valid else None
+    return Fit(train, held_out, failure)
 
 
 def check(

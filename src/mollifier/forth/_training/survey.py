@@ -4,11 +4,13 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._engine.cells import LARGEST
 from mollifier.forth._exact.program import Program
+from mollifier.forth._exact.tables import Row
 from mollifier.forth._examples import Example
 from mollifier.forth._language.instructions import Slot
 from mollifier.forth._language.limits import setting
@@ -20,25 +22,29 @@ _MOST_STEPS = 1_000_000
 _STEPS_PER_DECISION = 30
 
 
-def values_needed(program: Program, examples: Sequence[Example], valid: Sequence[Example]) -> range:
-    """The values that the slots may have to observe or write.
+class Findings(NamedTuple):
+    values: range  # All that the slots may have to observe or write.
+    inputs: dict[str, set[Row]]  # What each slot observed, by name.
+    steps: float  # Of a mean run.
 
-    Also refuses an example on which the program fails before any slot has had a say.
-    """
+
+def survey(program: Program, examples: Sequence[Example], valid: Sequence[Example]) -> Findings:
+    """Also refuses an example on which the program fails before any slot has had a say."""
     for example in examples:
-        if any(abs(cell) >= LARGEST for cell in example.input + example.output):
+        if any(abs(cell or 0) >= LARGEST for cell in example.input + example.output):
             raise MollifierError(f"{example.origin}: training needs numbers below 2⁶².")
     every = [*examples, *valid]
-    outputs = [cell for example in every for cell in example.output]
-    if any(slot.action == "manipulate" for slot in program._tree.slots):
+    outputs = [cell or 0 for example in every for cell in example.output]
+    if writes := any(slot.action == "manipulate" for slot in program._tree.slots):
         literals = [number for number in program._tree.literals if abs(number) < _MODEST]
         given = _hull([*literals, *outputs, *(cell for e in every for cell in e.input)])
-        return _hull([given[0], given[-1], *_Survey(program, given).observed_values(examples)])
-    given = _hull([*outputs, *_varying_inputs(every)])
-    observed = _hull(_Survey(program, given).observed_values(examples))
-    if _size(given) <= _MODEST or _size(observed) > _MODEST:
-        return _hull([given[0], given[-1], observed[0], observed[-1]])
-    return observed
+    else:
+        given = _hull([*outputs, *_varying_inputs(every)])
+    trials = _Trials(program, given)
+    values = _hull(trials.observed_values(examples))
+    if writes or _size(given) <= _MODEST or _size(values) > _MODEST:
+        values = _hull([given[0], given[-1], values[0], values[-1]])
+    return Findings(values, trials.inputs, fmean(trials.steps))
 
 
 def _varying_inputs(examples: Sequence[Example]) -> set[int]:
@@ -50,15 +56,18 @@ def _varying_inputs(examples: Sequence[Example]) -> set[int]:
     return {cell for column in columns.values() if len(column) > 1 for cell in column}
 
 
-class _Survey:
+class _Trials:
     def __init__(self, program: Program, given: range) -> None:
         self.given, self.random = given, random.Random(0)
         limits = replace(program.limits, max_steps=program.limits.max_soft_steps)
         self.machine = program._machine(limits, self.decide)
         self.observations: list[tuple[Any, ...]] = []
+        self.inputs: dict[str, set[Row]] = {slot.name: set() for slot in program._tree.slots}
+        self.steps: list[int] = []
 
     def decide(self, slot: Slot, cells: tuple[Any, ...]) -> tuple[int, ...]:
         self.observations.append(cells)
+        self.inputs[slot.name].add(cells)
         if slot.action == "manipulate":
             return (0,) * len(slot.places)
         return (self.random.randrange(output_count(slot, 0)),)
@@ -69,13 +78,12 @@ class _Survey:
         for example in list(examples) * max(1, _RUNS // len(examples)):
             self.observations = []
             ended = self.ends(example)
+            self.steps.append(self.machine.steps)
             values.update(*self.observations[:1])
             # Random choices can make numbers that no trained sketch would, so doubt large ones.
             later = {cell for cells in self.observations for cell in cells} if ended else ()
             values.update(cell for cell in later if abs(cell) < _MODEST or cell in self.given)
-            effort += (
-                _STEPS_PER_DECISION * len(self.observations) + self.machine.steps_beyond_first_check
-            )
+            effort += _STEPS_PER_DECISION * len(self.observations) + self.machine.steps
             if effort > _MOST_STEPS:
                 break
         return values

@@ -1,26 +1,45 @@
-"""Training (§3.4): soft runs give the gradients, and exact runs say when to stop."""
+"""`train`: gradient descent (§3.4) and exact search, taking turns until one fits the examples."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import torch
 
-from mollifier._runtime.compute import find_device, torch_threads
-from mollifier._runtime.files import PathLike
+from mollifier._runtime.compute import find_device, to_arrays, to_tensors, torch_threads
+from mollifier._runtime.deadline import Deadline
+from mollifier._runtime.files import PathLike, check_writable
+from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError
 from mollifier.forth._evaluate import Accuracy
 from mollifier.forth._examples import Example, Examples, as_examples
 from mollifier.forth._reference.unroll import Reference
 from mollifier.forth._sketch.module import Sketch
-from mollifier.forth._training.descent import Reason, Trainer
+from mollifier.forth._training.descent import GOOD_FIT, Reason, Trainer
+from mollifier.forth._training.install import clearly_better, install, simplify
+from mollifier.forth._training.searching import Search, find_order_rules
 from mollifier.forth._training.settings import DEFAULT_SETTINGS, Settings
-from mollifier.forth._training.survey import values_needed
+from mollifier.forth._training.stopping import Fit, full_check
+from mollifier.forth._training.survey import Findings, survey
+
+_ENGINE_STEP_WORK = 15.0  # A step of the fast engine, in the search's nominal microseconds.
+# All that search may do: about five minutes, or half a minute if gradients fit most examples, which
+# suggests that the rest are noise.
+_SEARCH_WORK, _SEARCH_WORK_AFTER_GOOD_FIT = 300e6, 30e6
+_MOST_NAMED = 12
+
+Method = Literal["gradient", "search"]
 
 
 @dataclass(frozen=True)
 class Training:
-    """How training went. `stopped` is "solved", "stalled", or the setting that ended it."""
+    """How training went.
+
+    `stopped` is "solved", "stalled", "impossible", or the setting that ended it. `solved_by` is
+    "gradient", "search" or None. When it is impossible, no filling of the slots fits all the
+    examples in `conflict`. A search that fits the examples before any gradient step is one epoch.
+    """
 
     epochs: int
     seconds: float
@@ -28,14 +47,31 @@ class Training:
     stopped: Reason
     train: Accuracy
     valid: Accuracy | None
+    solved_by: Method | None = None
+    conflict: tuple[Example, ...] = ()
 
     def __str__(self) -> str:
+        how = f"solved by {self.solved_by}" if self.solved_by else self.stopped
         again = f", {self.restarts} restarts" if self.restarts else ""
+        epochs = f"{self.epochs} epoch{'s' * (self.epochs != 1)}"
         lines = [
-            f"Trained for {self.epochs} epochs in {self.seconds:.1f} s ({self.stopped}{again}).",
+            f"Trained for {epochs} in {self.seconds:.2f} s ({how}{again}).",
             f"Training examples: {self.train}.",
         ]
-        return "\n".join(lines + [f"Validation examples: {self.valid}."] * bool(self.valid))
+        lines += [f"Validation examples: {self.valid}."] * bool(self.valid)
+        if self.conflict:
+            these = (
+                f"these {len(self.conflict)} examples together"
+                if self.conflict[1:]
+                else "this example"
+            )
+            lines.append(f"No filling of the slots fits {these}:")
+            lines += [
+                f"  {e.origin}: {list(e.input)} -> {list(e.output)}"
+                for e in self.conflict[:_MOST_NAMED]
+            ]
+            lines += ["  …"] * (len(self.conflict) > _MOST_NAMED)
+        return "\n".join(lines)
 
 
 def train(
@@ -50,50 +86,159 @@ def train(
     checkpoint: PathLike | None = None,
     resume: bool = False,
 ) -> Training:
-    """Train the slots from fresh weights, and leave the best ones in `sketch`.
+    """Fill the slots afresh, and leave the best result in `sketch`.
 
     Best means most right on `valid`, if given, and then on `examples`. With `reference`, the
-    thesis's dense machine runs in place of the fast engine. On Ctrl-C the sketch gets the best
-    weights so far and `checkpoint` is written; `resume` then goes on to the same result.
+    thesis's dense machine runs in place of the fast engine, and gradients work alone. On Ctrl-C the
+    sketch gets the best weights so far and `checkpoint` is written; `resume` then goes on to the
+    same result.
     """
     started = time.perf_counter()
-    examples, held_out = as_examples(examples), [] if valid is None else as_examples(valid)
+    examples = as_examples(examples)
+    held_out = [] if valid is None else as_examples(valid)
+    if not sketch.parameter_groups():
+        raise MollifierError(
+            f"{sketch.program.name} has nothing to learn. Add a slot, such as "
+            "{ observe D0 D-1 -> choose NOP SWAP } or forth.choose([0, 1], observe=[x])."
+        )
+    if checkpoint is not None:
+        check_writable(checkpoint)
+    elif resume:
+        raise MollifierError("resume needs the path of a checkpoint.")
+    if reference is not None or sketch._own:
+        if settings.search == "only":
+            raise MollifierError(
+                "search fills tables, so it cannot train your own module or use the reference "
+                "engine. Use --search auto."
+            )
+        settings = replace(settings, search="off")
     if device is not None:
         sketch.to(find_device(device))
     gpus = [sketch._like.device] if sketch._like.is_cuda else []
     with torch_threads(threads or 1), torch.random.fork_rng(gpus), torch.enable_grad():
-        _fit_width(sketch, examples, held_out)
-        trainer = Trainer(sketch, examples, held_out, settings, reference, checkpoint)
-        if resume:
-            trainer.resume()
-        try:
-            stopped = trainer.run()
-        except KeyboardInterrupt:
-            trainer.save_checkpoint()
-            if trainer.best_weights:
-                trainer.keep_best()
-            raise
-        finally:
-            trainer.set_noise(0)
-        accuracies = trainer.keep_best()
-    if stopped != "solved":
-        trainer.diagnosis.warn()
-    if checkpoint is not None and stopped in ("solved", "stalled"):
+        run = _Run(sketch, examples, held_out, settings)
+        stopped = run.fill(reference, checkpoint, resume)
+    assert run.fit is not None
+    if run.fit.train.exact < 1:
+        log.warning("the best model fits only some of its training examples: %s.", run.fit.train)
+    if run.fit.failure:
+        log.warning("it fails %s", run.fit.failure)
+    if checkpoint is not None and stopped not in ("epochs", "time"):
         Path(checkpoint).unlink(missing_ok=True)
-    history = trainer.history
-    epochs, seconds = history.epochs + (history.batches_done > 0), time.perf_counter() - started
-    return Training(epochs, seconds, history.attempt.number, stopped, *accuracies)
+    conflict = run.search.conflict if run.search and not run.fit.solved else ()
+    history = run.trainer.history if run.trainer else None
+    return Training(
+        epochs=history.epochs + (history.batches_done > 0) if history else 1,
+        seconds=time.perf_counter() - started,
+        restarts=history.attempt.number if history else 0,
+        stopped="impossible" if conflict else stopped,
+        train=run.fit.train,
+        valid=run.fit.valid,
+        solved_by=run.method if stopped == "solved" else None,
+        conflict=conflict,
+    )
 
 
-def _fit_width(sketch: Sketch, examples: list[Example], valid: list[Example]) -> None:
-    if not sketch.parameter_groups():
-        raise MollifierError(
-            f"{sketch.program.name} has nothing to learn. "
-            "Add a slot, such as { observe D0 D-1 -> choose NOP SWAP }."
-        )
-    values = values_needed(sketch.program, examples, valid)
-    if sketch._width is None:
+class _Run:
+    """One call of `train`. `fit` measures what the sketch ends with, and `method` found that."""
+
+    def __init__(
+        self, sketch: Sketch, examples: list[Example], valid: list[Example], settings: Settings
+    ) -> None:
+        self.sketch, self.examples, self.valid, self.settings = sketch, examples, valid, settings
+        self.deadline = Deadline(settings.time)
+        self.trainer: Trainer | None = None
+        self.search: Search | None = None
+        self.fit: Fit | None = None
+        self.method: Method = "search"
+
+    def fill(
+        self, reference: Reference | None, checkpoint: PathLike | None, resume: bool
+    ) -> Reason:
+        sketch, settings = self.sketch, self.settings
+        torch.manual_seed(settings.seed)
+        findings = survey(sketch.program, self.examples, self.valid)
+        values = self.width(findings)
+        if self.try_order_rules(findings, values):
+            return "solved"
         sketch._build(values)
-    elif isinstance(sketch._width, int):
-        lowest = min([0, *(cell for example in examples for cell in example.input)])
-        sketch._build(range(lowest, lowest + sketch._width))
+        if settings.search != "off":
+            self.search = Search(sketch.program, values, self.examples, self.valid, settings.seed)
+        if settings.search != "only":
+            self.trainer = Trainer(
+                sketch, self.examples, self.valid, settings, reference, checkpoint, self.deadline
+            )
+            if resume:
+                self.trainer.resume()
+        try:
+            stopped = self.take_turns()
+        except KeyboardInterrupt:
+            self.keep_best()
+            raise
+        self.keep_best()
+        if self.fit and self.fit.solved and (self.method == "search" or stopped == "stalled"):
+            stopped = "solved"
+        if self.trainer:
+            self.trainer.diagnosis.warn(failed=stopped != "solved")
+        return stopped
+
+    def width(self, findings: Findings) -> range:
+        if isinstance(given := self.sketch._width, int):
+            lowest = min([0, *(cell for example in self.examples for cell in example.input)])
+            return range(lowest, lowest + given)
+        return findings.values if given is None else given
+
+    def try_order_rules(self, findings: Findings, values: range) -> bool:
+        """Before all else, look for comparisons that fit. They need no width, so any numbers do."""
+        sketch, settings = self.sketch, self.settings
+        if settings.search == "off" or not settings.order or settings.epochs is not None:
+            return False
+        if sketch._width is None and values.stop - values.start > sketch.program.limits.max_width:
+            values = sketch.values
+        filling = find_order_rules(sketch.program, values, self.examples, findings, self.deadline)
+        if filling is not None:
+            sketch._build(values)
+            install(sketch, filling)
+            if (fit := full_check(sketch, self.examples, self.valid)).solved:
+                self.fit = fit
+        return self.fit is not None
+
+    def take_turns(self) -> Reason:
+        trainer, search, budget = self.trainer, self.search, _SEARCH_WORK
+        if trainer:
+            try:
+                for _ in trainer.rounds():
+                    earned = min(budget, _ENGINE_STEP_WORK * trainer.history.search_work)
+                    if search and search.advance(earned, self.deadline):
+                        return "solved"
+            finally:
+                trainer.set_noise(0)
+                trainer.save_checkpoint()
+            if trainer.reason() != "stalled":
+                return trainer.reason()
+            if max([*trainer.history.fits, trainer.history.attempt.best_fit]) >= GOOD_FIT:
+                budget = _SEARCH_WORK_AFTER_GOOD_FIT
+        if search and search.finish(budget, self.deadline):
+            return "solved"
+        return "time" if search and self.deadline.is_up() else "stalled"
+
+    def keep_best(self) -> None:
+        """Give the sketch the result of gradient descent, unless that of search is better."""
+        sketch, trainer, search = self.sketch, self.trainer, self.search
+        if trainer and trainer.best_weights and not (search and search.succeeded):
+            trainer.load(trainer.best_weights)
+            self.fit, self.method = self.simplified(), "gradient"
+        if search and (search.work or not trainer) and not (self.fit and self.fit.solved):
+            weights, seen = to_arrays(sketch.state_dict()), sketch._seen
+            torch.manual_seed(self.settings.seed)
+            install(sketch, search.best)
+            fit = self.simplified()
+            if self.fit is None or clearly_better(fit, self.fit):
+                self.fit, self.method = fit, "search"
+            else:
+                sketch.load_state_dict(to_tensors(weights))
+                sketch._seen = seen
+
+    def simplified(self) -> Fit:
+        fit = full_check(self.sketch, self.examples, self.valid)
+        return simplify(self.sketch, self.examples, self.valid, fit) if self.settings.order else fit

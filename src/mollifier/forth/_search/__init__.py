@@ -1,0 +1,1 @@
+"""Filling the slots by exact search over their tables, without gradients."""

@@ -1,0 +1,104 @@
+"""Running the searches of `_search` for `train`, within budgets of work and time."""
+
+import random
+from collections.abc import Iterator, Sequence
+
+from mollifier._runtime.deadline import Deadline
+from mollifier._runtime.progress import log, progress
+from mollifier.forth._evaluate import measure
+from mollifier.forth._exact.program import Program
+from mollifier.forth._exact.tables import Filled, Filling
+from mollifier.forth._examples import Example
+from mollifier.forth._search.problem import RUN_WORK, STEP_WORK, Problem
+from mollifier.forth._search.synthesis import Synthesis
+from mollifier.forth._training.order import comparisons_for
+from mollifier.forth._training.stopping import VALIDATION_STEPS
+from mollifier.forth._training.survey import Findings
+
+_ORDER_WORK, _ORDER_PASSES = 10_000, 3  # Order rules get 10 ms, and three passes over the examples.
+_RUNAWAY = 100  # A trial of an order rule is cut off at this many times the steps of a mean run.
+
+
+def find_order_rules(
+    program: Program,
+    values: range,
+    examples: Sequence[Example],
+    findings: Findings,
+    deadline: Deadline,
+) -> Filling | None:
+    """Search briefly for a filling in which slots that observe several numbers only compare."""
+    comparisons = {name: comparisons_for(rows) for name, rows in findings.inputs.items()}
+    if not any(comparisons.values()):
+        return None
+    synthesis = Synthesis(Problem(program, values, comparisons, _shortest_first(examples, 0)))
+    budget = _ORDER_WORK + _ORDER_PASSES * len(examples) * (RUN_WORK + STEP_WORK * findings.steps)
+    _spend(synthesis.by_backjumping(int(_RUNAWAY * (findings.steps + 1))), budget, deadline)
+    return synthesis.best if synthesis.solved else None
+
+
+class Search:
+    """The search over whole tables. It `succeeded` once it has ended and validation agrees."""
+
+    def __init__(
+        self,
+        program: Program,
+        values: range,
+        examples: Sequence[Example],
+        valid: Sequence[Example],
+        seed: int,
+    ) -> None:
+        tables = {slot.name: () for slot in program._tree.slots}
+        self._problem = Problem(program, values, tables, _shortest_first(examples, seed))
+        self._synthesis, self._examples, self._valid = Synthesis(self._problem), examples, valid
+        self._task = self._steps()
+        self.work, self.succeeded, self._ended = 0.0, False, False
+
+    @property
+    def best(self) -> Filling:
+        return self._synthesis.best
+
+    @property
+    def conflict(self) -> tuple[Example, ...]:
+        chosen = {id(self._problem.examples[index]) for index in self._synthesis.conflict or ()}
+        return tuple(example for example in self._examples if id(example) in chosen)
+
+    def advance(self, until: float, deadline: Deadline) -> bool:
+        """Go on until the work in all comes to `until`, or to the end once a filling is found."""
+        self.work += _spend(self._task, until - self.work, deadline)
+        if self._synthesis.solved:
+            self.work += _spend(self._task, float("inf"), deadline)
+        return self.succeeded
+
+    def finish(self, budget: float, deadline: Deadline) -> bool:
+        """Search alone, and show the share of `budget` that is spent."""
+        with progress("Searching, percent of the budget", 100) as advance:
+            for percent in range(1, 101):
+                if self.advance(budget * percent / 100, deadline) or self._ended:
+                    break
+                advance()
+        return self.succeeded
+
+    def _steps(self) -> Iterator[float]:
+        yield from self._synthesis.by_sat()
+        self._ended = True
+        if self._synthesis.conflict:
+            log.info("Search proved that no filling fits every example. The best will be kept.")
+        elif self._synthesis.solved:
+            machine = self._problem.program._machine(None, Filled(self.best, self._problem.values))
+            self.succeeded = (
+                not self._valid
+                or measure(machine, self._valid, VALIDATION_STEPS).accuracy.exact == 1
+            )
+
+
+def _spend(task: Iterator[float], budget: float, deadline: Deadline) -> float:
+    """Run `task` until it ends, has done `budget` of work, or is out of time. Gives the work."""
+    spent = 0.0
+    while spent < budget and deadline.left() and (work := next(task, None)) is not None:
+        spent += work
+    return spent
+
+
+def _shortest_first(examples: Sequence[Example], seed: int) -> list[Example]:
+    shuffled = random.Random(seed).sample(examples, len(examples))
+    return sorted(shuffled, key=lambda example: len(example.input))
