@@ -1,8 +1,10 @@
 """`mollifier forth`."""
 
 import argparse
+import ast
 import json
 import sys
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 
 _TRACED_STEPS = 100_000
 _CELLS_SHOWN = 16
-_STACK_HELP = 'the input, bottom cell first, such as "2 1 3 3"'
+_STACK_HELP = 'the input, bottom cell first, such as "2 1 3 3"; or Python arguments: "[2, 1], 3"'
 
 
 def add_commands(commands: Commands) -> None:
@@ -52,7 +54,10 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--test", required=True, type=Path, metavar="F", help="examples to score")
 
     parser = command("explain", _explain, "MODEL")
-    parser.add_argument("--code", action="store_true", help="print Forth without slots, for Gforth")
+    parser.add_argument("--code", action="store_true", help="print the program without slots")
+    parser.add_argument(
+        "--language", choices=["forth", "python"], help="of the code (default: the sketch's)"
+    )
 
     parser = command("trace", _trace, "PROGRAM_OR_MODEL")
     parser.add_argument("--stack", default="", help=_STACK_HELP)
@@ -102,20 +107,23 @@ def _add_training_options(parser: argparse.ArgumentParser) -> None:
 
 def _run(options: argparse.Namespace) -> None:
     """Run a program or a trained model exactly, and print the stack that it leaves."""
-    stack = _stack(options.stack, "--stack")
-    result = _program_or_model(options).run(stack)
+    from mollifier.forth._evaluate import input_stack
+
+    model = _program_or_model(options)
+    stack = model._machine().run(input_stack(model, _given(model, options.stack, "--stack")))
+    result = {"result": model._signature.value(stack)} if model._signature else {}
     if options.json:
-        say_json({"stack": result})
+        say_json({"stack": stack} | result)
     else:
-        say(_spaced(result))
+        say(result["result"] if result else _spaced(stack))
 
 
 def _train(options: argparse.Namespace) -> int:
     """Train a sketch's slots on examples of input and output stacks."""
     check_out(options)
-    examples = forth.read_examples(options.train)
-    valid = forth.read_examples(options.valid) if options.valid else None
     sketch = forth.Sketch.from_file(options.path, width=options.width, limits=_limits(options))
+    examples = _examples(sketch, options.train)
+    valid = _examples(sketch, options.valid) if options.valid else None
     try:
         training = forth.train(
             sketch,
@@ -159,8 +167,8 @@ def _reference(options: argparse.Namespace) -> "forth.Reference | None":
 
 def _evaluate(options: argparse.Namespace) -> None:
     """Run a model exactly on examples, and say how much is right."""
-    examples = forth.read_examples(options.test)
-    accuracy = forth.evaluate(_program_or_model(options), examples)
+    model = _program_or_model(options)
+    accuracy = forth.evaluate(model, _examples(model, options.test))
     if options.json:
         say_json(asdict(accuracy))
     else:
@@ -168,10 +176,12 @@ def _evaluate(options: argparse.Namespace) -> None:
 
 
 def _explain(options: argparse.Namespace) -> None:
-    """Show the table or rule that each slot has learned, or print the model as plain Forth."""
+    """Show the table or rule that each slot has learned, or print the model as plain code."""
     model = _program_or_model(options)
-    if options.code:
-        code = forth.export(model)
+    if options.code or options.language:
+        code = forth.export(
+            model, language=options.language or ("python" if model._signature else "forth")
+        )
         say_json({"code": code}) if options.json else say(code.rstrip())
     elif options.json:
         say_json({"slots": [_table_json(table) for table in forth.explain(model).slots]})
@@ -194,13 +204,16 @@ def _table_json(table: "SlotTable") -> dict[str, Any]:
 
 def _trace(options: argparse.Namespace) -> None:
     """Show both stacks after each step of an exact run."""
-    stack, model = _stack(options.stack, "--stack"), _program_or_model(options)
+    model = _program_or_model(options)
+    stack = _given(model, options.stack, "--stack")
     if options.out:
         check_out(options)
         forth.draw_trace(model, stack, options.out)
     steps = enumerate(forth.trace(model, stack), 1)
     if options.json:
-        model.run(stack)  # Any error comes now, and not halfway through the list.
+        deque(
+            forth.trace(model, stack), 0
+        )  # Any error comes now, and not halfway through the list.
         print("[", end="")
         for number, step in steps:
             print(",\n" * (number > 1) + json.dumps({"step": number, **step._asdict()}), end="")
@@ -214,10 +227,13 @@ def _trace(options: argparse.Namespace) -> None:
 
 def _invert(options: argparse.Namespace) -> int:
     """Find an input that gives a wanted output. Exits with status 1 if none is found."""
-    from mollifier.forth._examples import parse_cell, split_stack
-
-    stack = [None if w == "?" else parse_cell(w, "--stack") for w in split_stack(options.stack)]
-    output, model = _stack(options.output, "--output"), _program_or_model(options)
+    model = _program_or_model(options)
+    stack, output = (
+        _given(model, options.stack, "--stack", unknowns=True),
+        _given(model, options.output, "--output"),
+    )
+    if model._signature and len(output) == 1:
+        [output] = output
     found = forth.invert(
         model,
         stack,
@@ -232,7 +248,7 @@ def _invert(options: argparse.Namespace) -> int:
     if options.json:
         say_json({"stack": found})
     elif found is not None:
-        say(_spaced(found))
+        say(", ".join(map(str, found)) if model._signature else _spaced(found))
     return int(found is None)
 
 
@@ -240,6 +256,10 @@ def _program_or_model(options: argparse.Namespace) -> "Program | Sketch":
     sys.set_int_max_str_digits(0)  # `max_bits` bounds the numbers that a run can leave.
     if is_model(options.path):
         return forth.Sketch.load(options.path, limits=_limits(options))
+    if options.path.suffix == ".py":
+        from mollifier.forth._exact.program import PythonProgram
+
+        return PythonProgram.from_file(options.path, limits=_limits(options))
     return forth.Program.from_file(options.path, limits=_limits(options))
 
 
@@ -251,10 +271,26 @@ def _picked(options: argparse.Namespace, settings: type[Limits | Settings]) -> d
     return {field.name: getattr(options, field.name) for field in fields(settings)}
 
 
-def _stack(text: str, option: str) -> list[int]:
-    from mollifier.forth._examples import parse_stack
+def _examples(model: "Program | Sketch", path: Path) -> "list[forth.Example]":
+    from mollifier.forth._examples import read_calls
 
-    return parse_stack(text, option)
+    return read_calls(path, model._signature) if model._signature else forth.read_examples(path)
+
+
+def _given(
+    model: "Program | Sketch", text: str, option: str, *, unknowns: bool = False
+) -> list[Any]:
+    """A stack or, for a Python sketch, values with commas between them."""
+    from mollifier.forth._examples import parse_cell, split_stack
+
+    if not model._signature:
+        return [None if unknowns and w == "?" else parse_cell(w, option) for w in split_stack(text)]
+    try:
+        return list(ast.literal_eval(f"[{text.replace('?', 'None')}]"))
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        raise MollifierError(
+            f'{option}: found {text!r:.60}. This sketch takes Python values, such as "[2, 1], 3".'
+        ) from None
 
 
 def _spaced(cells: Sequence[int]) -> str:

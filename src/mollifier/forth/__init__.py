@@ -1,4 +1,4 @@
-"""∂4: Forth programs with holes, trained from examples and then run exactly.
+"""∂4: programs with holes, in Python or Forth, trained from examples and then run exactly.
 
 Names load on first use, so `Program` needs neither PyTorch nor NumPy.
 """
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from mollifier.forth._exact.program import Program as Program
     from mollifier.forth._examples import Example as Example, read_examples as read_examples
     from mollifier.forth._language.limits import Limits as Limits
+    from mollifier.forth._python.source import choose as choose
     from mollifier.forth._reference.unroll import Reference as Reference
+    from mollifier.forth._sketch.decorator import sketch as sketch
     from mollifier.forth._sketch.module import Sketch as Sketch
     from mollifier.forth._tools.explain import (
         Explanation as Explanation,
@@ -44,5 +46,7 @@ else:
         "_sketch.module": "Sketch",
         "_tools.trace": "Step trace",
         "_training.train": "Training train",
+        "_python.source": "choose",
+        "_sketch.decorator": "sketch",
     }
     __all__, __getattr__, __dir__ = exports(__name__, _HOMES)

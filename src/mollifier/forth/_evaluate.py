@@ -2,21 +2,28 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._exact.machine import Machine
+from mollifier.forth._exact.program import whole_numbers
 from mollifier.forth._examples import Example, Examples, as_examples
 from mollifier.forth._language.limits import DEFAULT_LIMITS
+
+if TYPE_CHECKING:
+    from mollifier.forth._python.types import Signature
 
 _SHORT_RUN = 1024  # Steps. A failure within these is too cheap to count as waste.
 
 
 class Runnable(Protocol):
     """A `Program` or a `Sketch`."""
+
+    @property
+    def _signature(self) -> "Signature | None": ...
 
     def _machine(self) -> Machine: ...
 
@@ -49,12 +56,19 @@ def evaluate(model: Runnable, examples: Examples) -> Accuracy:
     """Run every example exactly, and compare the results with the wanted stacks."""
     machine = model._machine()
     most_waste = max(machine.limits.max_steps, DEFAULT_LIMITS.max_steps) * 3 // 2
-    accuracy, failure, gave_up = measure(machine, as_examples(examples), most_waste)
+    accuracy, failure, gave_up = measure(
+        machine, as_examples(examples, model._signature), most_waste
+    )
     if gave_up:
         raise MollifierError(f"too many long runs fail for the test to go on. The first, {failure}")
     if failure:
         log.warning("%d runs failed and count as wrong. The first, %s", accuracy.failed, failure)
     return accuracy
+
+
+def input_stack(model: Runnable, given: Iterable[Any]) -> list[int]:
+    """The stack that is `given` or, for a Python sketch, the one for these arguments."""
+    return whole_numbers(model._signature.stack(list(given)) if model._signature else given)
 
 
 def measure(

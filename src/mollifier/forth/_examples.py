@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError
 from mollifier.forth._exact.program import whole_numbers
 from mollifier.forth._language.tokens import MOST_DIGITS
+
+if TYPE_CHECKING:
+    from mollifier.forth._python.types import Signature
 
 _NUMBER = re.compile(rf"([-+]?[0-9]{{1,{MOST_DIGITS}}})(?:\.0*)?")
 _TWO_STACKS = re.compile(r'"?\[([^][]*)\]"?[\s,;]*"?\[([^][]*)\]"?(?:[\s,;][^][]*)?')
@@ -53,14 +56,14 @@ def is_open(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "MaskedConstant"  # NumPy's `ma.masked`.
 
 
-def as_examples(examples: Examples) -> list[Example]:
-    """Accept pairs of stacks as well as `Example`s, and refuse an empty set."""
+def as_examples(examples: Examples, signature: "Signature | None") -> list[Example]:
+    """Accept pairs as well as `Example`s: of stacks or, with a `signature`, (arguments, result)."""
     result = []
     for number, example in enumerate(examples, 1):
         if isinstance(example, Example):
             stacks, origin = (example.input, example.output), example.origin
         elif isinstance(example, tuple | list) and len(example) == 2:
-            stacks, origin = (tuple(example[0]), tuple(example[1])), ""
+            stacks, origin = _stacks(*example, signature, f"example {number}"), ""
         else:
             raise MollifierError(f"example {number} is not a pair (input stack, output stack).")
         numbers = iter(whole_numbers(cell for cell in stacks[1] if not is_open(cell)))
@@ -71,6 +74,39 @@ def as_examples(examples: Examples) -> list[Example]:
     if not result:
         raise MollifierError("there are no examples. Give at least one.")
     return result
+
+
+def _stacks(given: Any, wanted: Any, signature: "Signature | None", origin: str) -> tuple[Any, Any]:
+    if signature:
+        return signature.stack(given, origin), signature.output(wanted, origin)
+    if not isinstance(given, Iterable) or not isinstance(wanted, Iterable):
+        raise MollifierError(f"{origin} is not a pair of stacks. Write each as a list.")
+    return tuple(given), tuple(wanted)
+
+
+def read_calls(path: PathLike, signature: "Signature") -> list[Example]:
+    """Read JSON Lines for a Python sketch: `input` has the arguments, `output` the result."""
+    examples = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        origin = f"{path}:{number}"
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(_MASKED.sub("null", line))
+            given, wanted = record["input"], record["output"]
+        except (ValueError, LookupError, TypeError, RecursionError):
+            form = '{"input": [[3, 1, 2]], "output": [1, 2, 3]}'
+            raise MollifierError(
+                f"{origin}: found {_brief(line)}. Write {form} on each line."
+            ) from None
+        stacks = _stacks(given, wanted, signature, origin)
+        examples.append(
+            _example(
+                *([json.dumps(c) if type(c) is not bool else f"{c:d}" for c in s] for s in stacks),
+                origin=origin,
+            )
+        )  # type: ignore[misc]
+    return examples
 
 
 def read_examples(path: PathLike) -> list[Example]:
@@ -97,12 +133,8 @@ def read_examples(path: PathLike) -> list[Example]:
     return examples
 
 
-def parse_stack(text: str, origin: str) -> list[int]:
-    """The numbers in a text such as "2 1 3" or "[2, 1, 3]"."""
-    return [parse_cell(word, origin) for word in split_stack(text)]
-
-
 def split_stack(text: str) -> list[str]:
+    """The words in a text such as "2 1 3" or "[2, 1, 3]"."""
     return text.strip().removeprefix("[").removesuffix("]").replace(",", " ").split()
 
 

@@ -137,6 +137,12 @@ def test_a_model_from_the_first_release_still_opens():
     assert [sketch.run([a, b]) for a, b in [(1, 3), (2, 0), (3, 3)]] == [[2], [2], [0]]
 
 
+def test_a_model_in_format_2_still_opens():
+    """Its first slot holds an order rule, and its second a table from search."""
+    sketch = forth.Sketch.load(Path(__file__).with_name("format-2.mollifier"))
+    assert [sketch.run([a, 40, 1, b]) for a, b in [(7, 0), (99, 1)]] == [[7, 1], [40, 0]]
+
+
 def test_wrong_model_files_are_named_for_what_they_are(sorter_file, tmp_path, monkeypatch):
     (tmp_path / "cut").write_bytes(sorter_file.read_bytes()[:-20])
     (tmp_path / "text").write_text("1 2 +")

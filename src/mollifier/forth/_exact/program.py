@@ -2,16 +2,19 @@
 
 import operator
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError, SourceError, Span
 from mollifier.forth._exact.machine import Decide, Executable, Machine
 from mollifier.forth._exact.tables import Filled
 from mollifier.forth._language.compile import compile_tree
-from mollifier.forth._language.instructions import Slot
+from mollifier.forth._language.instructions import Slot, Tree
 from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits
 from mollifier.forth._language.parse import parse
+
+if TYPE_CHECKING:
+    from mollifier.forth._python.types import Signature
 
 
 class Program:
@@ -20,13 +23,15 @@ class Program:
     `name` is what messages call the source.
     """
 
+    _signature: "Signature | None" = None  # Only a Python function has one.
+
     def __init__(
         self, source: str, *, name: str = "<source>", limits: Limits = DEFAULT_LIMITS
     ) -> None:
         self.source = source.removeprefix("\ufeff")
         self.name = name
         self.limits = limits
-        self._tree = parse(self.source, name, limits)
+        self._tree = self._parse()
         end = len(self.source.rstrip())
         self._end = Span(name, self.source, end, end)
         bodies = {definition: definition.body for definition in self._tree.definitions}
@@ -41,10 +46,25 @@ class Program:
         """The data stack that the program leaves, given the one it starts with, bottom first."""
         return self._machine().run(whole_numbers(stack))
 
+    def _parse(self) -> Tree:
+        return parse(self.source, self.name, self.limits)
+
     def _machine(self, limits: Limits | None = None, decide: Decide | None = None) -> Machine:
         if decide is None and self._tree.slots:
             raise _untrained(self._tree.slots[0])
         return Machine(self._executable, limits or self.limits, decide or Filled({}, range(0)))
+
+
+class PythonProgram(Program):
+    """A Python function, compiled to the same instructions. `run` still takes and gives stacks."""
+
+    _signature: "Signature"
+
+    def _parse(self) -> Tree:
+        from mollifier.forth._python.compiler import translate
+
+        tree, self._signature, _, _ = translate(self.source, self.name, self.limits)
+        return tree
 
 
 def whole_numbers(stack: Iterable[Any]) -> list[int]:

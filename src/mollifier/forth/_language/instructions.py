@@ -208,6 +208,7 @@ class Slot(Located):
     places: tuple[Place, ...] = ()
     options: tuple[list[Node], ...] = ()
     labels: tuple[str, ...] = ()
+    layers_written: bool = True  # Otherwise they are a default, which a module may replace.
 
     @cached_property
     def permutations(self) -> list[tuple[int, ...]]:
@@ -283,3 +284,4 @@ class Tree:
     heap: list[int] = field(default_factory=list)
     variables: dict[str, int] = field(default_factory=dict)
     literals: set[int] = field(default_factory=set)
+    heap_grows: bool = False

@@ -10,7 +10,7 @@ from mollifier.forth._language.limits import Limits, setting
 from mollifier.forth._language.tokens import Token
 
 _ACTIVATIONS = ("TANH", "SIGMOID", "RELU")
-_UNSTATED_SIZE = 64
+UNSTATED_SIZE = 64
 _STACK_CELL = re.compile(r"([DR])(0|-[0-9]{1,9})")
 _HEAP_CELL = re.compile(r"H([0-9]{1,9})")
 _NAME = re.compile(r"[\w-]+:")
@@ -37,14 +37,14 @@ def parse_slot(
     if not operands:
         raise SourceError(f"{action.text} has nothing after it", action.span, _EXAMPLE)
     if action.word == "CHOOSE":
-        _check_option_count(len(operands), span, limits)
+        check_option_count(len(operands), span, limits)
         options = tuple(map(parse_option, operands))
         labels = tuple(token.text for token in operands)
         return Slot(span, name, observed, layers, "choose", options=options, labels=labels)
     places = _distinct_places(operands, variables)
     if action.word == "MANIPULATE":
         return Slot(span, name, observed, layers, "manipulate", places)
-    _check_option_count(math.factorial(min(len(places), 30)), span, limits)
+    check_option_count(math.factorial(min(len(places), 30)), span, limits)
     return Slot(span, name, observed, layers, "permute", places)
 
 
@@ -91,7 +91,7 @@ def _layers(stages: list[list[Token]]) -> tuple[Layer, ...]:
     while parts:
         part = parts.pop()
         pair = [part, parts.pop()] if parts and type(parts[-1]) is not type(part) else [part]
-        size = next((item for item in pair if isinstance(item, int)), _UNSTATED_SIZE)
+        size = next((item for item in pair if isinstance(item, int)), UNSTATED_SIZE)
         layers.append(Layer(size, next((item for item in pair if isinstance(item, str)), None)))
     return tuple(layers)
 
@@ -133,7 +133,7 @@ def _place(token: Token, variables: Mapping[str, int]) -> Place:
     )
 
 
-def _check_option_count(count: int, span: Span, limits: Limits) -> None:
+def check_option_count(count: int, span: Span, limits: Limits) -> None:
     if count > limits.max_width:
         raise SourceError(
             f"this slot has more than {limits.max_width:,} options",

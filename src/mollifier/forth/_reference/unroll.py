@@ -34,6 +34,7 @@ class _Extent(NamedTuple):
     steps: int
     depth: int
     largest: int
+    heap: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +83,7 @@ class Reference:
     def _unroll(self, sketch: Sketch, batch: Batch, cells: list[Any]) -> Iterator[State]:
         code, heap = self._code(sketch), sketch.program._tree.heap
         extent = _extent(sketch, _likeliest_stacks(batch, cells))
+        heap = [*heap, *[0] * (extent.heap - len(heap))]
         needed = max(extent.largest + 1, sketch.values.stop, len(heap), 2) - sketch.values.start
         size, depth = max(self.size or needed, len(code) + 1), self.depth or extent.depth
         steps = self.steps or extent.steps
@@ -171,4 +173,6 @@ def _walked_extent(machine: Machine, stack: list[int]) -> _Extent:
         steps += 1
         depth = max(depth, len(machine.data), len(machine.returns))
         largest = max([largest, *machine.data[-1:]])
-    return _Extent(steps, depth + 1, max([min(largest, _LARGEST_RESULT), *stack]))
+    return _Extent(
+        steps, depth + 1, max([min(largest, _LARGEST_RESULT), *stack]), len(machine.heap)
+    )

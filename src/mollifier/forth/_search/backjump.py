@@ -5,6 +5,7 @@ would be too large. It is also the plain reference for the SAT solver.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,7 +32,8 @@ class _Entry:
 class Backjumping:
     """A run that meets an empty entry fills it. A run that fails changes its latest entry."""
 
-    def __init__(self, problem: Problem, max_steps: int) -> None:
+    def __init__(self, problem: Problem, max_steps: int, max_runs: float = math.inf) -> None:
+        self.runs_left = max_runs
         self.problem, self.machine = problem, problem.machine(self._decide, max_steps)
         self.entries: dict[tuple[str, Row], _Entry] = {}  # In the order of their depths.
         self.examples: list[int] = []
@@ -42,6 +44,9 @@ class Backjumping:
             self.entries, self.turn, self.complete = {}, 0, True
         self.examples = list(examples)
         while self.turn < len(examples):
+            self.runs_left -= 1
+            if self.runs_left < 0:
+                return None
             self.used, example = set(), self.problem.examples[examples[self.turn]]
             try:
                 fits = example.accepts(self.machine.run(example.input))

@@ -34,8 +34,8 @@ class Synthesis:
         self._active: list[int] = []
         self._furthest = -1
 
-    def by_backjumping(self, max_steps: int) -> Task[None]:
-        yield from self._refine(Backjumping(self.problem, max_steps))
+    def by_backjumping(self, max_steps: int, max_runs: int) -> Task[None]:
+        yield from self._refine(Backjumping(self.problem, max_steps, max_runs))
 
     def by_sat(self) -> Task[None]:
         """Search with the SAT solver or, if the formula is too large, by backjumping."""

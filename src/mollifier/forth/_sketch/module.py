@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
@@ -21,11 +22,12 @@ from mollifier.forth._engine.run import Run, Score
 from mollifier.forth._engine.worlds import World
 from mollifier.forth._evaluate import Measurement, measure
 from mollifier.forth._exact.machine import Machine
-from mollifier.forth._exact.program import Program, whole_numbers
+from mollifier.forth._exact.program import Program, PythonProgram, whole_numbers
 from mollifier.forth._examples import Example
 from mollifier.forth._language import faults
 from mollifier.forth._language.instructions import Slot
 from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits, setting, whole_setting
+from mollifier.forth._python.types import Signature
 from mollifier.forth._sketch.decisions import Decisions
 from mollifier.forth._sketch.inputs import Heap, Input, Stack, run_by_depth, soft_cell
 from mollifier.forth._sketch.networks import OwnModule, Perceptron, weight_count
@@ -50,6 +52,8 @@ class Sketch(nn.Module):
     size of the `Vector`s that slots will observe. `modules` gives named slots networks of your own.
     """
 
+    _language = Program
+
     def __init__(
         self,
         source: str,
@@ -61,7 +65,7 @@ class Sketch(nn.Module):
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         super().__init__()
-        self.program = Program(source, name=name, limits=limits)
+        self.program = self._language(source, name=name, limits=limits)
         self._layout = Layout(self.program._code)
         self._slots: dict[str, Slot] = {}  # The first of each name.
         for slot in self.program._tree.slots:
@@ -69,7 +73,8 @@ class Sketch(nn.Module):
         self._own = {key.lower(): module for key, module in (modules or {}).items()}
         if unknown := sorted(self._own.keys() - self._slots.keys()):
             raise MollifierError(
-                f"no slot is named {unknown[0]}. Name one with {{ {unknown[0]}: observe … }}."
+                f"no slot is named {unknown[0]}. Name one with {{ {unknown[0]}: observe … }}"
+                f' or choose(…, name="{unknown[0]}").'
             )
         if not isinstance(width, range | None):
             width = whole_setting("width", width, 1)
@@ -83,10 +88,19 @@ class Sketch(nn.Module):
 
     @classmethod
     def from_file(cls, path: PathLike, **options: Any) -> Self:
-        """The sketch in a source file. The options are the constructor's."""
+        """The sketch in a source file: Forth, or Python if it ends in .py.
+
+        The options are the constructor's.
+        """
         if storage.is_model(path):
             raise MollifierError(f"{path} is a saved model. Give the sketch's source file.")
-        return cls(read_text(path), name=str(path), **options)
+        return cls._written_in(Path(path).suffix == ".py")(
+            read_text(path), name=str(path), **options
+        )
+
+    @classmethod
+    def _written_in(cls, python: bool) -> type[Self]:
+        return cast(type[Self], PythonSketch) if python else cls
 
     @classmethod
     def _of(cls, model: "Program | Sketch") -> "Sketch":
@@ -94,7 +108,9 @@ class Sketch(nn.Module):
         if isinstance(model, Sketch):
             return model
         model._machine()  # Refuses slots, which would be untrained.
-        return cls(model.source, name=model.name, limits=model.limits)
+        return cls._written_in(bool(model._signature))(
+            model.source, name=model.name, limits=model.limits
+        )
 
     @classmethod
     def load(
@@ -111,7 +127,7 @@ class Sketch(nn.Module):
                     f"{path} was saved with these modules: {details['modules']}. In Python, "
                     "give the same ones to Sketch.load(path, modules=…)."
                 )
-            sketch = cls(
+            sketch = cls._written_in(details.get("language") == "python")(
                 details["source"],
                 width=range(*details["values"]),
                 vector_size=details["vector_size"],
@@ -133,6 +149,7 @@ class Sketch(nn.Module):
         seen = self._seen
         details = {
             "source": self.program.source,
+            "language": "python" if self._signature else "forth",
             "name": self.program.name,
             "values": [self.values.start, self.values.stop],
             "vector_size": self._vector_size,
@@ -161,6 +178,10 @@ class Sketch(nn.Module):
     def trained(self) -> bool:
         """Whether the weights come from `train`."""
         return self._seen is not None
+
+    @property
+    def _signature(self) -> Signature | None:
+        return self.program._signature
 
     def parameter_groups(self, learning_rate: float = DEFAULT_RATE) -> list[dict[str, Any]]:
         """The parameters for a `torch.optim` optimiser, each at the rate that `train` gives it."""
@@ -289,3 +310,32 @@ class Sketch(nn.Module):
         finally:
             for module, mode in modes.items():
                 module.training = mode
+
+
+class PythonSketch(Sketch):
+    """What `@forth.sketch` makes. It takes the function's arguments, and gives its results."""
+
+    _language = PythonProgram
+    _signature: Signature
+
+    def forward(self, *arguments: Any) -> Outcome:  # type: ignore[override]
+        """Run a batch softly. Any number among the arguments may be a batched cell.
+
+        The outcome's `loss` takes a wanted result for each example.
+        """
+        outcome = super().forward(self._signature.stack(arguments))
+        outcome._to_stack = self._signature.output
+        return outcome
+
+    def run(self, *arguments: Any, **named: Any) -> Any:  # type: ignore[override]
+        """Call the function exactly, with each hole taking its likeliest choice."""
+        rest = list(self._signature.parameters)[len(arguments) :]
+        defaults = dict(zip(rest[::-1], self._signature.defaults[::-1], strict=False))
+        if named and (defaults | named).keys() != set(rest):
+            raise MollifierError(f"the other arguments of {self._signature.name} are {rest}.")
+        arguments += tuple((defaults | named)[name] for name in rest if named)
+        return self._signature.value(super().run(self._signature.stack(arguments)))
+
+    def __repr__(self) -> str:
+        state = "trained" if self.trained else "untrained"
+        return f"<{state} sketch {self._signature.name}, with the holes {', '.join(self._slots)}>"

@@ -153,7 +153,7 @@ class OwnModule(nn.Module):
 
     def __init__(self, slot: Slot, width: int, module: nn.Module) -> None:
         super().__init__()
-        if not slot.observed or slot.layers:
+        if not slot.observed or (slot.layers and slot.layers_written):
             raise SourceError(
                 f"the slot {slot.name} has a module, so it must observe cells and list no layers",
                 slot.span,

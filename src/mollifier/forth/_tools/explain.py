@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from mollifier.errors import printable
+from mollifier.errors import SourceError, printable
 from mollifier.forth._exact.program import Program
 from mollifier.forth._exact.tables import key_of
 from mollifier.forth._examples import Examples, as_examples
@@ -17,6 +17,7 @@ from mollifier.forth._tools.rules import conditions, expression
 
 _SHOWN_WHOLE = 300  # A larger table is shown only over the ranges that training saw.
 _MOST_SHOWN = 10_000
+_MOST_EXPORTED = 40_000  # Tables must fit in Gforth's dictionary and in our own `max_words`.
 _Grid = tuple[str, list[list[str]]]
 
 
@@ -109,7 +110,11 @@ class Explanation:
 def explain(model: Program | Sketch, examples: Examples | None = None) -> Explanation:
     """Each slot's table. `examples` stand in for the training set, if `train` was not used."""
     sketch = Sketch._of(model)
-    seen = sketch._seen if examples is None else sketch._measure(as_examples(examples))[1]
+    seen = (
+        sketch._seen
+        if examples is None
+        else sketch._measure(as_examples(examples, sketch._signature))[1]
+    )
     slots = sketch.program._tree.slots
     tables = [_table(sketch, slot, seen[slot.name] if seen else None) for slot in slots]
     return Explanation(tuple(tables))
@@ -120,6 +125,14 @@ def axes(sketch: Sketch, slot: Slot, seen: set[tuple[int, ...]] | None, most: in
     if not seen or len(sketch.values) ** len(slot.observed) <= most or _has_rule(sketch, slot):
         return [sketch.values] * len(slot.observed)
     return [range(min(column), max(column) + 1) for column in zip(*seen, strict=True)]
+
+
+def exported_ranges(sketch: Sketch, slot: Slot) -> list[range]:
+    """The values of each input that an exported table covers."""
+    ranges = axes(sketch, slot, sketch._seen[slot.name] if sketch._seen else None, _MOST_EXPORTED)
+    if problem := obstacle(sketch, slot, ranges, _MOST_EXPORTED):
+        raise SourceError("the sketch cannot be exported", slot.span, problem)
+    return ranges
 
 
 def _has_rule(sketch: Sketch, slot: Slot) -> bool:

@@ -8,8 +8,9 @@ import itertools
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
-from mollifier.errors import SourceError, printable
+from mollifier.errors import MollifierError, SourceError, printable
 from mollifier.forth._exact.program import Program
 from mollifier.forth._exact.tables import Row
 from mollifier.forth._language import vocabulary
@@ -31,10 +32,11 @@ from mollifier.forth._language.instructions import (
 )
 from mollifier.forth._language.parse import RESERVED
 from mollifier.forth._sketch.module import Sketch
-from mollifier.forth._tools.explain import axes, label, obstacle
+from mollifier.forth._tools.explain import exported_ranges, label
+from mollifier.forth._tools.export_python import python_source
 from mollifier.forth._tools.rules import Condition, conditions, expression
 
-_MOST_ROWS = 40_000  # Tables must fit in Gforth's dictionary and in our own `max_words`.
+_HEAP_ROOM = 60_000  # Cells for the lists of a Python sketch. Gforth's dictionary holds these.
 _PLAIN_NAME = re.compile(r"[A-Za-z][\w?!@+*/<>=-]{0,30}", re.ASCII)
 _MARK = -(2**62)
 
@@ -44,7 +46,11 @@ CREATE heap {size} CELLS ALLOT
   DUP 0< OVER {size} >= OR IF ABORT THEN CELLS heap + ;
 : fetch ( address -- x ) in-heap @ ;
 : store ( x address -- ) in-heap ! ;
-: clear-heap ( -- ) {size} 0 DO 0 I store LOOP ;"""
+: clear-heap ( -- ) {declared} 0 DO 0 I store LOOP ;"""
+
+_INDEX = """\
+: INDEX ( i length -- offset ) \\ Python's indexing, which aborts out of bounds.
+  2DUP >= >R 2DUP NEGATE < R> OR IF ABORT THEN MOD ;"""
 
 _LOOKUP = """\
 CREATE spilled {size} CELLS ALLOT
@@ -55,12 +61,24 @@ VARIABLE row
 : axis ( index x low count -- index ) \\ Aborts on a value that the table lacks.
   >R - DUP 0< OVER R@ >= OR IF ABORT THEN SWAP R> * + ;"""
 
-_HELPERS = "heap in-heap fetch store clear-heap spilled row spill reload entry axis main"
+_HELPERS = "heap in-heap fetch store clear-heap spilled row spill reload entry axis index main"
 
 
-def export(model: Program | Sketch) -> str:
-    """Forth source that does what `model.run` does, and takes its input from the stack."""
-    return "\n\n".join(_Writer(Sketch._of(model)).sections()) + "\n"
+def export(model: Program | Sketch, *, language: Literal["forth", "python"] = "forth") -> str:
+    """Source without slots that does what `model.run` does.
+
+    Forth takes its input from the stack. Python, for a sketch that was written in it, defines the
+    same function and imports nothing.
+    """
+    sketch = Sketch._of(model)
+    if language == "forth":
+        return "\n\n".join(_Writer(sketch).sections()) + "\n"
+    if language != "python" or not sketch._signature:
+        raise MollifierError(
+            f'cannot export {sketch.program.name} as {language!r}. Any sketch exports as "forth", '
+            'and one that is written in Python also as "python".'
+        )
+    return python_source(sketch)
 
 
 class _Writer:
@@ -74,7 +92,10 @@ class _Writer:
     def sections(self) -> Iterator[str]:
         yield "\\ A trained sketch, with its slots filled. It takes its input from the stack."
         if self.tree.heap:
-            yield _HEAP.format(size=len(self.tree.heap))
+            declared = len(self.tree.heap)
+            yield _HEAP.format(declared=declared, size=declared + _HEAP_ROOM * self.tree.heap_grows)
+        if self.tree.heap_grows:
+            yield _INDEX
         if self.tree.slots:
             yield _LOOKUP.format(size=max(1, *(len(_cells(slot)) for slot in self.tree.slots)))
         yield from (
@@ -123,6 +144,9 @@ class _Writer:
                 return [] if node.name in ("NOP", "CELLS") else [node.name]
             case Fetch() | Store():
                 return ["fetch" if isinstance(node, Fetch) else "store"]
+            case Call() if node.definition not in self.names:
+                problem = "Forth cannot define words that call each other"
+                raise SourceError(problem, node.span, 'Export with language="python".')
             case Call():
                 return [
                     "RECURSE" if node.definition is self.current else self.names[node.definition]
@@ -141,15 +165,8 @@ class _Writer:
             "EXIT" if isinstance(node, Return) else "LEAVE" if isinstance(node, Leave) else "ABORT"
         ]
 
-    def ranges(self, slot: Slot) -> list[range]:
-        seen = self.sketch._seen and self.sketch._seen[slot.name]
-        ranges = axes(self.sketch, slot, seen or None, _MOST_ROWS)
-        if problem := obstacle(self.sketch, slot, ranges, _MOST_ROWS):
-            raise SourceError("the sketch cannot be exported", slot.span, problem)
-        return ranges
-
     def table(self, slot: Slot) -> str:
-        ranges = self.ranges(slot)
+        ranges = exported_ranges(self.sketch, slot)
         rows = self.decisions.table(slot, list(itertools.product(*ranges)))
         if slot.action == "permute":
             rows = [slot.permutations[option] for (option,) in rows]
@@ -191,7 +208,7 @@ class _Writer:
             comment += f": {expression(tree, names, lambda decision: label(slot, decision))}"
             words += decide(tree)
         else:
-            inputs = zip(observed, self.ranges(slot), strict=True)
+            inputs = zip(observed, exported_ranges(self.sketch, slot), strict=True)
             words += [
                 "0",
                 *(f"{cell} {values.start} {len(values)} axis" for cell, values in inputs),

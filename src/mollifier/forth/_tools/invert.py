@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -29,20 +30,23 @@ _STEPS_FOR_ONE = 200_000
 
 def invert(
     model: Program | Sketch,
-    stack: Sequence[int | None],
-    output: Iterable[int],
+    stack: Sequence[Any],
+    output: Any,
     *,
     width: int | None = None,
     seed: int = 0,
     threads: int | None = None,
     device: str | None = None,
-) -> list[int] | None:
+) -> list[Any] | None:
     """Fill in each None of `stack` so that the model leaves `output`, or else return None.
 
     The unknown cells become distributions, which descend the loss through the fast engine; small
     ranges are then tried in full. Every candidate is checked on the exact machine. Values come
     from 0 to `width` − 1, and by default from a range around the numbers in the question.
+    For a Python sketch, `stack` lists the arguments and `output` is the result.
     """
+    if signature := model._signature:
+        stack, output = signature.stack(list(stack)), signature.output(output)
     wanted, known = whole_numbers(output), whole_numbers(x for x in stack if x is not None)
     sketch = Sketch._of(model)
     if device is not None:
@@ -63,7 +67,7 @@ def invert(
             candidate = [next(unknowns) if cell is None else int(cell) for cell in stack]
             with contextlib.suppress(SourceError):
                 if machine.run(candidate) == wanted:
-                    return candidate
+                    return signature.arguments(candidate) if signature else candidate
             steps += machine.steps
             if steps > _MOST_EXACT_STEPS:
                 break

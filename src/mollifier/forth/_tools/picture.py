@@ -10,7 +10,8 @@ import numpy as np
 from mollifier._runtime.files import PathLike, replacing
 from mollifier._runtime.lazy import require
 from mollifier.errors import MollifierError, printable
-from mollifier.forth._exact.program import Program, whole_numbers
+from mollifier.forth._evaluate import input_stack
+from mollifier.forth._exact.program import Program
 from mollifier.forth._language.instructions import Fused, Halt, Instruction, Jump
 
 if TYPE_CHECKING:
@@ -24,13 +25,13 @@ _MOST_ROWS = 300
 def draw_trace(model: "Program | Sketch", stack: Iterable[int], path: PathLike) -> None:
     """Draw where the program counter is at each step, as a PNG, SVG or PDF file.
 
-    A sketch shows the soft counter of the dense reference. A program without slots, or a run too
-    long for the reference, shows the exact machine's path.
+    A sketch shows the soft counter of the dense reference. A program without slots, a Python
+    sketch, or a run too long for the reference, shows the exact machine's path.
     """
     if Path(path).suffix.lower() not in _FORMATS:
         raise MollifierError(f"cannot draw {path}. End the name in one of {', '.join(_FORMATS)}.")
     figures = require("matplotlib.figure", "plot")
-    code, counters = _counters(model, whole_numbers(stack))
+    code, counters = _counters(model, input_stack(model, stack))
     figure = figures.Figure(figsize=(11, 1.2 + 0.22 * len(code)), layout="constrained")
     axes = figure.subplots()
     extent = (0, counters.shape[1], len(code) - 0.5, -0.5)
@@ -57,7 +58,7 @@ def _counters(
     """The rows of the picture, and the counter's weight on each at each step."""
     machine = model._machine()
     path = [at for at in machine.walk(stack) if not isinstance(machine.code[at], Jump)]
-    if not isinstance(model, Program) and len(path) <= _MOST_SOFT_STEPS:
+    if not isinstance(model, Program) and not model._signature and len(path) <= _MOST_SOFT_STEPS:
         from mollifier.forth._reference.unroll import Reference
 
         reference = Reference(sharpen=True)

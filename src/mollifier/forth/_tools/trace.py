@@ -2,10 +2,9 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from mollifier.forth._evaluate import Runnable
-from mollifier.forth._exact.program import whole_numbers
+from mollifier.forth._evaluate import Runnable, input_stack
 from mollifier.forth._language.instructions import Jump, ReturnAddress
 
 
@@ -18,15 +17,18 @@ class Step(NamedTuple):
     returns: list[int]
 
 
-def trace(model: Runnable, stack: Iterable[int] = ()) -> Iterator[Step]:
-    """The steps of an exact run. An error is raised after the steps that led to it."""
+def trace(model: Runnable, stack: Iterable[Any] = ()) -> Iterator[Step]:
+    """The steps of an exact run. An error is raised after the steps that led to it.
+
+    For a Python sketch, `stack` lists the arguments.
+    """
     machine = model._machine()
 
     @functools.cache
     def source(address: int) -> tuple[str, int]:
         return machine.code[address].text, machine.code[address].span.line
 
-    for address in machine.walk(whole_numbers(stack)):
+    for address in machine.walk(input_stack(model, stack)):
         if not isinstance(machine.code[address], Jump):
             returns = [cell for cell in machine.returns if type(cell) is not ReturnAddress]
             yield Step(*source(address), list(machine.data), returns)

@@ -1,5 +1,6 @@
 """Running the searches of `_search` for `train`, within budgets of work and time."""
 
+import math
 import random
 from collections.abc import Iterator, Sequence
 
@@ -9,14 +10,15 @@ from mollifier.forth._evaluate import measure
 from mollifier.forth._exact.program import Program
 from mollifier.forth._exact.tables import Filled, Filling
 from mollifier.forth._examples import Example
-from mollifier.forth._search.problem import RUN_WORK, STEP_WORK, Problem
+from mollifier.forth._search.problem import Problem
 from mollifier.forth._search.synthesis import Synthesis
 from mollifier.forth._training.order import comparisons_for
 from mollifier.forth._training.stopping import VALIDATION_STEPS
 from mollifier.forth._training.survey import Findings
 
-_ORDER_WORK, _ORDER_PASSES = 10_000, 3  # Order rules get 10 ms, and three passes over the examples.
-_RUNAWAY = 100  # A trial of an order rule is cut off at this many times the steps of a mean run.
+_ORDER_RUNS = 400  # Enough to try every rule that permutes three cells, of which there are 216.
+_RUNAWAY = 100  # A run is cut off at this many times the steps of a trial run.
+_STEPS_PER_CELL = 10  # Added to those, as trial runs may all fail early.
 
 
 def find_order_rules(
@@ -31,8 +33,8 @@ def find_order_rules(
     if not any(comparisons.values()):
         return None
     synthesis = Synthesis(Problem(program, values, comparisons, _shortest_first(examples, 0)))
-    budget = _ORDER_WORK + _ORDER_PASSES * len(examples) * (RUN_WORK + STEP_WORK * findings.steps)
-    _spend(synthesis.by_backjumping(int(_RUNAWAY * (findings.steps + 1))), budget, deadline)
+    usual = findings.steps + _STEPS_PER_CELL * max(len(example.input) for example in examples)
+    _spend(synthesis.by_backjumping(int(_RUNAWAY * usual), _ORDER_RUNS), math.inf, deadline)
     return synthesis.best if synthesis.solved else None
 
 
@@ -66,7 +68,7 @@ class Search:
         """Go on until the work in all comes to `until`, or to the end once a filling is found."""
         self.work += _spend(self._task, until - self.work, deadline)
         if self._synthesis.solved:
-            self.work += _spend(self._task, float("inf"), deadline)
+            self.work += _spend(self._task, math.inf, deadline)
         return self.succeeded
 
     def finish(self, budget: float, deadline: Deadline) -> bool:

@@ -18,6 +18,7 @@ from mollifier.forth._sketch.networks import output_count
 
 _MODEST = 256  # A width up to this costs little, so it is taken even where it may not be needed.
 _RUNS = 512  # Few examples are run several times, to reach this many runs.
+_BRIEF_RUNS = 24  # Enough to see which cells take many values.
 _MOST_STEPS = 1_000_000
 _STEPS_PER_DECISION = 30
 
@@ -28,7 +29,9 @@ class Findings(NamedTuple):
     steps: float  # Of a mean run.
 
 
-def survey(program: Program, examples: Sequence[Example], valid: Sequence[Example]) -> Findings:
+def survey(
+    program: Program, examples: Sequence[Example], valid: Sequence[Example], *, brief: bool = False
+) -> Findings:
     """Also refuses an example on which the program fails before any slot has had a say."""
     for example in examples:
         if any(abs(cell or 0) >= LARGEST for cell in example.input + example.output):
@@ -41,7 +44,9 @@ def survey(program: Program, examples: Sequence[Example], valid: Sequence[Exampl
     else:
         given = _hull([*outputs, *_varying_inputs(every)])
     trials = _Trials(program, given)
-    values = _hull(trials.observed_values(examples))
+    runs = list(examples) * max(1, _RUNS // len(examples))
+    sample = random.Random(0).sample(runs, _BRIEF_RUNS) if brief else runs
+    values = _hull(trials.observed_values(sample))
     if writes or _size(given) <= _MODEST or _size(values) > _MODEST:
         values = _hull([given[0], given[-1], values[0], values[-1]])
     return Findings(values, trials.inputs, fmean(trials.steps))
@@ -75,7 +80,7 @@ class _Trials:
     def observed_values(self, examples: Sequence[Example]) -> set[int]:
         values: set[int] = set()
         effort = 0
-        for example in list(examples) * max(1, _RUNS // len(examples)):
+        for example in examples:
             self.observations = []
             ended = self.ends(example)
             self.steps.append(self.machine.steps)

@@ -88,14 +88,15 @@ def train(
 ) -> Training:
     """Fill the slots afresh, and leave the best result in `sketch`.
 
+    `examples` are pairs of stacks or, for a Python sketch, pairs (arguments, result).
     Best means most right on `valid`, if given, and then on `examples`. With `reference`, the
     thesis's dense machine runs in place of the fast engine, and gradients work alone. On Ctrl-C the
     sketch gets the best weights so far and `checkpoint` is written; `resume` then goes on to the
     same result.
     """
     started = time.perf_counter()
-    examples = as_examples(examples)
-    held_out = [] if valid is None else as_examples(valid)
+    examples = as_examples(examples, sketch._signature)
+    held_out = [] if valid is None else as_examples(valid, sketch._signature)
     if not sketch.parameter_groups():
         raise MollifierError(
             f"{sketch.program.name} has nothing to learn. Add a slot, such as "
@@ -157,10 +158,9 @@ class _Run:
     ) -> Reason:
         sketch, settings = self.sketch, self.settings
         torch.manual_seed(settings.seed)
-        findings = survey(sketch.program, self.examples, self.valid)
-        values = self.width(findings)
-        if self.try_order_rules(findings, values):
+        if self.try_order_rules():
             return "solved"
+        values = self.width(survey(sketch.program, self.examples, self.valid))
         sketch._build(values)
         if settings.search != "off":
             self.search = Search(sketch.program, values, self.examples, self.valid, settings.seed)
@@ -188,11 +188,13 @@ class _Run:
             return range(lowest, lowest + given)
         return findings.values if given is None else given
 
-    def try_order_rules(self, findings: Findings, values: range) -> bool:
+    def try_order_rules(self) -> bool:
         """Before all else, look for comparisons that fit. They need no width, so any numbers do."""
         sketch, settings = self.sketch, self.settings
         if settings.search == "off" or not settings.order or settings.epochs is not None:
             return False
+        findings = survey(sketch.program, self.examples, self.valid, brief=True)
+        values = self.width(findings)
         if sketch._width is None and values.stop - values.start > sketch.program.limits.max_width:
             values = sketch.values
         filling = find_order_rules(sketch.program, values, self.examples, findings, self.deadline)

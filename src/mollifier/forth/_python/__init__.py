@@ -1,0 +1,1 @@
+"""A subset of Python, compiled to the same instructions as Forth."""
