@@ -19,7 +19,7 @@ from mollifier._runtime.datasets import example, fetch
 from mollifier.reproduce._forth import addition, sorting
 
 TASKS = {
-    "sort-compare": (2, 3, 4, 8, 16, 32),
+    "sort-compare": (2, 3, 4, 8, 16, 32, 64),
     "sort-permute": (2, 3, 4, 8, 16),
     "add-choose": (2, 4, 8, 24),
     "add-manipulate": (2, 4, 8, 24),
@@ -38,7 +38,7 @@ def data_options(kind: str, length: int, seed: int, folder: Path) -> list[object
     return ["--train", folder / "train.jsonl"]
 
 
-def row(name: str, length: int, seeds: int, folder: Path) -> list[object]:
+def row(name: str, length: int, seeds: int, folder: Path, flags: list[str]) -> list[object]:
     kind, model = name.partition("-")[0], folder / "model"
     sketch = example(f"forth/{name}.d4")
     chance = random.Random(-1)
@@ -46,7 +46,9 @@ def row(name: str, length: int, seeds: int, folder: Path) -> list[object]:
     runs, scores = [], []
     for seed in range(seeds):
         data = data_options(kind, length, seed, folder)
-        runs.append(mollifier("forth", "train", sketch, *data, "--out", model, "--seed", seed))
+        runs.append(
+            mollifier("forth", "train", sketch, *data, *flags, "--out", model, "--seed", seed)
+        )
         scores.append(forth.evaluate(forth.Sketch.load(model), test))
     seconds = [run.json["seconds"] for run in runs]
     return [
@@ -56,21 +58,26 @@ def row(name: str, length: int, seeds: int, folder: Path) -> list[object]:
     ]
 
 
-def rows(only: list[str], seeds: int) -> Iterator[list[object]]:
+def rows(only: list[str], seeds: int, flags: list[str]) -> Iterator[list[object]]:
     with tempfile.TemporaryDirectory() as folder:
         for name, lengths in TASKS.items():
             for length in lengths:
                 if not only or name in only or f"{name}:{length}" in only:
-                    yield row(name, length, seeds, Path(folder))
+                    yield row(name, length, seeds, Path(folder), flags)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="such as add-choose or sort-compare:32")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--search", default="auto")
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
+    flags = ["--search", options.search, "--device", options.device]
     header = ["sketch", "length", "seeds with every stack right", "cells right"]
-    print_table([*header, "mean s", "longest s", "peak MB"], rows(options.only, options.seeds))
+    print_table(
+        [*header, "mean s", "longest s", "peak MB"], rows(options.only, options.seeds, flags)
+    )
 
 
 if __name__ == "__main__":

@@ -100,12 +100,8 @@ def read_calls(path: PathLike, signature: "Signature") -> list[Example]:
                 f"{origin}: found {_brief(line)}. Write {form} on each line."
             ) from None
         stacks = _stacks(given, wanted, signature, origin)
-        examples.append(
-            _example(
-                *([json.dumps(c) if type(c) is not bool else f"{c:d}" for c in s] for s in stacks),
-                origin=origin,
-            )
-        )  # type: ignore[misc]
+        cells = [[json.dumps(int(c) if type(c) is bool else c) for c in each] for each in stacks]
+        examples.append(_example(cells[0], cells[1], origin))
     return examples
 
 

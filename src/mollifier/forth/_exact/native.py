@@ -40,7 +40,7 @@ class Handover(NamedTuple):
 
 
 def compiled(code: Sequence[Instruction], decider: Decider) -> Function:
-    import llvmlite.binding as llvm
+    import llvmlite.binding as llvm  # type: ignore[import-untyped]
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -259,7 +259,7 @@ class Calls(Statements):
             odd := written.vararg
             or written.kwarg
             or next(iter(written.kwonlyargs + node.decorator_list), None)
-        ):  # type: ignore[operator]
+        ):
             raise self.refusal(
                 odd, "a function in a sketch has plain parameters, and no decorator", ""
             )

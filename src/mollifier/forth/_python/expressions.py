@@ -162,7 +162,7 @@ class Expressions(Base):
         if kind is ast.Mult and kinds[0] in SEQUENCES:
             return self.like(left, self.library(node, "_repeat", left, right))
         if kind is ast.Mult and kinds[1] in SEQUENCES:
-            times = self.kept(node, left, setup := [])
+            times = self.kept(node, left, setup := list[Any]())
             repeated = self.binary(node, op, right, times)
             return Value([setup, repeated.code], repeated.type)
         operands = [self.as_number(node, left), self.as_number(node, right)]

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable
+from typing import Any
 
 from mollifier.forth._language.instructions import Layer, Place, Slot
 from mollifier.forth._language.parse_slot import UNSTATED_SIZE, check_option_count, check_shared
@@ -62,7 +63,7 @@ class Holes(Calls):
                 "this option is not a function",
                 "The options are all functions, or all values.",
             )
-        setup, result, call = list[Code](), Type(), ""
+        setup, result, call = list[Any](), Type(), ""
         if is_called:
             values = [self.integer(node, number) for number in range(len(options))]
             result = Type("function", [self.scope, *options])
@@ -122,7 +123,7 @@ class Holes(Calls):
         )
         self.tree.slots.append(slot)
         drops = self.forth(node, "DROP " * len(cells))
-        slot.options = tuple([drops, block] for block in blocks())  # type: ignore[misc]
+        slot.options = tuple(drops + block for block in blocks())
         check_shared(
             slot, next(each for each in self.tree.slots if each.name == name and each.options)
         )
@@ -137,7 +138,7 @@ class Holes(Calls):
             len(given) < len(node.args + node.keywords)
             or "options" not in given
             or given.keys() - {"options", "observe", "name"}
-        ):  # type: ignore[operator]
+        ):
             raise self.refusal(node, "choose() takes options, observe and name", _FORM)
         name = given.get("name", ast.Constant(None))
         if not isinstance(name, ast.Constant) or not (
@@ -188,7 +189,7 @@ class Holes(Calls):
                 "a sketch cannot call this",
                 "Call a chosen function where it was chosen, with plain arguments.",
             )
-        number, options = self.kept(node, chosen, setup := []), chosen.type.parts[1:]
+        number, options = self.kept(node, chosen, setup := list[Any]()), chosen.type.parts[1:]
         arguments: list[ast.expr] = [
             Compiled(self.kept(node, self.value(a), setup)) for a in node.args
         ]

@@ -132,14 +132,14 @@ class Base:
                 code.append(Operator(span, word) if word == "INDEX" else Push(span, int(word)))
         return code
 
-    def branch(self, node: ast.AST, then: Code, otherwise: Code | None = None) -> If:
-        return If(self.span(node), then, otherwise or [])
+    def branch(self, node: ast.AST, then: Code, otherwise: Code | None = None) -> Code:
+        return [If(self.span(node), then, otherwise or [])]
 
     def counted(self, node: ast.AST, body: Code) -> Code:
         """`( count -- )` Repeat `body`, in which `I` counts from 0."""
         return [self.forth(node, "0"), Do(self.span(node), True, body, self.span(node))]
 
-    def abort_if(self, node: ast.AST, problem: str) -> If:
+    def abort_if(self, node: ast.AST, problem: str) -> Code:
         return self.branch(node, [Abort(self.span(node), problem)])
 
     def cell(self) -> int:

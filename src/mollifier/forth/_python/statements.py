@@ -1,7 +1,7 @@
 """Statements: assignment, branches and loops."""
 
 import ast
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mollifier.forth._language.instructions import Abort, Begin, Do, Leave, Return
 from mollifier.forth._python.expressions import Expressions, literal
@@ -53,7 +53,7 @@ class Statements(Expressions):
                     self.expect(node, self.annotation(node.annotation), self.variable(target).type)
                 return self.assign(target, node.value)
             case ast.Assign():
-                value = self.kept(node, self.value(node.value), setup := [])
+                value = self.kept(node, self.value(node.value), setup := list[Any]())
                 return [
                     setup,
                     [[value.code, self.store(each, value.type)] for each in node.targets],
@@ -127,7 +127,7 @@ class Statements(Expressions):
         if not several or len(targets) != len(sources):
             value = self.value(source)
             return [value.code, self.store(target, value.type)]
-        values, setup = [*map(self.value, sources)], list[Code]()
+        values, setup = [*map(self.value, sources)], list[Any]()
         if len(values) == 2:
             stores = [self.store(each, v.type) for each, v in zip(targets, values, strict=True)]
             return [values[0].code, values[1].code, self.forth(target, "SWAP"), stores]
@@ -153,7 +153,7 @@ class Statements(Expressions):
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
                 if kind.kind == "unknown":
                     kind.unify(Type("record", [Type() for _ in targets]))
-                whole, setup = self.kept(target, Value([], kind), start := []), list[Code]()
+                whole, setup = self.kept(target, Value([], kind), start := list[Any]()), list[Any]()
                 problem = f"there are not exactly {len(targets)} items to unpack"
                 setup += [
                     start,
@@ -161,7 +161,7 @@ class Statements(Expressions):
                     self.forth(target, f"@ {len(targets)} <>"),
                     self.abort_if(target, problem),
                 ]
-                items = [
+                items: list[ast.expr] = [
                     ast.Subscript(Compiled(whole), ast.Constant(n)) for n in range(len(targets))
                 ]
                 return [setup, self.assign(target, located(ast.Tuple(items), target))]
@@ -175,7 +175,7 @@ class Statements(Expressions):
                 Compiled(self.kept(node, self.value(part), setup))
                 for part in (target.value, target.slice)
             ]
-            target = located(ast.Subscript(*parts), target)
+            target = located(ast.Subscript(parts[0], parts[1]), target)
         old = self.value(target)
         if old.type.kind == "list":
             if not isinstance(node.op, ast.Add):
@@ -263,9 +263,9 @@ class Statements(Expressions):
                 more = [turn.code, sequence.code, self.forth(node, "@ <")]
             case _:
                 raise self.refusal(node, "these are the wrong arguments", "")
-        item = [sequence.code, self.forth(node, "1+ @"), turn.code, self.forth(node, "+ @")]
+        fetch = [sequence.code, self.forth(node, "1+ @"), turn.code, self.forth(node, "+ @")]
         return _Cursor(
-            more, located(Compiled(Value(item, self.item_type(node, sequence.type))), node)
+            more, located(Compiled(Value(fetch, self.item_type(node, sequence.type))), node)
         )
 
     def loop(
@@ -282,10 +282,9 @@ class Statements(Expressions):
         """
         scope, at = self.scope, node.iter if isinstance(node, ast.For) else node.test
         span, before, outer_break = self.span(at), set(scope.assigned), scope.on_break
-        inner = own_nodes(node.body, ast.For, ast.While)
         inner = [
             each
-            for n in inner
+            for n in own_nodes(node.body, ast.For, ast.While)
             for each in [n, *own_nodes(n.orelse if isinstance(n, ast.For | ast.While) else [])]
         ]
         exits = any(isinstance(each, ast.Break | ast.Continue) for each in inner)
@@ -297,14 +296,15 @@ class Statements(Expressions):
         scope.open_loops -= is_counted + exits
         scope.assigned, scope.on_break = set(before), outer_break
         if exits:
-            body = [self.forth(at, "1 0"), Do(span, False, [body, self.forth(at, "0 PIN")], span)]
+            body = [self.forth(at, "1 0"), Do(span, False, body + self.forth(at, "0 PIN"), span)]
+        code: Code
         if is_counted:
-            code = [head, self.counted(at, [start, body, [self.branch(at, [Leave(span)])] * exits])]
+            code = [head, self.counted(at, [start, body, self.branch(at, [Leave(span)]) * exits])]
         elif exits:
             turn = self.branch(at, [start, body], self.forth(at, "1 PIN"))
-            code = [Begin(span, "UNTIL", [head, turn], [], span, span)]  # type: ignore[list-item]
+            code = [Begin(span, "UNTIL", head + turn, [], span, span)]
         else:
-            code = [Begin(span, "WHILE", head, [start, body], span, span)]  # type: ignore[list-item]
+            code = [Begin(span, "WHILE", head, start + body, span, span)]
         if finished:
             rest = self.branch(at, self.block(node.orelse))
             code = [

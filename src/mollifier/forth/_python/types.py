@@ -108,7 +108,7 @@ class Type:
             return bool(cell) if self.kind == "bool" and cell in (0, 1) else cell
         if self.kind == "record":
             return tuple([part.pop(stack) for part in reversed(self.parts)][::-1])
-        items, count = [], operator.index(stack.pop()) if counted else None
+        items, count = list[Any](), operator.index(stack.pop()) if counted else None
         while stack if count is None else len(items) < count:
             items.append(self.parts[0].pop(stack))
         return items[::-1] if self.kind == "list" else tuple(items[::-1])

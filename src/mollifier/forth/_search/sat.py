@@ -95,7 +95,7 @@ class Sat:
         return [-literal for literal in over[rows : rows + 1]]
 
     def _satisfiable(self, assumptions: list[Literal]) -> Task[bool]:
-        import pysolvers
+        import pysolvers  # type: ignore[import-not-found]
 
         answer = None
         while answer is None:

@@ -24,6 +24,8 @@ def sketch(function: Source | None = None, /, **options: Any) -> Any:
         return lambda later: sketch(later, **options)
     if isinstance(function, str):
         return PythonSketch(textwrap.dedent(function), **options)
-    made = PythonSketch(standalone(function), **{"name": function.__name__} | options)
+    source = standalone(function)
+    options.setdefault("name", function.__name__)
+    made = PythonSketch(source, **options)
     made.__doc__ = function.__doc__
     return made

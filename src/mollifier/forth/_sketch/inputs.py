@@ -28,7 +28,7 @@ def soft_cell(batch: Batch, cell: Any) -> Cell:
         return batch.spread(cell.to(batch.device, batch.dtype).view_as(cell), range(cell.shape[1]))
     if isinstance(cell, Tensor) and not cell.is_floating_point() and cell.ndim == 1:
         return certain(cell.long().cpu().numpy())
-    if isinstance(cell, int | np.integer) and abs(cell) < LARGEST:
+    if isinstance(cell, int | np.integer) and abs(int(cell)) < LARGEST:
         return int(cell)
     raise MollifierError(
         "a cell is an int below 2⁶², an integer tensor (batch,), a float tensor (batch, values) or "

@@ -327,7 +327,7 @@ class PythonSketch(Sketch):
         outcome._to_stack = self._signature.output
         return outcome
 
-    def run(self, *arguments: Any, **named: Any) -> Any:  # type: ignore[override]
+    def run(self, *arguments: Any, **named: Any) -> Any:
         """Call the function exactly, with each hole taking its likeliest choice."""
         rest = list(self._signature.parameters)[len(arguments) :]
         defaults = dict(zip(rest[::-1], self._signature.defaults[::-1], strict=False))

@@ -86,7 +86,7 @@ class Perceptron(nn.Module):
         """Decide by `table`, with the network's own scores scaled by `own_share`."""
         self.prior.hold(table)
         for parameter in self._output_parameters():
-            parameter *= own_share
+            parameter.mul_(own_share)
 
     @property
     def rule(self) -> Table | None:

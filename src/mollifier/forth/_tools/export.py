@@ -188,7 +188,7 @@ class _Writer:
 
         def results(numbers: Sequence[object]) -> list[str]:
             """Put the cells back, given code for each number of the decision."""
-            new = dict(zip(written, numbers, strict=False))
+            new: dict[tuple[str, int], object] = dict(zip(written, numbers, strict=False))
             return [
                 f"{new[cell]}"
                 if cell in new and slot.action == "manipulate"

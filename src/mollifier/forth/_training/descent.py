@@ -233,7 +233,8 @@ class Trainer:
         if self.last_round:
             parts = self.last_round.unnested()
             history, weights = parts["now"]
-            self.history = History(**history | {"attempt": Attempt(**history["attempt"])})
+            self.history = History(**history)
+            self.history.attempt = Attempt(**history["attempt"])
             self.best_weights = dict(parts["best"].tensors)
             self.start_attempt()
             self.load(weights)

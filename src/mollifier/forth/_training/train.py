@@ -27,6 +27,7 @@ _ENGINE_STEP_WORK = 15.0  # A step of the fast engine, in the search's nominal m
 # All that search may do: about five minutes, or half a minute if gradients fit most examples, which
 # suggests that the rest are noise.
 _SEARCH_WORK, _SEARCH_WORK_AFTER_GOOD_FIT = 300e6, 30e6
+_FIRST_SAMPLE = 32  # Examples that usually settle an order rule, so that one full pass will do.
 _MOST_NAMED = 12
 
 Method = Literal["gradient", "search"]
@@ -197,13 +198,16 @@ class _Run:
         values = self.width(findings)
         if sketch._width is None and values.stop - values.start > sketch.program.limits.max_width:
             values = sketch.values
-        filling = find_order_rules(sketch.program, values, self.examples, findings, self.deadline)
-        if filling is not None:
+        for sample in (self.examples[:: -(-len(self.examples) // _FIRST_SAMPLE)], self.examples):
+            filling = find_order_rules(sketch.program, values, sample, findings, self.deadline)
+            if filling is None:
+                return False
             sketch._build(values)
             install(sketch, filling)
             if (fit := full_check(sketch, self.examples, self.valid)).solved:
                 self.fit = fit
-        return self.fit is not None
+                return True
+        return False
 
     def take_turns(self) -> Reason:
         trainer, search, budget = self.trainer, self.search, _SEARCH_WORK
