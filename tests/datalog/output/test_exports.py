@@ -12,7 +12,9 @@ from hypothesis import example, given, settings, strategies as st
 
 from mollifier import datalog
 from mollifier.datalog._answers.answer import Answer
-from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._answers.estimate import Estimate
+from mollifier.datalog._graph.facts import Attribute, Facts
+from mollifier.datalog._language.syntax import Value
 from mollifier.datalog._output.cypher import cypher
 from mollifier.datalog._output.ntriples import ntriples
 from mollifier.datalog._output.tables import review_header, review_row
@@ -173,3 +175,13 @@ def test_a_unary_fact_is_a_type_or_a_label():
     assert [*cypher(answers(*facts), facts, "id", None)] == [
         "MERGE (s {`id`: 'tom'}) SET s:`cat`;\n"
     ]
+
+
+def test_an_estimate_is_a_typed_literal_or_a_property_and_never_a_node():
+    facts = replace(Facts.of([]), values={"born": Attribute({}, is_date=True)})
+    fact = ("ann", "born", Value("950"))
+    estimate = Estimate(fact[2], fact, 1.0, 0.8, False, [], value=950.25, interval=(940.0, 961.5))
+    [(_, _, year)] = statements("".join(ntriples([estimate], facts, "urn:x:")))
+    assert year == rdf.Literal("0950", datatype=rdf.NamedNode(f"{XSD}gYear"))
+    [line] = cypher([estimate], facts, "id", None)
+    assert line.endswith("}) SET s.`born_estimate` = 950.25, s.`born_interval` = [940, 961.5];\n")

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from mollifier.datalog._answers.answer import Answer
+from mollifier.datalog._answers.estimate import Estimate
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._language.syntax import Value
 from mollifier.errors import MollifierError, printable
 
 _TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
@@ -39,7 +41,10 @@ def ntriples(answers: Iterable[Answer], facts: Facts, base: str) -> Iterator[str
     """A statement a line, with its probability in a comment. Plain names go under `base`."""
     terms = _Terms(facts, base)
     for answer in answers:
-        yield f"{' '.join(terms.of(*answer.fact))} . # probability {answer.probability:.6g}\n"
+        remark = f"probability {answer.probability:.6g}"
+        if isinstance(answer, Estimate):
+            remark += " within {:.8g} to {:.8g}".format(*answer.interval)
+        yield f"{' '.join(terms.of(*answer.fact))} . # {remark}\n"
 
 
 def check_base(base: str) -> None:
@@ -56,6 +61,10 @@ class _Terms:
         self._labels = set(facts.labels.values())
 
     def of(self, subject: str, relation: str, object_: str) -> tuple[str, str, str]:
+        if isinstance(object_, Value):
+            is_year = self._facts.values[relation].is_date and object_.lstrip("-").isdigit()
+            text = object_.zfill(4 + object_.startswith("-")) if is_year else object_  # As 0950.
+            return self._node(subject), self._iri(relation), self._literal(text, relation)
         if relation in self._facts.unary:
             return self._node(subject), _TYPE, self._iri(relation)
         is_from_rdf = _is_term(subject) and _IRI.fullmatch(relation)
