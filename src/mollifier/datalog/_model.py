@@ -316,7 +316,7 @@ class Model:
         fitted = self._learned.probability
         if fitted is None:
             known = (Restatements.of(self._graph), self._graph.is_goal)
-            views = probabilities.views_of(self._score, self._graph.triples[:0], *known, seed=0)
+            views = probabilities.enough_views(self._score, [], *known, seed=0)
             fitted, _ = probabilities.fit(views, *known, ALONE)
         return Answerer(Probabilities(fitted, self._score), Labels(self._labels))
 

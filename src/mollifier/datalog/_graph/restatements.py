@@ -42,13 +42,17 @@ class Restatements(NamedTuple):
         pairs = zip((one[chosen] // 2).tolist(), other[chosen].tolist(), strict=True)
         return cls(sorted(pairs), lone.tolist())
 
+    def lone_share(self, relations: np.ndarray) -> Float[np.ndarray, " some"]:
+        """`lone` of any relations, those that were added since included."""
+        return np.append(self.lone, 1)[np.minimum(relations, len(self.lone))]
+
     def single_share(self, relations: np.ndarray, missing: float) -> Float[np.ndarray, " some"]:
         """Of the facts that each relation lacks, the share that a stored fact restates.
 
         `missing` is how many facts are lacking for each one stored. Every such single half leaves
         a lone fact behind, so there can be no more of them than of those.
         """
-        lone = np.append(self.lone, 1)[np.minimum(relations, len(self.lone))]
+        lone = self.lone_share(relations)
         return np.minimum(np.maximum(lone / missing, _LEAST_SINGLE), 1 - lone)
 
     def single_share_of(self, graph: Graph, hidden: Triples) -> Float[np.ndarray, " relations"]:

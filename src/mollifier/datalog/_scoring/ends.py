@@ -15,6 +15,7 @@ from mollifier.datalog._graph.tables import spread
 
 _PLAUSIBLE = 0.02  # An entity is worth asking about if this share of its like have an answer.
 _LIKELIEST_FIRST = 3.0  # The most log odds that an entity without answers lacks one.
+_RARELY_ANOTHER = -2.0  # Log odds below which a relation seems to limit a source's answers.
 _FUNCTIONAL, _FEWEST_SOURCES = 0.9, 8  # The share of sources with one answer, and enough to tell.
 
 
@@ -74,6 +75,7 @@ class Ends:
         first = np.minimum(mean + np.minimum(least, 0) / 2, _LIKELIEST_FIRST)
         found = {
             "expected": np.where(none, first, another),
+            "enough answers": ~none * np.minimum(another - _RARELY_ANOTHER, 0),
             "no answer": none,
             "one answer": answers == 1,
             "answers": np.log1p(answers),

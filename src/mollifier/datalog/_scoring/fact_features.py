@@ -20,6 +20,8 @@ from mollifier.datalog._scoring.score import Score
 Triples = Int32[np.ndarray, "facts 3"]
 Edges = Int32[np.ndarray, "facts 3"]  # Rows of (direction, source, target).
 
+# Features are measured from these, so that their weights' priors leave the intercept alone.
+_USUAL_LOG_SCORE, _USUAL_EVIDENCE, _USUAL_LOG_SHARE = -3.0, 5.0, -3.0
 _LEAST_LOG_SCORE = -25.0
 _KNOTS = (-10, -6, -3, -1.5)  # The log odds may bend at these values of a log score.
 _SUREST = 1 - 1e-4  # A higher score says more about rounding than about the fact.
@@ -92,8 +94,9 @@ class FactFeatures:
         }
         found = {
             "constant": np.ones(len(edges)),
-            "log score": np.mean([*log_scores.values()], axis=0) + 3,
-            "evidence": np.mean([side.evidence for side in sides.values()], axis=0) - 5,
+            "log score": np.mean([*log_scores.values()], axis=0) - _USUAL_LOG_SCORE,
+            "evidence": np.mean([side.evidence for side in sides.values()], axis=0)
+            - _USUAL_EVIDENCE,
             "restated": self.restatements.are_restated(self.score.graph, facts_of(edges)),
         }
         found |= self._of_ends(edges)
@@ -108,6 +111,10 @@ class FactFeatures:
                 f"{end} score by answers": np.exp(log_score / 2) * found[f"{end} answers"],
                 f"{end} score by no answer": np.exp(log_score / 2) * found[f"{end} no answer"],
             }
+            other = "far" if end == "near" else "near"
+            for name in ("no answer", "answers", "fan-out"):
+                scaled = (log_score - _USUAL_LOG_SCORE) * found[f"{other} {name}"]
+                found[f"{end} log score by {other} {name}"] = scaled
         return Rows(
             tuple(found), np.stack([*found.values()], axis=1, dtype=float), edges[:, 0] // 2
         )
@@ -125,7 +132,9 @@ class FactFeatures:
         found: dict[str, np.ndarray] = {}
         for direction, places in by_value(edges[:, 0]) if len(edges) else [(0, np.empty(0, int))]:
             size = len(self.score.graph.facts_of(direction // 2))
-            own = {"size": np.log((size + 1) / (len(self.score.graph.triples) + 1)) + 3}
+            own = {
+                "size": np.log((size + 1) / (len(self.score.graph.triples) + 1)) - _USUAL_LOG_SHARE
+            }
             for end, way, column in (("near", direction, 1), ("far", direction ^ 1, 2)):
                 features = self.ends.features(way, edges[places, column])
                 features["fan-out"] = np.log((size + 1) / (self.ends.profile(way).sources + 1))

@@ -33,6 +33,9 @@ class Rows(NamedTuple):
         names, values, relations = zip(*parts, strict=True)
         return cls(names[0], np.concatenate(values), np.concatenate(relations))
 
+    def column(self, name: str) -> Float[np.ndarray, " facts"]:
+        return self.values[:, self.names.index(name)]
+
     def at(self, places: np.ndarray) -> "Rows":
         return Rows(self.names, self.values[places], self.relations[places])
 

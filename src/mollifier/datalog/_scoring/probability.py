@@ -1,10 +1,9 @@
 """The probability that a fact which is not stored is true. `docs/methods.md` derives it.
 
-Among the candidates that look like this one, let e^−z be the number of false facts for each stored
-one, where z is linear in the fact's features. A graph that lacks μ facts for each stored one has
-μ true candidates beside those, so p = μ / (μ + e^−z). Training also estimates a floor μ₀, from the
-candidates that are never false. If a user says that fewer are missing, even those are doubtful:
-p = μ / (μ₀ + e^−z).
+Take the candidates that look like this one, and count them for each stored fact that does. They
+number μ₀ + e^−z, where z is linear in the fact's features and the floor μ₀ is what is left of the
+surest. If the graph lacks μ facts for each stored one, and missing facts look like stored ones,
+then μ of those candidates are true: p = μ / (μ₀ + e^−z), up to 1.
 """
 
 from dataclasses import asdict, dataclass
@@ -27,9 +26,12 @@ from mollifier.datalog._scoring.score import Score
 
 # Before any data: a query's missing answers are shared out by score, from both ends alike.
 DEFAULT = Logistic(
-    {"constant": -3.0, "log score": 1.0, "evidence": 0.2, "near expected": 0.6, "far expected": 0.4}
+    {"constant": -3.0, "log score": 1.0, "evidence": 0.2, "restated": 6.0}
+    | {f"{end} expected": 0.5 for end in ("near", "far")}
+    | {f"{end} enough answers": 0.8 for end in ("near", "far")}
 )
 USUAL_MISSING = 0.1
+_KNEE, _SUREST = 0.9, 0.999  # Past the first, a probability bends smoothly toward the second.
 
 
 @dataclass(frozen=True)
@@ -56,19 +58,24 @@ class ProbabilityModel:
         return cls(restatements, model, screen, saved["floor"], saved["assumed"])
 
     def probabilities(self, linear: np.ndarray, rows: Rows, missing: float) -> np.ndarray:
-        true, at_least = (rates(self.restatements, rows, m) for m in (missing, self.floor))
-        return true / (np.maximum(true, at_least) + np.exp(-np.maximum(linear, -500)))
+        true = missing * share_of_kind(
+            rows, self.restatements.single_share(rows.relations, missing)
+        )
+        ratio = true / (floors(self.restatements, rows, self.floor) + np.exp(-linear.clip(-500)))
+        beyond = np.maximum(ratio - _KNEE, 0) / (1 - _KNEE)
+        return np.minimum(ratio, _KNEE) + (_SUREST - _KNEE) * np.tanh(beyond)
 
 
-def rates(restatements: Restatements, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
-    """The rate at which facts like each of these go missing: alone, or with what restates them."""
-    return missing * share_of_kind(rows, restatements.single_share(rows.relations, missing))
+def floors(restatements: Restatements, rows: Rows, floor: float) -> Float[np.ndarray, " facts"]:
+    """μ₀ for each fact. The facts that a stored one restates are as many as the lone facts."""
+    others = floor * (1 - restatements.single_share(rows.relations, floor))
+    lone = restatements.lone_share(rows.relations)
+    return np.maximum(np.where(rows.column("restated"), lone, others), 1e-6)
 
 
 def share_of_kind(rows: Rows, single_shares: np.ndarray) -> Float[np.ndarray, " facts"]:
     """The share of single halves for a fact that is restated, and the rest for one that is not."""
-    is_restated = rows.values[:, rows.names.index("restated")] > 0
-    return np.maximum(np.where(is_restated, single_shares, 1 - single_shares), 1e-3)
+    return np.maximum(np.where(rows.column("restated"), single_shares, 1 - single_shares), 1e-3)
 
 
 class Probabilities:

@@ -49,6 +49,7 @@ class View(NamedTuple):
 
     score: Score
     hidden: Triples
+    all_hidden: Graph  # These and any others that were hidden with them, which take no part.
 
 
 class Bin(NamedTuple):
@@ -78,18 +79,21 @@ class _Table(NamedTuple):
         return cls(Rows.joined([*rows]), *map(np.concatenate, others))
 
 
-def views_of(
-    score: Score, valid: Triples, restatements: Restatements, is_target: np.ndarray, seed: int
+def enough_views(
+    score: Score,
+    views: Sequence[View],
+    restatements: Restatements,
+    is_target: np.ndarray,
+    seed: int,
 ) -> Iterator[View]:
-    """The validation facts and, while those are few, slices of the facts that were learned from."""
-    rng, hidden = np.random.default_rng([seed, 1]), len(valid)
-    if hidden:
-        yield View(score, valid)
+    """Views of the validation facts and, if those are few, of slices of the facts learned from."""
+    rng, hidden = np.random.default_rng([seed, 1]), sum(len(view.hidden) for view in views)
+    yield from (view for view in views if len(view.hidden))
     for _ in range(_MOST_VIEWS if hidden < _AMPLE_HIDDEN // 3 else 0):
         held = held_out(score.graph, restatements, is_target, rng)
         facts = score.graph.triples[held & is_target[score.graph.triples[:, 1]]]
         if len(facts):
-            yield View(score.without(held), facts)
+            yield View(score.without(held), facts, score.graph.holding(facts))
         if (hidden := hidden + len(facts)) >= _AMPLE_HIDDEN:
             return
 
@@ -112,7 +116,7 @@ def fit(
         return ProbabilityModel(restatements), []
     features = [FactFeatures(view.score, restatements) for view in views]
     samples = [
-        _candidates(own, view.hidden, is_target, budget / 4, rng, workers)
+        _candidates(own, view, is_target, budget / 4, rng, workers)
         for own, view in zip(features, views, strict=True)
     ]
 
@@ -133,20 +137,20 @@ def fit(
     model, floor = _fitted(whole, restatements)
     assumed = float(np.clip(floor, *_ASSUMED_MISSING))
     fitted = ProbabilityModel(restatements, model, screen, floor, assumed)
-    return fitted, _calibration(replace(fitted, assumed=floor), whole, len(views))
+    return fitted, _calibration(fitted, whole, len(views))
 
 
 def _candidates(
     features: FactFeatures,
-    hidden: Triples,
+    view: View,
     is_target: np.ndarray,
     queries: float,
     rng: np.random.Generator,
     workers: WorkerPool,
 ) -> _Sample:
     """Score so many queries with a hidden answer and as many without, and sample each."""
-    score, answers = features.score, features.score.graph.holding(hidden)
-    lacking = np.unique(features.near_edges(hidden)[:, :2], axis=0)
+    score, answers = features.score, features.score.graph.holding(view.hidden)
+    lacking = np.unique(features.near_edges(view.hidden)[:, :2], axis=0)
     chosen, counts = _draw(np.ones(len(lacking)), queries, rng)
     parts = [(lacking[chosen], counts), *_other_queries(features, answers, is_target, queries, rng)]
     asked, weights = map(np.concatenate, zip(*parts, strict=True))
@@ -154,8 +158,9 @@ def _candidates(
     def work(batch: Batch) -> tuple[np.ndarray, Standing, np.ndarray, np.ndarray]:
         scores, found = score.queries(batch.direction, batch.sources), []
         for row, weight in zip(batch.rows.tolist(), weights[batch.edges].tolist(), strict=True):
-            true = answers.targets(batch.direction, batch.sources[row])
-            others, counts = scores.sample(row, _CANDIDATES_FOR_A_QUERY, true)
+            query = (batch.direction, batch.sources[row])
+            true, barred = answers.targets(*query), view.all_hidden.targets(*query)
+            others, counts = scores.sample(row, _CANDIDATES_FOR_A_QUERY, barred)
             entities, counts = np.append(true, others), np.append(np.ones(len(true)), counts)
             places = np.arange(len(entities))
             found.append((row + 0 * places, entities, places < len(true), weight * counts))
@@ -225,9 +230,9 @@ def _known_false(
 def _hidden_rates(
     view: View, restatements: Restatements, is_target: np.ndarray, rows: Rows
 ) -> np.ndarray:
-    graph = view.score.graph
-    rate = len(view.hidden) / (len(view.hidden) + np.count_nonzero(is_target[graph.triples[:, 1]]))
-    singles = restatements.single_share_of(graph, view.hidden)[rows.relations]
+    graph, all_hidden = view.score.graph, view.all_hidden.triples
+    rate = len(view.hidden) / (len(all_hidden) + np.count_nonzero(is_target[graph.triples[:, 1]]))
+    singles = restatements.single_share_of(graph, all_hidden)[rows.relations]
     return rate * probability.share_of_kind(rows, singles)
 
 
@@ -236,7 +241,7 @@ def _fitted(table: _Table, restatements: Restatements) -> tuple[Logistic, float]
 
     def log_floors(extra: float) -> np.ndarray:
         floor = USUAL_MISSING * np.exp(np.clip(extra, -20, 20))
-        return np.log(probability.rates(restatements, table.rows, floor))
+        return np.log(probability.floors(restatements, table.rows, floor))
 
     def link(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         floors, nudge = log_floors(extra), 1e-4
@@ -251,7 +256,8 @@ def _fitted(table: _Table, restatements: Restatements) -> tuple[Logistic, float]
 def _calibration(fitted: ProbabilityModel, table: _Table, views: int) -> list[Bin]:
     """Hidden facts stand in for the missing ones: each bin's are scaled by the two rates."""
     claimed = fitted.probabilities(fitted.model.linear(table.rows), table.rows, fitted.assumed)
-    scale = probability.rates(fitted.restatements, table.rows, fitted.assumed) / table.hidden_rates
+    singles = fitted.restatements.single_share(table.rows.relations, fitted.assumed)
+    scale = fitted.assumed * probability.share_of_kind(table.rows, singles) / table.hidden_rates
     bins, others = np.digitize(claimed, _BINS), table.counts * ~table.is_hidden
     amounts = (others, others * claimed, table.counts * table.is_hidden * scale)
     totals = zip(*(np.bincount(bins, each).tolist() for each in amounts), strict=True)

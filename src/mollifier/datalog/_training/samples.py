@@ -26,6 +26,7 @@ class Samples(NamedTuple):
     counts: Float[np.ndarray, "queries negatives"]  # How many each stands for: 0 in unused places.
     answers: Float[np.ndarray, "answers features"]
     asked: Int[np.ndarray, " answers"]  # Each answer's query.
+    edges: Int[np.ndarray, "answers 3"]  # Each answer's direction, source and target.
 
     @classmethod
     def joined(cls, parts: Sequence["Samples"]) -> "Samples":
@@ -37,7 +38,12 @@ class Samples(NamedTuple):
         kept = chosen[self.asked]
         asked = (np.cumsum(chosen) - 1)[self.asked[kept]]
         direction, negatives, counts = (each[chosen] for each in self[:3])
-        return Samples(direction, negatives, counts, self.answers[kept], asked)
+        return Samples(direction, negatives, counts, self.answers[kept], asked, self.edges[kept])
+
+    def of_answers(self, chosen: Bool[np.ndarray, " answers"]) -> "Samples":
+        answers, asked, edges = (each[chosen] for each in self[3:])
+        fewer = self._replace(answers=answers, asked=asked, edges=edges)
+        return fewer.of_queries(np.bincount(asked, minlength=len(self.direction)) > 0)
 
     def of_features(self, chosen: np.ndarray) -> "Samples":
         negatives, answers = self.negatives[..., chosen], self.answers[..., chosen]
@@ -83,4 +89,6 @@ def _draw_batch(score: Score, edges: np.ndarray, valid: Graph, batch: Batch) -> 
     features = scores.features_of(np.arange(shape[0]).repeat(shape[1]), negatives.ravel())
     answers = scores.features_of(batch.rows, edges[batch.edges, 2])
     directions = np.full(shape[0], batch.direction)
-    return Samples(directions, features.reshape(*shape, -1), counts, answers, batch.rows)
+    return Samples(
+        directions, features.reshape(*shape, -1), counts, answers, batch.rows, edges[batch.edges]
+    )

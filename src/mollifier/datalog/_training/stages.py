@@ -115,7 +115,7 @@ def _fit_probabilities(
     task: Task, split: Split, weighed: Weighed, queries: int
 ) -> tuple[ProbabilityModel, list[probabilities.Bin]]:
     known = (task.restatements, task.is_target)
-    views = probabilities.views_of(weighed.score, task.valid, *known, task.seed)
+    views = probabilities.enough_views(weighed.score, weighed.views, *known, task.seed)
     fitted, bins = probabilities.fit(views, *known, task.workers, task.seed, queries)
     if split.is_stored:
         return fitted, bins

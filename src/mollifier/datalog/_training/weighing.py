@@ -9,8 +9,10 @@ from mollifier._runtime.deadline import Deadline
 from mollifier.datalog._evidence.protocol import Evidence, Task
 from mollifier.datalog._graph.batches import rounds
 from mollifier.datalog._graph.index import both_ways
+from mollifier.datalog._scoring.fact_features import facts_of
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 from mollifier.datalog._training import softmax
+from mollifier.datalog._training.probabilities import View
 from mollifier.datalog._training.samples import Samples, draw
 
 _PILOT_FACTS = 300  # They give the weights by which the others' negatives are sampled.
@@ -35,6 +37,7 @@ class Weighed(NamedTuple):
     curve: list[tuple[str, float]]  # MRR as each kind joins those before it.
     quality: dict[str, Quality]
     queries: int  # How many were scored.
+    views: list[View]  # The validation facts, under weights that were not fitted to them.
 
 
 class _Problem(NamedTuple):
@@ -88,7 +91,7 @@ def weigh(
     )
     score, dropped = Score(start, graph), list[Evidence]()
     if not len(task.valid):
-        return Weighed(score, [], [], {}, 0)
+        return Weighed(score, [], [], {}, 0, [])
     facts, valid = (
         np.random.default_rng(task.seed).permutation(task.valid),
         graph.holding(task.valid),
@@ -115,13 +118,17 @@ def weigh(
         samples = more if len(more.asked) >= len(samples.asked) else samples
         queries += len(more.direction)
     ranks = samples.ranks(score.weights.table)
-    curve = [(evidence[0].name, _mrr(ranks))]
+    curve, views = [(evidence[0].name, _mrr(ranks))], [View(score, task.valid, valid)]
     if is_softmax:
         overall = problem.for_graph(samples)
         score = score.reweighted(problem.for_directions(samples, overall, task))
-        ranks = _cross_validated_ranks(problem, samples, overall, task)
+        views, halves = [], valid.find(facts_of(samples.edges)) % 2
+        for half in range(2):
+            weights = problem.for_directions(samples.of_answers(halves != half), overall, task)
+            ranks[halves == half] = samples.of_answers(halves == half).ranks(weights.table)
+            views.append(View(score.reweighted(weights), task.valid[half::2], valid))
         curve = [*_curve(problem, samples), ("weights for each relation", _mrr(ranks))]
-    return Weighed(score, dropped, curve, _quality(task, samples, ranks), queries)
+    return Weighed(score, dropped, curve, _quality(task, samples, ranks), queries, views)
 
 
 def _pays(problem: _Problem, others: Sequence[Evidence], samples: Samples, entities: int) -> bool:
@@ -133,17 +140,6 @@ def _pays(problem: _Problem, others: Sequence[Evidence], samples: Samples, entit
     gains = without - with_it
     hoped_for = gains.mean() + gains.std() / np.sqrt(len(gains))
     return hoped_for >= _WORTH_ITS_TIME * min(1, entities / _COSTLY_ENTITIES)
-
-
-def _cross_validated_ranks(
-    problem: _Problem, samples: Samples, overall: np.ndarray, task: Task
-) -> np.ndarray:
-    """Each answer's rank under weights that the other half of the queries fitted."""
-    ranks, halves = np.empty(len(samples.asked)), np.arange(len(samples.direction)) % 2 == 0
-    for half in (halves, ~halves):
-        weights = problem.for_directions(samples.of_queries(~half), overall, task)
-        ranks[half[samples.asked]] = samples.of_queries(half).ranks(weights.table)
-    return ranks
 
 
 def _curve(problem: _Problem, samples: Samples) -> list[tuple[str, float]]:
