@@ -36,7 +36,7 @@ from mollifier.datalog._scoring.score import Score
 _FOLDS = 16  # More would hide fewer premises, and index the graph more often.
 _EXAMPLES = 6000  # Stored facts that fit the judgement, and as many corrupted ones.
 _MOST_CORRUPTIONS = 8  # Of one fact, in a graph with fewer facts than that.
-_USUAL_WRONG = 0.02  # The share π before any data.
+_USUAL_WRONG = 0.02  # The least π. Mistakes that are unlike the corrupted facts escape its fit.
 _ALWAYS_EXPLAINED = 200  # Past so many, only a fact that is likelier wrong than right gets more.
 _WORTH_OFFERING = 0.02  # The least probability of an answer to offer instead.
 _DEFAULT = Logistic({"constant": 4.0, "log score": 0.5, "evidence": 0.2, "restatement lacking": -2})
@@ -110,14 +110,18 @@ def _judged(
     is_stored = chosen < len(stored)
     counts = np.where(is_stored, 1, len(examples) / max(1, len(false)))
     model, extra = _DEFAULT.fitted(rows.at(chosen), is_stored, counts, _mixture)
-    return expit(model.linear(rows.at(stored.searchsorted(asked))) - logit(_USUAL_WRONG) - extra)
+    return expit(model.linear(rows.at(stored.searchsorted(asked))) - _log_odds_wrong(extra))
+
+
+def _log_odds_wrong(extra: float) -> float:
+    return logit(_USUAL_WRONG) - log_expit(-extra)
 
 
 def _mixture(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """log(π + (1 − π)·e^z), and its derivatives. `extra` moves the log odds of π."""
-    wrong = logit(_USUAL_WRONG) + extra
+    wrong = _log_odds_wrong(extra)
     true = expit(linear - wrong)
-    return log_expit(-wrong) + np.logaddexp(wrong, linear), true, 1 - true - expit(wrong)
+    return log_expit(-wrong) + np.logaddexp(wrong, linear), true, (1 - true - expit(wrong)) * expit(extra)
 
 
 def _corrupted(
