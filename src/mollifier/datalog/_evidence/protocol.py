@@ -140,6 +140,10 @@ class Evidence(ABC):
     def over(self, graph: Graph) -> Scorer:
         """Use `graph`, whose names begin with those of training, in order. More may follow."""
 
+    def abridged(self) -> "Evidence | None":
+        """Evidence with the same features that is quick enough for a first look at every fact."""
+        return self
+
     @abstractmethod
     def state(self) -> State:
         """All that decides its answers, as `Kind.restore` takes it."""

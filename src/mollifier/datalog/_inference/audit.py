@@ -31,24 +31,37 @@ from mollifier.datalog._scoring.fact_features import (
 )
 from mollifier.datalog._scoring.logistic import Logistic, Rows
 from mollifier.datalog._scoring.probability import Probabilities
-from mollifier.datalog._scoring.score import Score
+from mollifier.datalog._scoring.score import EvidenceWeights, Score
 
 _FOLDS = 16  # More would hide fewer premises, and index the graph more often.
-_EXAMPLES = 6000  # Stored facts that fit the judgement, and as many corrupted ones.
+_DOUBTFUL, _DOUBTFUL_SHARE = 10_000, 0.1  # The more of these is judged by the whole evidence.
+_EXAMPLES = 4000  # Stored facts that fit the judgement, and as many corrupted ones.
 _MOST_CORRUPTIONS = 8  # Of one fact, in a graph with fewer facts than that.
 _USUAL_WRONG = 0.02  # The least π. Mistakes that are unlike the corrupted facts escape its fit.
 _ALWAYS_EXPLAINED = 200  # Past so many, only a fact that is likelier wrong than right gets more.
-_WORTH_OFFERING = 0.02  # The least probability of an answer to offer instead.
+_WORTH_OFFERING = 0.1  # The least probability of an answer to offer instead.
 _DEFAULT = Logistic({"constant": 4.0, "log score": 0.5, "evidence": 0.2, "restatement lacking": -2})
 
 
 class _Folds(NamedTuple):
-    score: Score  # Over the whole graph.
+    graph: Graph
+    weights: EvidenceWeights
+    present: Bool[np.ndarray, " entities"]
     restatements: Restatements
     number: Int[np.ndarray, " facts"]  # Each stored fact's fold, or -1 if it is never a goal.
 
     def hiding(self, fold: int) -> Score:
-        return self.score.without(self.number == fold)
+        rest = self.graph.holding(self.graph.triples[self.number != fold])
+        return Score(self.weights, rest, self.present)
+
+
+class _Examples(NamedTuple):
+    """What the judgement is fitted to: the places of some stored facts, and corrupted facts."""
+
+    stored: Int[np.ndarray, " some"]
+    false: Triples
+    number: Int[np.ndarray, " false"]  # The fold that is hidden while each is judged.
+    restated: Bool[np.ndarray, " false"]  # Whether each is taken to have its mirror stored.
 
 
 def audit(
@@ -58,11 +71,10 @@ def audit(
     graph, rng = answerer.score.graph, np.random.default_rng(0)
     restatements, is_goal = Restatements.of(graph), graph.is_goal[graph.triples[:, 1]]
     number = rng.permutation(len(is_goal))[restatements.groups(graph)] % _FOLDS
-    folds = _Folds(_unprejudiced(answerer.score), restatements, np.where(is_goal, number, -1))
+    weights, present = _unprejudiced(answerer.score.weights), answerer.score.present
+    folds = _Folds(graph, weights, present, restatements, np.where(is_goal, number, -1))
     asked = np.flatnonzero(np.isin(graph.triples[:, 1], relations))
-    chances = _judged(folds, asked, rng, workers)
-    for scorer in answerer.score.scorers:
-        chances *= 1 - scorer.contradicts(graph.triples[asked])
+    chances = _screened(folds, asked, _examples(folds, rng), workers)
     order = np.argsort(chances, kind="stable")[: options.top]
     places, chances = asked[order], chances[order]
     doubts = [
@@ -80,35 +92,53 @@ def audit(
     return doubts
 
 
-def _unprejudiced(score: Score) -> Score:
-    """The score without evidence that remembers each fact, and so would vouch for a wrong one."""
-    kinds = [kind for kind in score.weights.evidence if not kind.memorises]
-    return score.reweighted(score.weights.only(kinds)) if kinds else score
+def _unprejudiced(weights: EvidenceWeights) -> EvidenceWeights:
+    """Without evidence that remembers each fact, and so would vouch for a wrong one."""
+    kinds = [kind for kind in weights.evidence if not kind.memorises]
+    return weights.only(kinds) if kinds else weights
+
+
+def _screened(
+    folds: _Folds, asked: np.ndarray, examples: _Examples, workers: WorkerPool
+) -> Float[np.ndarray, " asked"]:
+    """As `_judged`. In a large graph, abridged evidence first clears most of the facts."""
+    goals, abridged = np.count_nonzero(folds.number >= 0), folds.weights.abridged()
+    share = max(_DOUBTFUL_SHARE, _DOUBTFUL / goals)
+    if share > 0.5 or not abridged.evidence:
+        return _judged(folds, asked, examples, workers)
+    both = np.append(asked, examples.stored)
+    chances, usual = np.split(
+        _judged(folds._replace(weights=abridged), both, examples, workers), [len(asked)]
+    )
+    doubtful = chances <= np.quantile(usual, share)
+    chances[doubtful] = _judged(folds, asked[doubtful], examples, workers)
+    return chances
+
+
+def _examples(folds: _Folds, rng: np.random.Generator) -> _Examples:
+    graph, goals = folds.graph, np.flatnonzero(folds.number >= 0)
+    stored = rng.permutation(goals)[:_EXAMPLES]
+    originals = stored.repeat(min(_MOST_CORRUPTIONS, max(1, _EXAMPLES // len(goals))))
+    false = _corrupted(graph, graph.triples[originals], folds.present, rng)
+    # A mistake may replace the true fact, which is then hidden, or stand beside it.
+    number = (folds.number[originals] + rng.integers(2, size=len(originals))) % _FOLDS
+    restated = _would_be_restated(folds.restatements, false[:, 1], rng)
+    usable = ~graph.contains(false) & ~graph.negatives.contains(false)
+    return _Examples(stored, false[usable], number[usable], restated[usable])
 
 
 def _judged(
-    folds: _Folds, asked: np.ndarray, rng: np.random.Generator, workers: WorkerPool
+    folds: _Folds, asked: np.ndarray, examples: _Examples, workers: WorkerPool
 ) -> Float[np.ndarray, " asked"]:
     """The probability that each of the `asked` stored facts is true."""
-    graph, goals = folds.score.graph, np.flatnonzero(folds.number >= 0)
-    examples = np.sort(rng.permutation(goals)[:_EXAMPLES])
-    originals = examples.repeat(min(_MOST_CORRUPTIONS, max(1, _EXAMPLES // len(goals))))
-    false = _corrupted(graph, graph.triples[originals], folds.score.present, rng)
-    # A mistake may replace the true fact, which is then hidden, or stand beside it.
-    false_folds = (folds.number[originals] + rng.integers(2, size=len(originals))) % _FOLDS
-    usable = ~graph.contains(false) & ~graph.negatives.contains(false)
-    stored, false = np.union1d(asked, examples), false[usable]
-    triples = np.concatenate([graph.triples[stored], false])
-    restated = np.append(
-        folds.restatements.are_restated(graph, graph.triples[stored]),
-        _would_be_restated(folds.restatements, false[:, 1], rng),
-    )
-    rows = _features(
-        folds, triples, np.append(folds.number[stored], false_folds[usable]), restated, workers
-    )
-    chosen = np.append(stored.searchsorted(examples), np.arange(len(stored), len(triples)))
+    graph, stored = folds.graph, np.union1d(asked, examples.stored)
+    triples = np.concatenate([graph.triples[stored], examples.false])
+    restated = folds.restatements.are_restated(graph, graph.triples[stored])
+    number = np.append(folds.number[stored], examples.number)
+    rows = _features(folds, triples, number, np.append(restated, examples.restated), workers)
+    chosen = np.append(stored.searchsorted(examples.stored), np.arange(len(stored), len(triples)))
     is_stored = chosen < len(stored)
-    counts = np.where(is_stored, 1, len(examples) / max(1, len(false)))
+    counts = np.where(is_stored, 1, len(examples.stored) / max(1, len(examples.false)))
     model, extra = _DEFAULT.fitted(rows.at(chosen), is_stored, counts, _mixture)
     return expit(model.linear(rows.at(stored.searchsorted(asked))) - _log_odds_wrong(extra))
 
@@ -121,7 +151,11 @@ def _mixture(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, 
     """log(π + (1 − π)·e^z), and its derivatives. `extra` moves the log odds of π."""
     wrong = _log_odds_wrong(extra)
     true = expit(linear - wrong)
-    return log_expit(-wrong) + np.logaddexp(wrong, linear), true, (1 - true - expit(wrong)) * expit(extra)
+    return (
+        log_expit(-wrong) + np.logaddexp(wrong, linear),
+        true,
+        (1 - true - expit(wrong)) * expit(extra),
+    )
 
 
 def _corrupted(

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,13 @@ class EvidenceWeights:
 
     def only(self, kinds: Sequence[Evidence]) -> "EvidenceWeights":
         return EvidenceWeights(kinds, self.table[:, self.features_of(kinds)], self.softmax)
+
+    def abridged(self) -> "EvidenceWeights":
+        """The same weights on the quick form of each kind that has one."""
+        quick = [(kind, short) for kind in self.evidence if (short := kind.abridged())]
+        return replace(
+            self.only([kind for kind, _ in quick]), evidence=[short for _, short in quick]
+        )
 
     def features_of(self, kinds: Sequence[Evidence]) -> Bool[np.ndarray, " features"]:
         chosen = [any(kind is each for each in kinds) for kind in self.evidence]

@@ -38,7 +38,10 @@ _SCREENED_FOR_A_QUERY = 12  # Sources get a cheap look, and one in so many is sc
 _CANDIDATES_FOR_A_QUERY = 18
 _ROWS_FOR_A_QUERY = 1.5  # That fit the screen.
 _KNOWN_FALSE_COUNTS_AS = 4  # Someone looked at it, so it speaks for candidates like it.
-_ASSUMED_MISSING = (USUAL_MISSING, 0.2)  # The floor is the rate that is assumed, within these bounds.
+_ASSUMED_MISSING = (
+    USUAL_MISSING,
+    0.2,
+)  # The floor is the rate that is assumed, within these bounds.
 _BINS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
 _TASK = "Fitting probabilities"

@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Self
 
@@ -22,7 +22,6 @@ from mollifier.datalog._evidence.paths.walk import (
     Adjacency,
     Body,
     Frontiers,
-    Trie,
 )
 from mollifier.datalog._evidence.protocol import Evidence, Part, Scorer, State, WeightedRule
 from mollifier.datalog._graph.index import Graph, group
@@ -48,6 +47,11 @@ class MinedRules(Evidence):
 
     def over(self, graph: Graph) -> "RuleScorer":
         return RuleScorer(self, graph)
+
+    def abridged(self) -> "MinedRules":
+        return replace(
+            self, sets={way: own.most_useful(_RULES_TO_SCREEN) for way, own in self.sets.items()}
+        )
 
     def state(self) -> State:
         sets = dict(sorted(self.sets.items()))
@@ -85,13 +89,12 @@ class RuleScorer(Scorer):
         self._sets, self._beam, self._graph = mined.sets, mined.beam, graph
         self._adjacency = Adjacency.of(graph, mined.damping, mined.widest_step)
         self._local = threading.local()
-        self._trie = cache(lambda direction: Trie.of(self._sets[direction].bodies))
         self._rule = cache(partial(proofs.as_rule, graph))
 
     def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
         sums, gain = np.empty(0, SUM), 0.0
         if rules := self._sets.get(direction):
-            trie, sources = self._trie(direction), np.ascontiguousarray(sources, np.int32)
+            trie, sources = self._sets[direction].trie, np.ascontiguousarray(sources, np.int32)
             sums = accumulate(self._adjacency, trie, rules.weights, sources, self._frontiers)
             gain = rules.gain
         pooled = gain * np.log(1 + sums["pool"])  # Several times as quick as `log1p`.
@@ -109,7 +112,7 @@ class RuleScorer(Scorer):
         if direction not in self._sets:
             return [[] for _ in candidates]
         edges, targets = (self._adjacency, self._unweighted), np.array(candidates, np.int32)
-        tallies = proofs.tally(*edges, self._trie(direction), source, targets, self._frontiers)
+        tallies = proofs.tally(*edges, self._sets[direction].trie, source, targets, self._frontiers)
         tracer = proofs.Tracer(self._adjacency, source, self._frontiers)
         return [
             self._parts(direction, candidate, tallies[own], weights, tracer, limit)
@@ -124,11 +127,8 @@ class RuleScorer(Scorer):
         """The strongest new conclusion of the few most useful rules."""
         found = np.zeros(len(sources))
         if rules := self._sets.get(direction):
-            best = np.argsort(-rules.weights["use"], kind="stable")[:_RULES_TO_SCREEN]
-            trie, strengths = (
-                Trie.of([rules.bodies[n] for n in best]),
-                rules.weights["strength"][best],
-            )
+            best = rules.most_useful(_RULES_TO_SCREEN)
+            trie, strengths = best.trie, best.weights["strength"].copy()
             strongest(self._adjacency, trie, strengths, direction, sources, self._frontiers, found)
         return found
 

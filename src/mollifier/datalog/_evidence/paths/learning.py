@@ -1,6 +1,8 @@
 """One direction's rules, from mining to weights."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +32,21 @@ class Effort(NamedTuple):
     spare: bool = False  # Whether the budget lets each fact be an example twice.
 
 
-class RuleSet(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RuleSet:
     """The rules that answer queries in one direction."""
 
     bodies: list[Body]
     weights: np.ndarray  # Of `fitting.WEIGHTS`.
     gain: float
+
+    @cached_property
+    def trie(self) -> Trie:
+        return Trie.of(self.bodies)
+
+    def most_useful(self, count: int) -> "RuleSet":
+        best = np.argsort(-self.weights["use"], kind="stable")[:count]
+        return RuleSet([self.bodies[rule] for rule in best], self.weights[best], self.gain)
 
 
 class Restated(NamedTuple):

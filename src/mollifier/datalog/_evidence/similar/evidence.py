@@ -54,6 +54,9 @@ class SimilarEntities(Evidence):
     def over(self, graph: Graph) -> "SimilarScorer":
         return SimilarScorer(self, graph)
 
+    def abridged(self) -> None:
+        return None
+
     def state(self) -> State:
         return State(asdict(self), {})
 
