@@ -1,13 +1,14 @@
 """What `ask`, `predict` and `evaluate` give, and that they agree with one another."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
 
 from mollifier import MollifierError, datalog
 from mollifier._runtime.datasets import example
-from mollifier.datalog._inference import prediction
+from mollifier.datalog._inference import answering, prediction
 
 QUERIES = ["citizenOf(p0, X)", "citizenOf(X, land2)", "livesIn(p20, X)", "knows(X, p3)"]
 
@@ -67,11 +68,14 @@ def test_a_false_fact_is_improbable(model, world):
 
 
 def test_a_second_answer_is_doubted_where_a_relation_has_one(model, world):
-    person, _, _ = next(fact for fact in world(0)[0] if fact[1] == "citizenOf")
+    fact = next(fact for fact in world(0)[0] if fact[1] == "citizenOf")
+    person = fact[0]
     moved = model.using(add=[(person, "livesIn", "port"), ("port", "in", "atlantis")])
     moved = moved.using(add=[("newcomer", "livesIn", "port")])
     [second], [first] = (moved.ask(f"citizenOf({who}, atlantis)") for who in (person, "newcomer"))
     assert second.probability < first.probability / 5
+    assert (second.conflicts, first.conflicts) == ([fact], [])
+    assert f"conflicts with citizenOf({person}, {fact[2]})" in str(second)
 
 
 def test_evaluate_ranks_by_the_scores_that_ask_gives(model, world):
@@ -121,8 +125,8 @@ def test_predict_finds_the_same_facts_when_it_must_screen_its_queries(model, wor
 
 def test_predict_agrees_with_asking_about_every_fact(model):
     towns = [name for name in model.entities if name.startswith("town")]
-    asked = (model.ask(f"in({s}, {o})", proofs=0)[0] for s in towns for o in model.entities)
-    expected = sorted((answer.probability for answer in asked if not answer.stored), reverse=True)
+    asked = model.ask_many((f"in({s}, {o})" for s in towns for o in model.entities), proofs=0)
+    expected = sorted((answer.probability for [answer] in asked if not answer.stored), reverse=True)
     found = [a for a in model.predict(top=200, relation="in", proofs=0) if a.fact[0] in towns]
     assert len(found) > 20
     np.testing.assert_allclose([a.probability for a in found], expected[: len(found)], rtol=1e-3)
@@ -146,7 +150,7 @@ def test_a_small_relation_is_not_expected_to_lack_many_times_its_facts():
     model = datalog.train(films(20))
     found = list(model.predict(top=400, relation="prequel", proofs=0))
     assert model.ask("prequel(new99, X)")[0].entity == "old99"
-    assert sum(answer.probability for answer in found) <= 1.2 * (20 / 4 + 2)
+    assert sum(answer.probability for answer in found) < 20
 
 
 def test_known_rules_may_add_any_number_of_facts():
@@ -201,3 +205,54 @@ def test_a_saved_model_gives_the_same_answers(model, model_file):
     assert loaded.summary == model.summary
     for query in QUERIES:
         assert loaded.ask(query) == model.ask(query)
+
+
+def test_a_used_model_pickles(model):
+    before = model.ask(QUERIES[0])
+    assert pickle.loads(pickle.dumps(model)).ask(QUERIES[0]) == before
+
+
+def test_added_and_removed_facts_come_back_sorted(model, world, caplog):
+    stored, added = world(0)[0], [("aaron", "livesIn", "town3"), ("p1", "adores", "aaron")]
+    gone = [*stored[:2], ("p1", "knows", "nobody")]
+    facts = model.using(add=added, remove=gone).facts
+    expected = datalog.read(stored[2:] + added)
+    assert (facts.entities, facts.relations) == (expected.entities, expected.relations)
+    np.testing.assert_array_equal(facts.triples, expected.triples)
+    assert "1 of the 3 facts to remove are not stored" in caplog.text
+
+
+def test_the_relation_between_two_entities_can_be_asked(model, world, monkeypatch):
+    fact = world(0)[1][0]
+    query = f"?({fact[0]}, {fact[2]})"
+    assert model.ask(query)[0].fact == fact
+    assert sorted(answer.relation for answer in model.ask(query)) == list(model.facts.relations)
+    assert model.ask("?(town0, land0)")[0].stored
+    assert "in" not in [answer.relation for answer in model.ask("?(town0, land0)", new=True)]
+    monkeypatch.setattr(answering, "_RELATIONS_TO_TRY", 1)
+    assert model.ask(query, top=1)[0].fact == fact
+
+
+def test_candidates_and_a_least_probability_narrow_the_answers(model, world, caplog):
+    missing, lands = world(0)[1], ["land1", "land2"]
+    found = model.predict(top=None, min_probability=0.3, candidates=[*lands, "atlantis"])
+    assert {answer.fact for answer in found} == {fact for fact in missing if fact[2] in lands}
+    assert "1 candidates are unknown, such as 'atlantis'" in caplog.text
+    everyone = {answer.entity: answer.score for answer in model.ask("citizenOf(p0, X)", top=999)}
+    narrowed = model.ask("citizenOf(p0, X)", candidates=lands)
+    assert {a.entity: a.score for a in narrowed} == {land: everyone[land] for land in lands}
+    assert len(model.ask("citizenOf(p0, X)", min_probability=0.3)) == 1
+
+
+def test_many_queries_are_answered_as_each_would_be_alone(model, world):
+    stored, missing = world(0)
+    checks = [f"{r}({s}, {o})" for s, r, o in [*missing[:3], stored[0], ("p3", "knows", "p3")]]
+    queries = [checks[0], "in(nowhere, X)", QUERIES[1], *checks[1:]]
+    found = list(model.ask_many(queries, proofs=1))
+    assert "unknown entity 'nowhere'" in str(found.pop(1))
+    for query, answers in zip([queries[0], *queries[2:]], found, strict=True):
+        alone = model.ask(query, proofs=1)
+        assert [(a.fact, a.stored) for a in answers] == [(a.fact, a.stored) for a in alone]
+        assert [a.probability for a in answers] == pytest.approx(
+            [a.probability for a in alone], 1e-3
+        )

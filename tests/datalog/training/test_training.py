@@ -2,7 +2,6 @@ import os
 import random
 import signal
 
-import numpy as np
 import pytest
 
 from mollifier import MollifierError, datalog
@@ -108,9 +107,9 @@ def test_an_entity_that_lacks_all_its_answers_gets_them_from_its_neighbours():
     areas = [(f"area{n}", "in", f"region{n // 3}") for n in range(12)]
     borders = [(f"c{n}", "borders", f"c{n // 6 * 6 + (n + 1) % 6}") for n in range(72)]
     model = datalog.train([*areas, *borders, *(fact for n in range(1, 72) for fact in place(n))])
-    first, second = model.ask("in(c0, X)", top=2)
+    first, second, third = model.ask("in(c0, X)", top=3)
     assert {first.fact, second.fact} == set(place(0))
-    assert second.score > 0.1
+    assert second.probability > 10 * third.probability
 
 
 def test_known_rules_define_new_relations_to_any_depth():
@@ -194,20 +193,6 @@ def test_a_time_limit_returns_the_best_so_far_and_can_be_lifted(model, world, tm
     assert saved(datalog.train(facts, checkpoint=checkpoint, resume=True), path) == saved(
         model, path
     )
-
-
-def test_probabilities_are_calibrated_although_validation_lacks_true_answers():
-    rng = np.random.default_rng(0)
-    clubs = [(f"p{n}", "in", f"club{n % 40}") for n in range(240)]
-    pairs = [(a, "met", b) for a, _, c in clubs for b, _, d in clubs if c == d and a != b]
-    met = [tuple(map(str, fact)) for fact in rng.permutation(pairs)[: int(0.9 * len(pairs))]]
-    valid, test, stored = met[:180], met[180:360], met[360:]
-    model = datalog.train(clubs + stored, valid=valid, settings={"without": "soft"})
-    tops = [model.ask(f"met({s}, X)", top=1, proofs=0, new=True)[0] for s, _, _ in test]
-    accuracy = np.mean([answer.fact in met for answer in tops])
-    listed = np.mean([answer.fact in valid for answer in tops])
-    assert listed < accuracy - 0.3
-    assert np.mean([answer.probability for answer in tops]) == pytest.approx(accuracy, abs=0.15)
 
 
 @pytest.mark.parametrize(

@@ -139,15 +139,16 @@ def _judged(
     chosen = np.append(stored.searchsorted(examples.stored), np.arange(len(stored), len(triples)))
     is_stored = chosen < len(stored)
     counts = np.where(is_stored, 1, len(examples.stored) / max(1, len(examples.false)))
-    model, extra = _DEFAULT.fitted(rows.at(chosen), is_stored, counts, _mixture)
-    return expit(model.linear(rows.at(stored.searchsorted(asked))) - _log_odds_wrong(extra))
+    model = _DEFAULT.fitted(rows.at(chosen), is_stored, counts, _mixture)
+    linear, extra = model.predictors(rows.at(stored.searchsorted(asked)))
+    return expit(linear - _log_odds_wrong(extra))
 
 
-def _log_odds_wrong(extra: float) -> float:
+def _log_odds_wrong(extra: np.ndarray) -> np.ndarray:
     return logit(_USUAL_WRONG) - log_expit(-extra)
 
 
-def _mixture(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _mixture(linear: np.ndarray, extra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """log(π + (1 − π)·e^z), and its derivatives. `extra` moves the log odds of π."""
     wrong = _log_odds_wrong(extra)
     true = expit(linear - wrong)

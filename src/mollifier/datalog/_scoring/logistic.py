@@ -11,14 +11,15 @@ from scipy.special import expit
 
 OWN = 3  # Each relation has a weight of its own for the first so many features.
 
-# The precision of each weight's normal prior. The intercept is nearly free.
-_INTERCEPT, _SHARED, _OWN = 0.1, 10.0, (5.0, 100.0, 100.0)
+# The precision of each parameter's normal prior. The intercept is nearly free.
+_INTERCEPT, _SHARED, _EXTRA = 0.1, 30.0, 1.0
+_OWN = (5.0, 100.0, 100.0, 4.0)  # A relation's three weights, and its part of the extra parameter.
 _FEWEST_FOR_OWN = 5  # True examples. With fewer, a relation's own weights would stay near 0.
-_MOST_STEPS, _GOOD_ENOUGH = 30, 0.02  # The latter is a fall in the summed loss, in nats.
+_MOST_STEPS, _GOOD_ENOUGH = 30, 0.01  # The latter is a fall in the summed loss, in nats.
 
-# From linear predictors and one more parameter, whose prior is a standard normal, to the labels'
-# log odds and their derivatives along each of the two.
-Link = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray, np.ndarray]]
+# From each row's linear predictor and its value of one extra parameter, to its label's log odds
+# and their derivatives along each of the two.
+Link = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 class Rows(NamedTuple):
@@ -43,64 +44,89 @@ class Rows(NamedTuple):
 @dataclass(frozen=True)
 class Logistic:
     weights: Mapping[str, float]  # By feature. One that is not named has none.
-    by_relation: Mapping[int, list[float]] = field(default_factory=dict)  # Added to the first few.
+    extra: float = 0.0  # For the link.
+    by_relation: Mapping[int, list[float]] = field(default_factory=dict)  # Added to those.
 
-    def linear(self, rows: Rows) -> Float[np.ndarray, " facts"]:
-        relations, places = np.unique(rows.relations, return_inverse=True)
-        own = np.array([self.by_relation.get(r, [0.0] * OWN) for r in relations.tolist()])
-        extra = (own.reshape(-1, OWN)[places] * rows.values[:, :OWN]).sum(axis=1)
-        return rows.values @ self._vector(rows) + extra
+    def predictors(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's linear predictor, and its extra parameter."""
+        own = self._own(rows.relations)
+        linear = rows.values @ self._vector(rows) + (own[:, :OWN] * rows.values[:, :OWN]).sum(1)
+        return linear, self.extra + own[:, OWN]
+
+    def extras(self, relations: np.ndarray) -> np.ndarray:
+        return self.extra + self._own(relations)[:, OWN]
 
     def fitted(
         self,
         rows: Rows,
         labels: Bool[np.ndarray, " facts"],
         counts: Float[np.ndarray, " facts"],
-        link: Link = lambda linear, extra: (linear, 1 + 0 * linear, 0 * linear),
-    ) -> tuple["Logistic", float]:
-        """The most probable weights and extra parameter, with these weights as the prior's mean.
+        link: Link,
+    ) -> "Logistic":
+        """The most probable parameters, with these as the prior's mean, by Fisher scoring.
 
-        Each row stands for `counts` facts. The method is Fisher scoring.
+        Each row stands for `counts` facts.
         """
         relations = np.flatnonzero(np.bincount(rows.relations[labels]) >= _FEWEST_FOR_OWN)
-        shared, own, size = rows.values, _own_features(rows, relations), len(rows.names)
-        prior = np.concatenate([self._vector(rows), np.zeros(1 + own.shape[1])])
-        precision = np.array([_INTERCEPT, *[_SHARED] * (size - 1), 1, *_OWN * len(relations)])
+        size, more = len(rows.names), len(_OWN) * len(relations)
+        prior = np.concatenate([self._vector(rows), [self.extra], np.zeros(more)])
+        precision = np.array([_INTERCEPT, *[_SHARED] * (size - 1), _EXTRA, *_OWN * len(relations)])
 
-        def evaluate(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-            log_odds, *slopes = link(shared @ point[:size] + own @ point[size + 1 :], point[size])
-            loss = counts @ np.logaddexp(0, np.where(labels, -log_odds, log_odds))
-            return loss + precision @ (point - prior) ** 2 / 2, expit(log_odds), *slopes  # type: ignore[return-value]
-
-        point, state = prior, evaluate(prior)
-        for _ in range(_MOST_STEPS):
-            loss, chances, along_linear, along_extra = state
-            wide = np.column_stack([shared * along_linear[:, None], along_extra])
-            thin = csr_array(own * along_linear[:, None])
-            errors, spread = (
-                counts * (chances - labels),
-                (counts * chances * (1 - chances))[:, None],
+        def model_at(point: np.ndarray) -> Logistic:
+            own = point[size + 1 :].reshape(-1, len(_OWN)).tolist()
+            weights = dict(zip(rows.names, point.tolist(), strict=False))
+            return Logistic(
+                weights, float(point[size]), dict(zip(relations.tolist(), own, strict=True))
             )
-            gradient = np.append(errors @ wide, errors @ thin) + precision * (point - prior)
-            cross, corner = thin.T @ (wide * spread), (thin.T @ (thin * spread)).toarray()
-            information = np.block([[wide.T @ (wide * spread), cross.T], [cross, corner]])
-            step = np.linalg.solve(information + np.diag(precision), gradient)
-            while step @ gradient > _GOOD_ENOUGH and (state := evaluate(point - step))[0] >= loss:
-                step /= 2
-            if step @ gradient <= _GOOD_ENOUGH:
-                break
-            point = point - step
-        weights = dict(zip(rows.names, point.tolist(), strict=False))
-        each = zip(relations.tolist(), point[size + 1 :].reshape(-1, OWN).tolist(), strict=True)
-        return Logistic(weights, dict(each)), float(point[size])
+
+        def loss(point: np.ndarray) -> float:
+            log_odds = link(*model_at(point).predictors(rows))[0]
+            penalty = precision @ (point - prior) ** 2 / 2
+            return counts @ np.logaddexp(0, np.where(labels, -log_odds, log_odds)) + penalty
+
+        def derivatives(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            log_odds, along_linear, along_extra = link(*model_at(point).predictors(rows))
+            shared = np.column_stack([rows.values * along_linear[:, None], along_extra])
+            own = _by_relation(shared[:, [*range(OWN), size]], rows.relations, relations)
+            errors = counts * (expit(log_odds) - labels)
+            spread = (counts * expit(log_odds) * expit(-log_odds))[:, None]
+            cross, corner = own.T @ (shared * spread), (own.T @ (own * spread)).toarray()
+            information = np.block([[shared.T @ (shared * spread), cross.T], [cross, corner]])
+            gradient = np.append(errors @ shared, errors @ own) + precision * (point - prior)
+            return gradient, information + np.diag(precision)
+
+        return model_at(newton(loss, derivatives, prior))
+
+    def _own(self, relations: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(relations, return_inverse=True)
+        own = [self.by_relation.get(relation, [0.0] * len(_OWN)) for relation in distinct.tolist()]
+        return np.array(own).reshape(-1, len(_OWN))[places]
 
     def _vector(self, rows: Rows) -> np.ndarray:
         return np.array([self.weights.get(name, 0.0) for name in rows.names])
 
 
-def _own_features(rows: Rows, relations: np.ndarray) -> csr_array:
-    """The first few features, moved into a block of columns for each of `relations`."""
-    chosen = np.flatnonzero(np.isin(rows.relations, relations))
-    columns = OWN * relations.searchsorted(rows.relations[chosen])[:, None] + np.arange(OWN)
-    cells = rows.values[chosen, :OWN].ravel(), (chosen.repeat(OWN), columns.ravel())
-    return csr_array(cells, (len(rows.relations), OWN * len(relations)))
+def newton(
+    loss: Callable[[np.ndarray], float],
+    derivatives: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    point: np.ndarray,
+) -> np.ndarray:
+    """Where a summed loss is least, given its gradient and curvature. Bad steps are halved."""
+    least = loss(point)
+    for _ in range(_MOST_STEPS):
+        gradient, curvature = derivatives(point)
+        step = np.linalg.solve(curvature, gradient)
+        while step @ gradient > _GOOD_ENOUGH and not (lower := loss(point - step)) < least:
+            step /= 2
+        if not step @ gradient > _GOOD_ENOUGH:
+            break
+        point, least = point - step, lower
+    return point
+
+
+def _by_relation(values: np.ndarray, of_rows: np.ndarray, relations: np.ndarray) -> csr_array:
+    """The rows of `relations`, each moved into its relation's own block of columns."""
+    chosen, width = np.flatnonzero(np.isin(of_rows, relations)), values.shape[1]
+    columns = width * relations.searchsorted(of_rows[chosen])[:, None] + np.arange(width)
+    cells = values[chosen].ravel(), (chosen.repeat(width), columns.ravel())
+    return csr_array(cells, (len(of_rows), width * len(relations)))

@@ -6,6 +6,7 @@ surest. If the graph lacks μ facts for each stored one, and missing facts look 
 then μ of those candidates are true: p = μ / (μ₀ + e^−z), up to 1.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -39,9 +40,10 @@ class ProbabilityModel:
     """What training fitted. Its rates are missing facts for each stored one."""
 
     restatements: Restatements
+    sizes: Sequence[int]  # The facts of each relation that it was fitted for.
     model: Logistic = DEFAULT
     screen: Logistic = DEFAULT  # The same from the near end alone, to make a shortlist.
-    floor: float = USUAL_MISSING
+    unstored: float = 0.0  # Validation facts that the graph still lacks, which add to μ₀.
     assumed: float = USUAL_MISSING  # Where the user does not say how many facts are missing.
 
     def to_json(self) -> dict[str, Any]:
@@ -51,22 +53,44 @@ class ProbabilityModel:
     def from_json(cls, saved: dict[str, Any]) -> "ProbabilityModel":
         pairs, lone = saved["restatements"]
         model, screen = (
-            Logistic(each["weights"], {int(r): own for r, own in each["by_relation"].items()})
+            Logistic(
+                each["weights"],
+                each["extra"],
+                {int(r): own for r, own in each["by_relation"].items()},
+            )
             for each in (saved["model"], saved["screen"])
         )
         restatements = Restatements([(one, other) for one, other in pairs], lone)
-        return cls(restatements, model, screen, saved["floor"], saved["assumed"])
+        return cls(restatements, saved["sizes"], model, screen, saved["unstored"], saved["assumed"])
 
-    def probabilities(self, linear: np.ndarray, rows: Rows, missing: float) -> np.ndarray:
-        true = missing * share_of_kind(
-            rows, self.restatements.single_share(rows.relations, missing)
-        )
-        ratio = true / (floors(self.restatements, rows, self.floor) + np.exp(-linear.clip(-500)))
+    def probabilities(self, model: Logistic, rows: Rows, missing: float) -> np.ndarray:
+        linear, extra = model.predictors(rows)
+        floor = floors(self.restatements, rows, floor_of(extra) + self.unstored)
+        ratio = self.rates(model, rows, missing) / (floor + np.exp(-linear.clip(-500)))
         beyond = np.maximum(ratio - _KNEE, 0) / (1 - _KNEE)
         return np.minimum(ratio, _KNEE) + (_SUREST - _KNEE) * np.tanh(beyond)
 
+    def rates(self, model: Logistic, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
+        """μ for each fact. Relations share what is `missing` in proportion to their floors."""
+        own, mean = floor_of(model.extras(rows.relations)), self.mean_floor(model)
+        rate = missing * (own + self.unstored) / (mean + self.unstored)
+        singles = self.restatements.single_share(rows.relations, missing)
+        return np.where(rows.column("restated"), missing, rate) * share_of_kind(rows, singles)
 
-def floors(restatements: Restatements, rows: Rows, floor: float) -> Float[np.ndarray, " facts"]:
+    def mean_floor(self, model: Logistic) -> float:
+        return float(
+            np.average(floor_of(model.extras(np.arange(len(self.sizes)))), weights=self.sizes)
+        )
+
+
+def floor_of(extra: np.ndarray) -> np.ndarray:
+    """μ₀, which is the logistic model's extra parameter."""
+    return USUAL_MISSING * np.exp(np.clip(extra, -20, 20))
+
+
+def floors(
+    restatements: Restatements, rows: Rows, floor: np.ndarray
+) -> Float[np.ndarray, " facts"]:
     """μ₀ for each fact. The facts that a stored one restates are as many as the lone facts."""
     others = floor * (1 - restatements.single_share(rows.relations, floor))
     lone = restatements.lone_share(rows.relations)
@@ -93,13 +117,13 @@ class Probabilities:
         return self.of_rows(triples, self.features.of(triples, workers, task), missing)
 
     def of_rows(self, triples: Triples, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
-        found = self.fitted.probabilities(self.fitted.model.linear(rows), rows, missing)
+        found = self.fitted.probabilities(self.fitted.model, rows, missing)
         return self._with_certainties(triples, found)
 
     def screened(self, edges: Edges, near: Standing, missing: float) -> Float[np.ndarray, " facts"]:
         """A rougher probability, which needs no query from the far end."""
         rows = self.features.rows(edges, near)
-        found = self.fitted.probabilities(self.fitted.screen.linear(rows), rows, missing)
+        found = self.fitted.probabilities(self.fitted.screen, rows, missing)
         return self._with_certainties(facts_of(edges), found)
 
     def _with_certainties(self, triples: Triples, found: np.ndarray) -> np.ndarray:

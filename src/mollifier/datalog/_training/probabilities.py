@@ -116,7 +116,7 @@ def fit(
     views = list(hidings) if queries >= _FEWEST_QUERIES else []
     rng, budget = np.random.default_rng([seed, 2]), queries / max(1, len(views))
     if not views:
-        return ProbabilityModel(restatements), []
+        return ProbabilityModel(restatements, [1]), []
     features = [FactFeatures(view.score, restatements) for view in views]
     samples = [
         _candidates(own, view, is_target, budget / 4, rng, workers)
@@ -126,7 +126,9 @@ def fit(
     def table(model: Logistic, size: float, both_ends: bool) -> _Table:
         parts = []
         for own, view, sample in zip(features, views, samples, strict=True):
-            sample = _thinned(sample, model.linear(own.rows(sample.edges, sample.near)), size, rng)
+            sample = _thinned(
+                sample, model.predictors(own.rows(sample.edges, sample.near))[0], size, rng
+            )
             far = own.standings(reversed_edges(sample.edges), workers, _TASK) if both_ends else None
             rows = own.rows(sample.edges, sample.near, far)
             parts.append(
@@ -134,12 +136,13 @@ def fit(
             )
         return _Table.joined(parts)
 
-    screen, _ = _fitted(table(probability.DEFAULT, _ROWS_FOR_A_QUERY * budget, False), restatements)
+    screen = _fitted(table(probability.DEFAULT, _ROWS_FOR_A_QUERY * budget, False), restatements)
     whole = table(screen, budget / 2, True)
     whole = _Table.joined([whole, _known_false(features[0], views[0], is_target, budget, workers)])
-    model, floor = _fitted(whole, restatements)
-    assumed = float(np.clip(floor, *_ASSUMED_MISSING))
-    fitted = ProbabilityModel(restatements, model, screen, floor, assumed)
+    model = _fitted(whole, restatements)
+    sizes = np.bincount(views[0].score.graph.triples[:, 1], minlength=len(is_target)) * is_target
+    fitted = ProbabilityModel(restatements, sizes.tolist(), model, screen)
+    fitted = replace(fitted, assumed=float(np.clip(fitted.mean_floor(model), *_ASSUMED_MISSING)))
     return fitted, _calibration(fitted, whole, len(views))
 
 
@@ -239,28 +242,25 @@ def _hidden_rates(
     return rate * probability.share_of_kind(rows, singles)
 
 
-def _fitted(table: _Table, restatements: Restatements) -> tuple[Logistic, float]:
-    """The weights and the floor μ₀. A candidate is hidden with odds η / (μ₀ + e^−z)."""
+def _fitted(table: _Table, restatements: Restatements) -> Logistic:
+    """A candidate is hidden with odds η / (μ₀ + e^−z)."""
 
-    def log_floors(extra: float) -> np.ndarray:
-        floor = USUAL_MISSING * np.exp(np.clip(extra, -20, 20))
-        return np.log(probability.floors(restatements, table.rows, floor))
+    def log_floors(extra: np.ndarray) -> np.ndarray:
+        return np.log(probability.floors(restatements, table.rows, probability.floor_of(extra)))
 
-    def link(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def link(linear: np.ndarray, extra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         floors, nudge = log_floors(extra), 1e-4
         false, slopes = expit(-linear - floors), (log_floors(extra + nudge) - floors) / nudge
         log_odds = np.log(table.hidden_rates) - np.logaddexp(floors, -linear)
         return log_odds, false, (false - 1) * slopes
 
-    model, extra = probability.DEFAULT.fitted(table.rows, table.is_hidden, table.counts, link)
-    return model, float(USUAL_MISSING * np.exp(extra))
+    return probability.DEFAULT.fitted(table.rows, table.is_hidden, table.counts, link)
 
 
 def _calibration(fitted: ProbabilityModel, table: _Table, views: int) -> list[Bin]:
     """Hidden facts stand in for the missing ones: each bin's are scaled by the two rates."""
-    claimed = fitted.probabilities(fitted.model.linear(table.rows), table.rows, fitted.assumed)
-    singles = fitted.restatements.single_share(table.rows.relations, fitted.assumed)
-    scale = fitted.assumed * probability.share_of_kind(table.rows, singles) / table.hidden_rates
+    claimed = fitted.probabilities(fitted.model, table.rows, fitted.assumed)
+    scale = fitted.rates(fitted.model, table.rows, fitted.assumed) / table.hidden_rates
     bins, others = np.digitize(claimed, _BINS), table.counts * ~table.is_hidden
     amounts = (others, others * claimed, table.counts * table.is_hidden * scale)
     totals = zip(*(np.bincount(bins, each).tolist() for each in amounts), strict=True)

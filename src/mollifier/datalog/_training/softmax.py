@@ -5,12 +5,11 @@ from jaxtyping import Float
 from scipy.special import expit
 
 from mollifier._runtime.workers import WorkerPool
+from mollifier.datalog._scoring.logistic import newton
 from mollifier.datalog._training.samples import Samples
 
 # Regularisation: of the graph's weights toward the defaults, and of a direction's toward those.
 _TOWARD_DEFAULT, _TOWARD_GRAPH = 1.0, 10.0
-_MOST_STEPS = 25
-_GOOD_ENOUGH = 0.01  # A fall in the summed loss, in nats, that is not worth another step.
 
 Weights = Float[np.ndarray, " features"]
 
@@ -42,18 +41,11 @@ def _fit(samples: Samples, anchor: Weights, strength: float) -> Weights:
         penalty = strength / 2 * float(np.square(weights - anchor).sum())
         return float(losses(samples, weights[None]).sum()) + penalty
 
-    weights = anchor.astype(float)
-    loss = objective(weights)
-    for _ in range(_MOST_STEPS):
+    def derivatives(weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         gradient, hessian = _derivatives(samples, weights)
-        gradient += strength * (weights - anchor)
-        step = np.linalg.solve(hessian + strength * np.eye(len(weights)), gradient)
-        while step @ gradient > _GOOD_ENOUGH and (lower := objective(weights - step)) >= loss:
-            step /= 2
-        if step @ gradient <= _GOOD_ENOUGH:
-            break
-        weights, loss = weights - step, lower
-    return weights
+        return gradient + strength * (weights - anchor), hessian + strength * np.eye(len(weights))
+
+    return newton(objective, derivatives, anchor.astype(float))
 
 
 def _compare(samples: Samples, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

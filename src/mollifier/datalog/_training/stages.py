@@ -121,7 +121,7 @@ def _fit_probabilities(
         return fitted, bins
     # Validation facts that the user gave are not stored, so the graph lacks those too.
     more = len(task.valid) / int(task.is_target[task.graph.triples[:, 1]].sum())
-    wider = replace(fitted, floor=fitted.floor + more, assumed=fitted.assumed + more)
+    wider = replace(fitted, unstored=more, assumed=fitted.assumed + more)
     return replace(wider, restatements=Restatements.of(task.graph)), bins
 
 

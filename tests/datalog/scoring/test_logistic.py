@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import scipy.optimize
+from scipy.special import expit
+
+from mollifier.datalog._inference import audit
+from mollifier.datalog._scoring import logistic
+from mollifier.datalog._scoring.logistic import Logistic, Rows
+
+NAMES = ("constant", "a", "b", "c")
+
+
+def problem(size):
+    rng = np.random.default_rng(0)
+    values = np.column_stack([np.ones(size), rng.normal(size=(size, 3))])
+    rows = Rows(NAMES, values, rng.integers(2, size=size))
+    return rows, values @ [-1, 2, 0, -1] + 1.5 * rows.relations, rng
+
+
+def test_fisher_scoring_finds_the_least_of_the_loss_written_plainly():
+    rows, linear, rng = problem(300)
+    labels, counts = rng.random(300) < expit(linear), rng.uniform(0.5, 3, 300)
+    prior = np.array([0, 1, 0, 0, *[0] * 6])
+    precision = np.array([logistic._INTERCEPT, *[logistic._SHARED] * 3, *logistic._OWN[:3] * 2])
+
+    def predict(point):
+        own = point[4:].reshape(2, 3)[rows.relations]
+        return rows.values @ point[:4] + (own * rows.values[:, :3]).sum(axis=1)
+
+    def loss(point):
+        chances = expit(predict(point))
+        likelihood = counts @ np.log(np.where(labels, chances, 1 - chances))
+        return precision @ (point - prior) ** 2 / 2 - likelihood
+
+    model = Logistic({"a": 1.0}).fitted(rows, labels, counts, lambda z, _: (z, 1 + 0 * z, 0 * z))
+    best = scipy.optimize.minimize(loss, prior).x
+    np.testing.assert_allclose(model.predictors(rows)[0], predict(best), atol=0.1)
+
+
+def test_a_links_extra_parameter_is_recovered():
+    rows, linear, rng = problem(40_000)
+    labels = rng.random(len(linear)) < expit(audit._mixture(2 * linear, 2.0)[0])
+    model = Logistic({}).fitted(rows, labels, np.ones(len(labels)), audit._mixture)
+    assert model.predictors(rows)[1].mean() == pytest.approx(2, abs=0.2)
+    assert model.weights["c"] == pytest.approx(-2, abs=0.2)
+
+
+def test_the_audits_link_has_the_right_derivatives():
+    linear, step = np.linspace(-8, 4, 7), 1e-6
+    value, along_linear, along_extra = audit._mixture(linear, 0.3)
+    assert along_linear == pytest.approx(
+        (audit._mixture(linear + step, 0.3)[0] - value) / step, 1e-3
+    )
+    assert along_extra == pytest.approx(
+        (audit._mixture(linear, 0.3 + step)[0] - value) / step, 1e-3
+    )

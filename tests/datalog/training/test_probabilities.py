@@ -1,0 +1,107 @@
+"""Probabilities on graphs whose missing facts are known, and what a review does to them."""
+
+import numpy as np
+import pytest
+
+from mollifier import MollifierError, datalog
+
+QUICK = {"without": "soft", "examples": 4000}
+
+
+@pytest.fixture(scope="module")
+def clubs():
+    """People who met most members of a small club, and few of a large one. A tenth is missing."""
+    rng = np.random.default_rng(0)
+    club = [n // 5 for n in range(300)] + [100 + n // 15 for n in range(300)]
+    pairs = [(a, b) for a in range(600) for b in range(600) if a != b and club[a] == club[b]]
+    met = [(f"p{a}", "met", f"p{b}") for a, b in pairs if a < 300 or rng.random() < 0.5]
+    members = [(f"p{n}", "in", f"club{each}") for n, each in enumerate(club)]
+    facts = [(met + members)[n] for n in rng.permutation(len(met) + len(members))]
+    cut = len(facts) // 10
+    return datalog.train(facts[cut:], settings=QUICK), set(facts[:cut])
+
+
+@pytest.mark.parametrize("part", [slice(150), slice(150, 2000)], ids=["sure", "doubtful"])
+def test_probabilities_match_the_share_that_is_true(clubs, part):
+    model, missing = clubs
+    found = list(model.predict(top=2000, proofs=0, missing=len(missing)))[part]
+    right = np.mean([answer.fact in missing for answer in found])
+    assert np.mean([answer.probability for answer in found]) == pytest.approx(right, abs=0.08)
+    assert right > 0.9 if part.start is None else right < 0.2
+
+
+def test_a_fact_has_one_probability_however_it_is_asked_for(clubs):
+    model, options = clubs[0], {"missing": 200, "proofs": 0}
+    for found in list(model.predict(top=400, **options))[::80]:
+        subject, relation, object_ = found.fact
+        queries = [f"{relation}({subject}, {end})" for end in ("X", object_)]
+        queries += [f"{relation}(X, {object_})", f"?({subject}, {object_})"]
+        for query in queries:
+            [same] = [a for a in model.ask(query, top=50, **options) if a.fact == found.fact]
+            assert same.probability == pytest.approx(found.probability, rel=1e-3)
+
+
+def test_probabilities_follow_the_number_that_is_missing(clubs):
+    model = clubs[0]
+    answer = list(model.predict(top=500, proofs=0))[-1]
+    query = "{1}({0}, {2})".format(*answer.fact)
+    few, more, assumed = (model.ask(query, missing=n)[0] for n in (50, 100, model.summary.missing))
+    assert more.probability == pytest.approx(2 * few.probability)
+    assert more.score == few.score
+    assert assumed.probability == pytest.approx(answer.probability, rel=0.01)
+    with pytest.raises(MollifierError, match="missing above 0"):
+        model.ask(query, missing=0)
+
+
+def test_the_summarys_calibration_is_near_the_diagonal(clubs):
+    bins = [each for each in clubs[0].summary.calibration if each[2] > 100]
+    assert len(bins) >= 3
+    assert all(abs(claimed - true) < 0.15 for claimed, true, _ in bins)
+
+
+def test_validation_facts_that_are_not_stored_count_as_missing(clubs):
+    model, missing = clubs
+    again = datalog.train(model.facts, valid=sorted(missing)[::2], settings=QUICK)
+    found = list(again.predict(top=150, proofs=0, missing=len(missing)))
+    assert np.mean([answer.fact in missing for answer in found]) > 0.9
+    assert np.mean([answer.probability for answer in found]) > 0.8
+
+
+def test_negatives_are_never_predicted(model, world):
+    denied, *others = world(0)[1]
+    query = "{1}({0}, {2})".format(*denied)
+    for told in (model.using(negatives=[denied]), datalog.train(world(0)[0], negatives=[denied])):
+        assert {answer.fact for answer in told.predict(top=len(others))} == set(others)
+        assert denied not in [a.fact for a in told.ask(f"citizenOf({denied[0]}, X)", top=999)]
+        assert (told.ask(query)[0].probability, told.ask(query)[0].score) == (0, 0)
+        assert told.using(add=[denied]).ask(query)[0].stored
+
+
+def test_negatives_teach_which_of_two_rules_is_wrong():
+    """Two rules fit the stored facts equally, and each concludes twenty more."""
+    facts = [(f"a{n}", "goal", f"b{n}") for n in range(60)]
+    facts += [(f"a{n}", "good", f"b{n}") for n in [*range(60), *range(100, 120)]]
+    facts += [(f"a{n}", "bad", f"b{n}") for n in [*range(60), *range(200, 220)]]
+    negatives = [(f"a{n}", "goal", f"b{n}") for n in range(200, 215)]
+
+    def contrast(model):
+        [good], [bad] = (model.ask(f"goal(a{n}, b{n})") for n in (119, 219))
+        return good.probability / bad.probability
+
+    def weight(model, body):
+        rules = model.rules(relation="goal")
+        return next(rule.weight for rule in rules if rule.rule == f"goal(X, Y) :- {body}(X, Y)")
+
+    before, after = datalog.train(facts), datalog.train(facts, negatives=negatives)
+    assert contrast(after) > 2 * contrast(before)
+    assert weight(after, "good") > 1.5 * weight(after, "bad")
+
+
+def test_a_target_gets_all_the_effort(world):
+    stored, missing = world(0)
+    model = datalog.train(stored, target="citizenOf")
+    assert {rule.clause.head.predicate for rule in model.rules(top=None)} == {"citizenOf"}
+    assert {answer.fact for answer in model.predict(top=12)} == set(missing)
+    assert {answer.relation for answer in model.predict(top=100)} == {"citizenOf"}
+    with pytest.raises(MollifierError, match="Did you mean 'citizenOf'"):
+        datalog.train(stored, target=["citizenof"])
