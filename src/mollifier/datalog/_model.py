@@ -317,7 +317,9 @@ class Model:
         if fitted is None:
             known = (Restatements.of(self._graph), self._graph.is_goal)
             views = probabilities.enough_views(self._score, [], *known, seed=0)
-            fitted, _ = probabilities.fit(views, *known, ALONE)
+            fitted, _ = probabilities.fit(
+                views, *known, ALONE, 0, probabilities.budget(self._score)
+            )
         return Answerer(Probabilities(fitted, self._score), Labels(self._labels))
 
 

@@ -21,7 +21,7 @@ def test_fisher_scoring_finds_the_least_of_the_loss_written_plainly():
     rows, linear, rng = problem(300)
     labels, counts = rng.random(300) < expit(linear), rng.uniform(0.5, 3, 300)
     prior = np.array([0, 1, 0, 0, *[0] * 6])
-    precision = np.array([logistic._INTERCEPT, *[logistic._SHARED] * 3, *logistic._OWN[:3] * 2])
+    precision = np.array([logistic._INTERCEPT, *[logistic._SHARED] * 3, *logistic._OWN * 2])
 
     def predict(point):
         own = point[4:].reshape(2, 3)[rows.relations]
@@ -34,14 +34,14 @@ def test_fisher_scoring_finds_the_least_of_the_loss_written_plainly():
 
     model = Logistic({"a": 1.0}).fitted(rows, labels, counts, lambda z, _: (z, 1 + 0 * z, 0 * z))
     best = scipy.optimize.minimize(loss, prior).x
-    np.testing.assert_allclose(model.predictors(rows)[0], predict(best), atol=0.1)
+    np.testing.assert_allclose(model.linear(rows), predict(best), atol=0.1)
 
 
 def test_a_links_extra_parameter_is_recovered():
     rows, linear, rng = problem(40_000)
     labels = rng.random(len(linear)) < expit(audit._mixture(2 * linear, 2.0)[0])
     model = Logistic({}).fitted(rows, labels, np.ones(len(labels)), audit._mixture)
-    assert model.predictors(rows)[1].mean() == pytest.approx(2, abs=0.2)
+    assert model.extra == pytest.approx(2, abs=0.2)
     assert model.weights["c"] == pytest.approx(-2, abs=0.2)
 
 

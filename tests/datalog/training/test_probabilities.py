@@ -46,7 +46,7 @@ def test_probabilities_follow_the_number_that_is_missing(clubs):
     answer = list(model.predict(top=500, proofs=0))[-1]
     query = "{1}({0}, {2})".format(*answer.fact)
     few, more, assumed = (model.ask(query, missing=n)[0] for n in (50, 100, model.summary.missing))
-    assert more.probability == pytest.approx(2 * few.probability)
+    assert more.probability == pytest.approx(2 * few.probability, rel=0.05)
     assert more.score == few.score
     assert assumed.probability == pytest.approx(answer.probability, rel=0.01)
     with pytest.raises(MollifierError, match="missing above 0"):
@@ -71,7 +71,7 @@ def test_negatives_are_never_predicted(model, world):
     denied, *others = world(0)[1]
     query = "{1}({0}, {2})".format(*denied)
     for told in (model.using(negatives=[denied]), datalog.train(world(0)[0], negatives=[denied])):
-        assert {answer.fact for answer in told.predict(top=len(others))} == set(others)
+        assert {answer.fact for answer in told.predict(top=50)} & {denied, *others} == set(others)
         assert denied not in [a.fact for a in told.ask(f"citizenOf({denied[0]}, X)", top=999)]
         assert (told.ask(query)[0].probability, told.ask(query)[0].score) == (0, 0)
         assert told.using(add=[denied]).ask(query)[0].stored

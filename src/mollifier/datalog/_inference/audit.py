@@ -75,6 +75,8 @@ def audit(
     folds = _Folds(graph, weights, present, restatements, np.where(is_goal, number, -1))
     asked = np.flatnonzero(np.isin(graph.triples[:, 1], relations))
     chances = _screened(folds, asked, _examples(folds, rng), workers)
+    for scorer in answerer.score.scorers:
+        chances *= 1 - scorer.contradicts(graph.triples[asked])
     order = np.argsort(chances, kind="stable")[: options.top]
     places, chances = asked[order], chances[order]
     doubts = [
@@ -140,15 +142,14 @@ def _judged(
     is_stored = chosen < len(stored)
     counts = np.where(is_stored, 1, len(examples.stored) / max(1, len(examples.false)))
     model = _DEFAULT.fitted(rows.at(chosen), is_stored, counts, _mixture)
-    linear, extra = model.predictors(rows.at(stored.searchsorted(asked)))
-    return expit(linear - _log_odds_wrong(extra))
+    return expit(model.linear(rows.at(stored.searchsorted(asked))) - _log_odds_wrong(model.extra))
 
 
-def _log_odds_wrong(extra: np.ndarray) -> np.ndarray:
+def _log_odds_wrong(extra: float) -> float:
     return logit(_USUAL_WRONG) - log_expit(-extra)
 
 
-def _mixture(linear: np.ndarray, extra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _mixture(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """log(π + (1 − π)·e^z), and its derivatives. `extra` moves the log odds of π."""
     wrong = _log_odds_wrong(extra)
     true = expit(linear - wrong)

@@ -9,17 +9,15 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-OWN = 3  # Each relation has a weight of its own for the first so many features.
-
 # The precision of each parameter's normal prior. The intercept is nearly free.
 _INTERCEPT, _SHARED, _EXTRA = 0.1, 30.0, 1.0
-_OWN = (5.0, 100.0, 100.0, 4.0)  # A relation's three weights, and its part of the extra parameter.
+_OWN = (5.0, 100.0, 100.0)  # Each relation adds weights of its own to the first three features'.
 _FEWEST_FOR_OWN = 5  # True examples. With fewer, a relation's own weights would stay near 0.
 _MOST_STEPS, _GOOD_ENOUGH = 30, 0.01  # The latter is a fall in the summed loss, in nats.
 
-# From each row's linear predictor and its value of one extra parameter, to its label's log odds
+# From the rows' linear predictors and one extra parameter, to their labels' log odds
 # and their derivatives along each of the two.
-Link = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+Link = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 class Rows(NamedTuple):
@@ -47,14 +45,10 @@ class Logistic:
     extra: float = 0.0  # For the link.
     by_relation: Mapping[int, list[float]] = field(default_factory=dict)  # Added to those.
 
-    def predictors(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's linear predictor, and its extra parameter."""
-        own = self._own(rows.relations)
-        linear = rows.values @ self._vector(rows) + (own[:, :OWN] * rows.values[:, :OWN]).sum(1)
-        return linear, self.extra + own[:, OWN]
-
-    def extras(self, relations: np.ndarray) -> np.ndarray:
-        return self.extra + self._own(relations)[:, OWN]
+    def linear(self, rows: Rows) -> Float[np.ndarray, " facts"]:
+        relations, places = np.unique(rows.relations, return_inverse=True)
+        own = self._own(relations)[places] * rows.values[:, : len(_OWN)]
+        return rows.values @ self._shared(rows) + own.sum(axis=1)
 
     def fitted(
         self,
@@ -62,14 +56,18 @@ class Logistic:
         labels: Bool[np.ndarray, " facts"],
         counts: Float[np.ndarray, " facts"],
         link: Link,
+        guess: "Logistic | None" = None,
     ) -> "Logistic":
         """The most probable parameters, with these as the prior's mean, by Fisher scoring.
 
-        Each row stands for `counts` facts.
+        Each row stands for `counts` facts. A good `guess` at the weights only saves time.
         """
         relations = np.flatnonzero(np.bincount(rows.relations[labels]) >= _FEWEST_FOR_OWN)
-        size, more = len(rows.names), len(_OWN) * len(relations)
-        prior = np.concatenate([self._vector(rows), [self.extra], np.zeros(more)])
+        size = len(rows.names)
+        prior, start = (
+            np.concatenate([each._shared(rows), [self.extra], each._own(relations).ravel()])
+            for each in (self, guess or self)
+        )
         precision = np.array([_INTERCEPT, *[_SHARED] * (size - 1), _EXTRA, *_OWN * len(relations)])
 
         def model_at(point: np.ndarray) -> Logistic:
@@ -80,14 +78,14 @@ class Logistic:
             )
 
         def loss(point: np.ndarray) -> float:
-            log_odds = link(*model_at(point).predictors(rows))[0]
+            log_odds = link(model_at(point).linear(rows), point[size])[0]
             penalty = precision @ (point - prior) ** 2 / 2
             return counts @ np.logaddexp(0, np.where(labels, -log_odds, log_odds)) + penalty
 
         def derivatives(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            log_odds, along_linear, along_extra = link(*model_at(point).predictors(rows))
+            log_odds, along_linear, along_extra = link(model_at(point).linear(rows), point[size])
             shared = np.column_stack([rows.values * along_linear[:, None], along_extra])
-            own = _by_relation(shared[:, [*range(OWN), size]], rows.relations, relations)
+            own = _by_relation(shared[:, : len(_OWN)], rows.relations, relations)
             errors = counts * (expit(log_odds) - labels)
             spread = (counts * expit(log_odds) * expit(-log_odds))[:, None]
             cross, corner = own.T @ (shared * spread), (own.T @ (own * spread)).toarray()
@@ -95,15 +93,14 @@ class Logistic:
             gradient = np.append(errors @ shared, errors @ own) + precision * (point - prior)
             return gradient, information + np.diag(precision)
 
-        return model_at(newton(loss, derivatives, prior))
+        return model_at(newton(loss, derivatives, start))
+
+    def _shared(self, rows: Rows) -> np.ndarray:
+        return np.array([self.weights.get(name, 0.0) for name in rows.names])
 
     def _own(self, relations: np.ndarray) -> np.ndarray:
-        distinct, places = np.unique(relations, return_inverse=True)
-        own = [self.by_relation.get(relation, [0.0] * len(_OWN)) for relation in distinct.tolist()]
-        return np.array(own).reshape(-1, len(_OWN))[places]
-
-    def _vector(self, rows: Rows) -> np.ndarray:
-        return np.array([self.weights.get(name, 0.0) for name in rows.names])
+        own = [self.by_relation.get(relation, [0.0] * len(_OWN)) for relation in relations.tolist()]
+        return np.array(own).reshape(-1, len(_OWN))
 
 
 def newton(

@@ -3,7 +3,10 @@
 Take the candidates that look like this one, and count them for each stored fact that does. They
 number μ₀ + e^−z, where z is linear in the fact's features and the floor μ₀ is what is left of the
 surest. If the graph lacks μ facts for each stored one, and missing facts look like stored ones,
-then μ of those candidates are true: p = μ / (μ₀ + e^−z), up to 1.
+then μ of those candidates are true: p = μ / (μ₀ + e^−z).
+
+The floor cannot be below μ, and the data alone pin it down poorly. So z is fitted under the
+likeliest floor and under a few higher ones, and the user's μ picks between those.
 """
 
 from collections.abc import Sequence
@@ -26,13 +29,13 @@ from mollifier.datalog._scoring.logistic import Logistic, Rows
 from mollifier.datalog._scoring.score import Score
 
 # Before any data: a query's missing answers are shared out by score, from both ends alike.
-_EACH_END = {"expected": 0.5, "enough answers": 0.8, "lead": 0.25, "log score above -1.5": 0.25}
+_EACH_END = {"expected": 0.5, "enough answers": 0.8, "lead": 0.4, "log score above -1.5": 0.25}
 DEFAULT = Logistic(
     {"constant": -3.0, "log score": 1.0, "evidence": 0.2, "restated": 6.0}
     | {f"{end} {name}": weight for end in ("near", "far") for name, weight in _EACH_END.items()}
 )
 USUAL_MISSING = 0.1
-_KNEE, _SUREST = 0.9, 0.999  # Past the first, a probability bends smoothly toward the second.
+_SUREST = 25  # The highest z. No fact that is merely predicted gets a probability of exactly 1.
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,10 @@ class ProbabilityModel:
     """What training fitted. Its rates are missing facts for each stored one."""
 
     restatements: Restatements
-    sizes: Sequence[int]  # The facts of each relation that it was fitted for.
-    model: Logistic = DEFAULT
+    models: Sequence[Logistic] = (DEFAULT,)  # By rising floor, the likeliest first.
     screen: Logistic = DEFAULT  # The same from the near end alone, to make a shortlist.
-    unstored: float = 0.0  # Validation facts that the graph still lacks, which add to μ₀.
     assumed: float = USUAL_MISSING  # Where the user does not say how many facts are missing.
+    unstored: float = 0.0  # Validation facts that the graph still lacks, which add to every floor.
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -52,45 +54,36 @@ class ProbabilityModel:
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "ProbabilityModel":
         pairs, lone = saved["restatements"]
-        model, screen = (
-            Logistic(
-                each["weights"],
-                each["extra"],
-                {int(r): own for r, own in each["by_relation"].items()},
-            )
-            for each in (saved["model"], saved["screen"])
+        screen, *models = (
+            Logistic(m["weights"], m["extra"], {int(r): own for r, own in m["by_relation"].items()})
+            for m in (saved["screen"], *saved["models"])
         )
         restatements = Restatements([(one, other) for one, other in pairs], lone)
-        return cls(restatements, saved["sizes"], model, screen, saved["unstored"], saved["assumed"])
+        return cls(restatements, models, screen, saved["assumed"], saved["unstored"])
 
-    def probabilities(self, model: Logistic, rows: Rows, missing: float) -> np.ndarray:
-        linear, extra = model.predictors(rows)
-        floor = floors(self.restatements, rows, floor_of(extra) + self.unstored)
-        ratio = self.rates(model, rows, missing) / (floor + np.exp(-linear.clip(-500)))
-        beyond = np.maximum(ratio - _KNEE, 0) / (1 - _KNEE)
-        return np.minimum(ratio, _KNEE) + (_SUREST - _KNEE) * np.tanh(beyond)
+    def probabilities(self, rows: Rows, missing: float, *, rough: bool = False) -> np.ndarray:
+        """`rough` takes the features of the near end alone."""
+        models = [self.screen] if rough else self.models
+        fitted = [floor_of(model.extra) + self.unstored for model in models]
+        floor = max(fitted[0], missing)
+        shares = (np.interp(np.log(floor), np.log(fitted), one) for one in np.eye(len(models)))
+        linear = sum(s * model.linear(rows) for s, model in zip(shares, models, strict=True) if s)
+        true, false = self.rates(rows, missing), np.exp(-np.clip(linear, -500, _SUREST))
+        return true / (np.maximum(true, floors(self.restatements, rows, floor)) + false)
 
-    def rates(self, model: Logistic, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
-        """μ for each fact. Relations share what is `missing` in proportion to their floors."""
-        own, mean = floor_of(model.extras(rows.relations)), self.mean_floor(model)
-        rate = missing * (own + self.unstored) / (mean + self.unstored)
-        singles = self.restatements.single_share(rows.relations, missing)
-        return np.where(rows.column("restated"), missing, rate) * share_of_kind(rows, singles)
-
-    def mean_floor(self, model: Logistic) -> float:
-        return float(
-            np.average(floor_of(model.extras(np.arange(len(self.sizes)))), weights=self.sizes)
+    def rates(self, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
+        """μ for facts like each of these, which go missing alone or with what restates them."""
+        return missing * share_of_kind(
+            rows, self.restatements.single_share(rows.relations, missing)
         )
 
 
-def floor_of(extra: np.ndarray) -> np.ndarray:
+def floor_of(extra: float) -> float:
     """μ₀, which is the logistic model's extra parameter."""
-    return USUAL_MISSING * np.exp(np.clip(extra, -20, 20))
+    return USUAL_MISSING * float(np.exp(np.clip(extra, -20, 20)))
 
 
-def floors(
-    restatements: Restatements, rows: Rows, floor: np.ndarray
-) -> Float[np.ndarray, " facts"]:
+def floors(restatements: Restatements, rows: Rows, floor: float) -> Float[np.ndarray, " facts"]:
     """μ₀ for each fact. The facts that a stored one restates are as many as the lone facts."""
     others = floor * (1 - restatements.single_share(rows.relations, floor))
     lone = restatements.lone_share(rows.relations)
@@ -117,13 +110,13 @@ class Probabilities:
         return self.of_rows(triples, self.features.of(triples, workers, task), missing)
 
     def of_rows(self, triples: Triples, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
-        found = self.fitted.probabilities(self.fitted.model, rows, missing)
+        found = self.fitted.probabilities(rows, missing)
         return self._with_certainties(triples, found)
 
     def screened(self, edges: Edges, near: Standing, missing: float) -> Float[np.ndarray, " facts"]:
         """A rougher probability, which needs no query from the far end."""
         rows = self.features.rows(edges, near)
-        found = self.fitted.probabilities(self.fitted.screen, rows, missing)
+        found = self.fitted.probabilities(rows, missing, rough=True)
         return self._with_certainties(facts_of(edges), found)
 
     def _with_certainties(self, triples: Triples, found: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ stages, by how hard they look, and weighted back.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,17 +32,21 @@ from mollifier.datalog._scoring.probability import USUAL_MISSING, ProbabilityMod
 from mollifier.datalog._scoring.score import Score
 from mollifier.datalog._training.split import held_out
 
-QUERIES = 16_000  # The budget. It pins the probabilities down to about a hundredth.
+# The budget, in queries and in the cells that they fill. With half as many queries, the hardest
+# negatives are drawn so seldom that the likeliest facts are overrated.
+_QUERIES, _CELLS = 32_000, 300_000_000
+_WITH_HIDDEN, _WITHOUT, _FROM_FAR_ENDS = 0.125, 0.5, 0.375  # Its shares.
 _FEWEST_QUERIES = 200  # With time for fewer, the defaults stand.
 _AMPLE_HIDDEN, _MOST_VIEWS = 300, 12  # With fewer validation facts, others are hidden in turn.
-_SCREENED_FOR_A_QUERY = 12  # Sources get a cheap look, and one in so many is scored.
+_SCREENED_FOR_A_QUERY = 4  # Sources get a cheap look, and one in so many is scored.
 _CANDIDATES_FOR_A_QUERY = 18
-_ROWS_FOR_A_QUERY = 1.5  # That fit the screen.
+_ROWS_FOR_A_QUERY = 0.8  # In each of the two fits.
 _KNOWN_FALSE_COUNTS_AS = 4  # Someone looked at it, so it speaks for candidates like it.
 _ASSUMED_MISSING = (
     USUAL_MISSING,
     0.2,
 )  # The floor is the rate that is assumed, within these bounds.
+_FLOORS = (0.025, 0.05, 0.1, 0.2, 0.4)
 _BINS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
 _TASK = "Fitting probabilities"
@@ -82,16 +87,23 @@ class _Table(NamedTuple):
         return cls(Rows.joined([*rows]), *map(np.concatenate, others))
 
 
+def budget(score: Score) -> int:
+    """How many queries to spend."""
+    return min(_QUERIES, max(_QUERIES // 8, _CELLS // score.width))
+
+
 def enough_views(
     score: Score,
-    views: Sequence[View],
+    views: Iterable[View],
     restatements: Restatements,
     is_target: np.ndarray,
     seed: int,
 ) -> Iterator[View]:
     """Views of the validation facts and, if those are few, of slices of the facts learned from."""
-    rng, hidden = np.random.default_rng([seed, 1]), sum(len(view.hidden) for view in views)
-    yield from (view for view in views if len(view.hidden))
+    rng, hidden = np.random.default_rng([seed, 1]), 0
+    for view in (view for view in views if len(view.hidden)):
+        hidden += len(view.hidden)
+        yield view
     for _ in range(_MOST_VIEWS if hidden < _AMPLE_HIDDEN // 3 else 0):
         held = held_out(score.graph, restatements, is_target, rng)
         facts = score.graph.triples[held & is_target[score.graph.triples[:, 1]]]
@@ -106,29 +118,28 @@ def fit(
     restatements: Restatements,
     is_target: Bool[np.ndarray, " relations"],
     workers: WorkerPool,
-    seed: int = 0,
-    queries: int = QUERIES,
+    seed: int,
+    queries: int,
 ) -> tuple[ProbabilityModel, list[Bin]]:
     """The model, and its calibration on the facts that it was fitted to.
 
     `restatements` are those of the graph with its hidden facts put back.
     """
     views = list(hidings) if queries >= _FEWEST_QUERIES else []
-    rng, budget = np.random.default_rng([seed, 2]), queries / max(1, len(views))
+    rng, each = np.random.default_rng([seed, 2]), queries / max(1, len(views))
     if not views:
-        return ProbabilityModel(restatements, [1]), []
+        return ProbabilityModel(restatements), []
     features = [FactFeatures(view.score, restatements) for view in views]
     samples = [
-        _candidates(own, view, is_target, budget / 4, rng, workers)
+        _candidates(own, view, is_target, each, rng, workers)
         for own, view in zip(features, views, strict=True)
     ]
 
-    def table(model: Logistic, size: float, both_ends: bool) -> _Table:
+    def table(model: Logistic, both_ends: bool) -> _Table:
         parts = []
         for own, view, sample in zip(features, views, samples, strict=True):
-            sample = _thinned(
-                sample, model.predictors(own.rows(sample.edges, sample.near))[0], size, rng
-            )
+            linear = model.linear(own.rows(sample.edges, sample.near))
+            sample = _thinned(sample, linear, each, both_ends, rng)
             far = own.standings(reversed_edges(sample.edges), workers, _TASK) if both_ends else None
             rows = own.rows(sample.edges, sample.near, far)
             parts.append(
@@ -136,13 +147,15 @@ def fit(
             )
         return _Table.joined(parts)
 
-    screen = _fitted(table(probability.DEFAULT, _ROWS_FOR_A_QUERY * budget, False), restatements)
-    whole = table(screen, budget / 2, True)
-    whole = _Table.joined([whole, _known_false(features[0], views[0], is_target, budget, workers)])
-    model = _fitted(whole, restatements)
-    sizes = np.bincount(views[0].score.graph.triples[:, 1], minlength=len(is_target)) * is_target
-    fitted = ProbabilityModel(restatements, sizes.tolist(), model, screen)
-    fitted = replace(fitted, assumed=float(np.clip(fitted.mean_floor(model), *_ASSUMED_MISSING)))
+    screen = _fitted(table(probability.DEFAULT, False), restatements)
+    whole = table(screen, True)
+    whole = _Table.joined([whole, _known_false(features[0], views[0], is_target, each, workers)])
+    models = [_fitted(whole, restatements)]
+    likeliest = probability.floor_of(models[0].extra)
+    for floor in (floor for floor in _FLOORS if floor > 1.1 * likeliest):
+        models.append(_fitted(whole, restatements, floor, models[-1]))
+    assumed = float(np.clip(likeliest, *_ASSUMED_MISSING))
+    fitted = ProbabilityModel(restatements, models, screen, assumed)
     return fitted, _calibration(fitted, whole, len(views))
 
 
@@ -154,11 +167,14 @@ def _candidates(
     rng: np.random.Generator,
     workers: WorkerPool,
 ) -> _Sample:
-    """Score so many queries with a hidden answer and as many without, and sample each."""
+    """Score queries with a hidden answer and without one, and sample the candidates of each."""
     score, answers = features.score, features.score.graph.holding(view.hidden)
     lacking = np.unique(features.near_edges(view.hidden)[:, :2], axis=0)
-    chosen, counts = _draw(np.ones(len(lacking)), queries, rng)
-    parts = [(lacking[chosen], counts), *_other_queries(features, answers, is_target, queries, rng)]
+    chosen, counts = _draw(np.ones(len(lacking)), _WITH_HIDDEN * queries, rng)
+    parts = [
+        (lacking[chosen], counts),
+        *_other_queries(features, answers, is_target, _WITHOUT * queries, rng),
+    ]
     asked, weights = map(np.concatenate, zip(*parts, strict=True))
 
     def work(batch: Batch) -> tuple[np.ndarray, Standing, np.ndarray, np.ndarray]:
@@ -205,12 +221,23 @@ def _other_queries(
         yield np.column_stack([direction + 0 * chosen, sources[chosen]]), counts[chosen] * more
 
 
-def _thinned(sample: _Sample, linear: np.ndarray, size: float, rng: np.random.Generator) -> _Sample:
-    """The hidden facts, and others up to `size` in all, favouring those that weigh on the loss."""
+def _thinned(
+    sample: _Sample, linear: np.ndarray, queries: float, far_ends: bool, rng: np.random.Generator
+) -> _Sample:
+    """The hidden facts and some others, favouring those that weigh on the loss.
+
+    If their `far_ends` are to be scored, they are as many as that part of the budget allows.
+    """
     hidden, others = np.flatnonzero(sample.is_hidden), np.flatnonzero(~sample.is_hidden)
-    harm = sample.counts[others] * expit(linear[others] + np.log(USUAL_MISSING)) ** 0.8
-    chosen, counts = _draw(harm, max(size - len(hidden), size / 2), rng)
-    kept = np.append(hidden, others[chosen])
+    harm = sample.counts[others] * expit(linear[others] + np.log(USUAL_MISSING))
+    for size in _ROWS_FOR_A_QUERY * queries * 0.7 ** np.arange(5):
+        chosen, counts = _draw(harm, size, rng)
+        kept = np.append(hidden, others[chosen])
+        if (
+            not far_ends
+            or len(np.unique(sample.edges[kept, ::2], axis=0)) <= _FROM_FAR_ENDS * queries
+        ):
+            break
     counts = sample.counts[kept] * np.append(np.ones(len(hidden)), counts)
     return _Sample(sample.edges[kept], sample.near.at(kept), sample.is_hidden[kept], counts)
 
@@ -242,25 +269,33 @@ def _hidden_rates(
     return rate * probability.share_of_kind(rows, singles)
 
 
-def _fitted(table: _Table, restatements: Restatements) -> Logistic:
-    """A candidate is hidden with odds η / (μ₀ + e^−z)."""
+def _fitted(
+    table: _Table,
+    restatements: Restatements,
+    floor: float | None = None,
+    guess: Logistic | None = None,
+) -> Logistic:
+    """A candidate is hidden with odds η / (μ₀ + e^−z). Without a `floor`, μ₀ is fitted too."""
+    log_rates = np.log(table.hidden_rates)
 
-    def log_floors(extra: np.ndarray) -> np.ndarray:
+    @lru_cache(2)
+    def log_floors(extra: float) -> np.ndarray:
         return np.log(probability.floors(restatements, table.rows, probability.floor_of(extra)))
 
-    def link(linear: np.ndarray, extra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def link(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         floors, nudge = log_floors(extra), 1e-4
-        false, slopes = expit(-linear - floors), (log_floors(extra + nudge) - floors) / nudge
-        log_odds = np.log(table.hidden_rates) - np.logaddexp(floors, -linear)
-        return log_odds, false, (false - 1) * slopes
+        slopes = 0 if floor else (log_floors(extra + nudge) - floors) / nudge
+        false = expit(-linear - floors)
+        return log_rates - np.logaddexp(floors, -linear), false, (false - 1) * slopes
 
-    return probability.DEFAULT.fitted(table.rows, table.is_hidden, table.counts, link)
+    prior = replace(probability.DEFAULT, extra=np.log((floor or USUAL_MISSING) / USUAL_MISSING))
+    return prior.fitted(table.rows, table.is_hidden, table.counts, link, guess)
 
 
 def _calibration(fitted: ProbabilityModel, table: _Table, views: int) -> list[Bin]:
     """Hidden facts stand in for the missing ones: each bin's are scaled by the two rates."""
-    claimed = fitted.probabilities(fitted.model, table.rows, fitted.assumed)
-    scale = fitted.rates(fitted.model, table.rows, fitted.assumed) / table.hidden_rates
+    claimed = fitted.probabilities(table.rows, fitted.assumed)
+    scale = fitted.rates(table.rows, fitted.assumed) / table.hidden_rates
     bins, others = np.digitize(claimed, _BINS), table.counts * ~table.is_hidden
     amounts = (others, others * claimed, table.counts * table.is_hidden * scale)
     totals = zip(*(np.bincount(bins, each).tolist() for each in amounts), strict=True)

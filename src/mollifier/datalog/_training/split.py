@@ -14,6 +14,7 @@ Triples = Int32[np.ndarray, "facts 3"]
 
 _FEWEST_TO_SPLIT = 200  # A tenth of fewer facts would measure nothing, and rules need them all.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000  # So many pin an MRR down to about .005.
+FOLD_SHARE, _MOST_FOLDS = 0.025, 4  # Of the graph, which scores much the same without so few.
 _FINDINGS_SHOWN = 5
 
 
@@ -93,6 +94,16 @@ def _have_texts(graph: Graph) -> Bool[np.ndarray, " entities"]:
     found = np.zeros(len(graph.entities), bool)
     found[[graph.entity_numbers[name] for name in graph.facts.texts]] = True
     return found
+
+
+def fold_count(valid: Triples, graph: Graph) -> int:
+    """In how many folds to cross-validate the weights."""
+    return int(np.clip(np.ceil(len(valid) / len(graph.triples) / FOLD_SHARE), 2, _MOST_FOLDS))
+
+
+def fold_of(one: np.ndarray, other: np.ndarray, folds: int) -> np.ndarray:
+    """The fold of each fact with these two ends. Facts that restate each other share one."""
+    return (one.astype(np.int64) + other) % folds
 
 
 def _found(graph: Graph, restatements: Restatements, valid: Triples) -> list[str]:

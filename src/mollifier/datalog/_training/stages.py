@@ -1,7 +1,7 @@
 """The stages of training: learn each kind of evidence, weigh them, and fit probabilities."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +14,11 @@ from mollifier.datalog._evidence.protocol import Learner, State, Task, Use
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._scoring.probability import ProbabilityModel
+from mollifier.datalog._scoring.score import Score
 from mollifier.datalog._training import probabilities
 from mollifier.datalog._training.learned import Learned, Summary
-from mollifier.datalog._training.split import Split
+from mollifier.datalog._training.probabilities import View
+from mollifier.datalog._training.split import FOLD_SHARE, Split, fold_of
 from mollifier.datalog._training.weighing import Weighed, weigh
 
 # By when, as a share of a time limit, each stage ends. What is left is for fitting and saving.
@@ -46,7 +48,7 @@ def learn(
     for kind in weighed.dropped:
         tell(f"Dropped {kind.name}: validation shows that it is not worth its time.")
     queries = _queries_in_time(task, weighed, before - deadline.left(), deadline)
-    fitted, bins = _fit_probabilities(task, split, weighed, queries)
+    fitted, bins = _fit_probabilities(task, split, whole, weighed, queries)
     summary = Summary(
         facts=len(whole.triples),
         entities=len(whole.entities),
@@ -105,17 +107,19 @@ def _run(
 
 def _queries_in_time(task: Task, weighed: Weighed, seconds: float, deadline: Deadline) -> int:
     """How many queries may fit the probabilities, at the pace of the weighing."""
-    left, queries = deadline.left(_PROBABILITY_SHARE), probabilities.QUERIES
+    left, queries = deadline.left(_PROBABILITY_SHARE), probabilities.budget(weighed.score)
     if math.isfinite(left):
         queries = min(queries, int(left * max(1, weighed.queries) / max(seconds, 1e-9)))
     return min(task.workers.gather(queries))
 
 
 def _fit_probabilities(
-    task: Task, split: Split, weighed: Weighed, queries: int
+    task: Task, split: Split, whole: Graph, weighed: Weighed, queries: int
 ) -> tuple[ProbabilityModel, list[probabilities.Bin]]:
     known = (task.restatements, task.is_target)
-    views = probabilities.enough_views(weighed.score, weighed.views, *known, task.seed)
+    views = probabilities.enough_views(
+        weighed.score, _views(task, split, whole, weighed), *known, task.seed
+    )
     fitted, bins = probabilities.fit(views, *known, task.workers, task.seed, queries)
     if split.is_stored:
         return fitted, bins
@@ -123,6 +127,23 @@ def _fit_probabilities(
     more = len(task.valid) / int(task.is_target[task.graph.triples[:, 1]].sum())
     wider = replace(fitted, unstored=more, assumed=fitted.assumed + more)
     return replace(wider, restatements=Restatements.of(task.graph)), bins
+
+
+def _views(task: Task, split: Split, whole: Graph, weighed: Weighed) -> Iterator[View]:
+    """Each fold of the validation facts, under weights that were not fitted to it.
+
+    Where the model will store them, the other folds are put back, so that scores are as in use.
+    """
+    score, valid, folds = weighed.score, task.valid, len(weighed.by_fold)
+    held = ~task.graph.contains(whole.triples)
+    for fold, weights in enumerate(weighed.by_fold):
+        own = valid[fold_of(valid[:, 0], valid[:, 2], folds) == fold]
+        if split.is_stored and len(valid) > FOLD_SHARE * len(whole.triples):
+            hidden = held & (fold_of(whole.triples[:, 0], whole.triples[:, 2], folds) == fold)
+            rest = whole.holding(whole.triples[~hidden])
+            yield View(Score(weights, rest, score.present), own, whole.holding(own))
+        else:
+            yield View(score.reweighted(weights), own, whole.holding(valid))
 
 
 def _log_quality(summary: Summary) -> None:

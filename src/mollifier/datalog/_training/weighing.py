@@ -9,11 +9,10 @@ from mollifier._runtime.deadline import Deadline
 from mollifier.datalog._evidence.protocol import Evidence, Task
 from mollifier.datalog._graph.batches import rounds
 from mollifier.datalog._graph.index import both_ways
-from mollifier.datalog._scoring.fact_features import facts_of
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 from mollifier.datalog._training import softmax
-from mollifier.datalog._training.probabilities import View
 from mollifier.datalog._training.samples import Samples, draw
+from mollifier.datalog._training.split import fold_count, fold_of
 
 _PILOT_FACTS = 300  # They give the weights by which the others' negatives are sampled.
 _MOST_FACTS = 20_000
@@ -37,7 +36,7 @@ class Weighed(NamedTuple):
     curve: list[tuple[str, float]]  # MRR as each kind joins those before it.
     quality: dict[str, Quality]
     queries: int  # How many were scored.
-    views: list[View]  # The validation facts, under weights that were not fitted to them.
+    by_fold: list[EvidenceWeights]  # For each fold of the validation facts, fitted to the others.
 
 
 class _Problem(NamedTuple):
@@ -117,18 +116,19 @@ def weigh(
         )
         samples = more if len(more.asked) >= len(samples.asked) else samples
         queries += len(more.direction)
-    ranks = samples.ranks(score.weights.table)
-    curve, views = [(evidence[0].name, _mrr(ranks))], [View(score, task.valid, valid)]
+    ranks, folds = samples.ranks(score.weights.table), fold_count(task.valid, graph)
+    curve, by_fold = [(evidence[0].name, _mrr(ranks))], [score.weights] * folds
     if is_softmax:
         overall = problem.for_graph(samples)
         score = score.reweighted(problem.for_directions(samples, overall, task))
-        views, halves = [], valid.find(facts_of(samples.edges)) % 2
-        for half in range(2):
-            weights = problem.for_directions(samples.of_answers(halves != half), overall, task)
-            ranks[halves == half] = samples.of_answers(halves == half).ranks(weights.table)
-            views.append(View(score.reweighted(weights), task.valid[half::2], valid))
+        numbers = fold_of(samples.edges[:, 1], samples.edges[:, 2], folds)
+        for fold in range(folds):
+            by_fold[fold] = problem.for_directions(
+                samples.of_answers(numbers != fold), overall, task
+            )
+            ranks[numbers == fold] = samples.of_answers(numbers == fold).ranks(by_fold[fold].table)
         curve = [*_curve(problem, samples), ("weights for each relation", _mrr(ranks))]
-    return Weighed(score, dropped, curve, _quality(task, samples, ranks), queries, views)
+    return Weighed(score, dropped, curve, _quality(task, samples, ranks), queries, by_fold)
 
 
 def _pays(problem: _Problem, others: Sequence[Evidence], samples: Samples, entities: int) -> bool:
