@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mollifier.datalog._answers.frames import frame_of
 from mollifier.datalog._answers.labels import namer
 from mollifier.datalog._exact import TooManyFacts
-from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.rule_counts import count
 from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable, atoms_in, quoted
 from mollifier.datalog._language.wording import rule_text
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 
 _BREVITY = 0.8  # What each premise after the second does to a rule's weight.
 _UNSEEN_ERRORS = 5  # A rule that is right seven times in seven is not yet sure.
-_LEAST_CONFIDENCE = 0.02  # For a weight. It bounds how many rules are counted to find the first.
+_LEAST_GAIN = 0.02  # Over guessing. It bounds how many rules are counted to find the first.
 _MOST_ATOMS_TO_REORDER = 5
 _COLUMNS = {"rule": str, "kind": str, "weight": float, "predictions": int, "correct": int}
 _COLUMNS |= {"confidence": float, "text": str}
@@ -119,7 +121,7 @@ def list_rules(
     for place, rule in enumerate(_distinct(score, relation, labels)):
         while counted and -counted[0][0] >= rule.weight:
             yield heapq.heappop(counted)[2]
-        rule = _counted(rule, score.graph.facts, max_facts)
+        rule = _counted(rule, score.graph, max_facts)
         heapq.heappush(counted, (-rule.weight, place, rule))
     yield from (rule for _, _, rule in sorted(counted))
 
@@ -145,17 +147,24 @@ def _distinct(
             yield LearnedRule(rule, kind, weight, None, None, labels)
 
 
-def _counted(rule: LearnedRule, facts: Facts, limit: int) -> LearnedRule:
+def _counted(rule: LearnedRule, graph: Graph, limit: int) -> LearnedRule:
     """With its counts and its final weight. A rule of weight 1 was given, and keeps that."""
     try:
-        predictions, correct = count(rule.clause, facts, limit=limit)
+        predictions, correct = count(rule.clause, graph.facts, limit=limit)
         rule = replace(rule, predictions=predictions, correct=correct)
         confidence = correct / (predictions + _UNSEEN_ERRORS)
     except TooManyFacts:
         confidence = 0
     if rule.weight >= 1:
         return rule
-    return replace(rule, weight=rule.weight * max(confidence, _LEAST_CONFIDENCE))
+    gain = confidence - _by_guessing(graph, rule.clause.head.predicate)
+    return replace(rule, weight=rule.weight * max(gain, _LEAST_GAIN))
+
+
+def _by_guessing(graph: Graph, relation: str) -> float:
+    """The share of a relation's facts that its commonest object gets right."""
+    _, objects = graph.pairs(2 * graph.relation_numbers[relation])
+    return float(np.bincount(objects).max() / len(objects)) if len(objects) else 0.0
 
 
 def _indicators(atoms: Iterable[Atom]) -> list[str]:
