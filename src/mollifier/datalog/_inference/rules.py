@@ -131,11 +131,7 @@ def _distinct(
 ) -> Iterator[LearnedRule]:
     """Each rule once, not yet counted, with the most that it can weigh, the weightiest first."""
     found = [
-        (
-            weight if weight >= 1 else weight * _BREVITY ** max(0, len(rule.body) - 2),
-            kind.name,
-            rule,
-        )
+        (weight if weight >= 1 else weight * _simplicity(rule), kind.name, rule)
         for kind, scorer in zip(score.weights.evidence, score.scorers, strict=True)
         for rule, weight in scorer.rules()
         if relation in (None, rule.head.predicate) and rule.head not in rule.body
@@ -145,6 +141,12 @@ def _distinct(
         if (key := _canonical(rule)) not in listed:
             listed.add(key)
             yield LearnedRule(rule, kind, weight, None, None, labels)
+
+
+def _simplicity(rule: Rule) -> float:
+    """A recursive rule only copies its relation from elsewhere, so it counts as one longer."""
+    is_recursive = any(atom.predicate == rule.head.predicate for atom in rule.body)
+    return _BREVITY ** max(0, len(rule.body) + is_recursive - 2)
 
 
 def _counted(rule: LearnedRule, graph: Graph, limit: int) -> LearnedRule:
