@@ -1,12 +1,23 @@
-"""`mollifier datalog run`: exact answers, with nothing learned."""
+"""`mollifier datalog run` and `learn`: programs, with no trained model."""
 
 import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mollifier.cli._common import Commands, add_command, positive, say, say_json
+from mollifier import datalog
+from mollifier.cli._common import (
+    Commands,
+    add_command,
+    check_out,
+    natural,
+    positive,
+    say,
+    say_json,
+    seconds,
+)
 from mollifier.errors import printable
 
 if TYPE_CHECKING:
@@ -28,14 +39,42 @@ def add_commands(commands: Commands) -> None:
         help="refuse a query that derives more facts than this (default: ten million)",
     )
 
+    add = add_command(commands, "learn", learn).add_argument
+    add("examples", type=Path, metavar="EXAMPLES.jsonl", help="a small world or a story a line")
+    add("--out", required=True, type=Path, metavar="RULES.pl", help="the program to write")
+    add("--test", type=Path, metavar="F", help="more examples, to measure the program on")
+    add("--crisp", action="store_true", help="write no weights, so that SWI-Prolog runs it")
+    add("--time", type=seconds, default=120, metavar="SECONDS", help="at most; default: 120")
+    add("--seed", type=natural, default=0, metavar="N", help="default: 0")
+
+
+def learn(options: argparse.Namespace) -> None:
+    """Learn a short recursive program from examples in many small worlds."""
+    check_out(options)
+    asked = {name: getattr(options, name) for name in ("test", "crisp", "time", "seed")}
+    program = datalog.learn(options.examples, **asked)
+    program.save(options.out)
+    if options.json:
+        say_json(program.to_json())
+        return
+    for rule in program.rules:
+        say(f"{rule}.")
+    say(f"\nWrote {len(program.rules)} rules to {options.out} after {program.seconds:.1f} s.")
+    for name, found in (("Training", program.train), ("Test", program.test)):
+        if found:
+            say(f"{name} examples: {found.accuracy:.1%} of {found.examples:,} are right.")
+
 
 def run(options: argparse.Namespace) -> None:
     """Answer a query exactly, from facts and rules, which may have weights."""
     from mollifier.datalog._exact import MAX_FACTS
+    from mollifier.datalog._language.parser import parse_question
     from mollifier.datalog._programs.program import Solutions, listed, read_theory, solve
 
     theory = read_theory(options.programs, options.columns)
-    solved = solve(theory, options.query, options.max_facts or MAX_FACTS, options.proofs)
+    solved = solve(
+        theory, parse_question(options.query), options.max_facts or MAX_FACTS, options.proofs
+    )
     if not options.json and not len(solved):
         say("No answers." if solved.variables else "false")
     elif isinstance(solved, Solutions):

@@ -31,7 +31,9 @@ _SUFFIXES = {"json": "jsonl", "cql": "cypher", "cyp": "cypher"}  # Beside the fo
 
 def add_commands(commands: Commands) -> None:
     parser = add_model_command(commands, "evaluate", _evaluate)
-    _add_test_options(parser, required=True)
+    asked = parser.add_mutually_exclusive_group(required=True)
+    asked.add_argument("--queries", type=Path, metavar="F.jsonl", help="queries, with answers")
+    _add_test_options(parser, asked)
     parser.add_argument("--by-relation", action="store_true", help="add a row for each relation")
 
     parser = add_model_command(commands, "ask", _ask)
@@ -63,11 +65,11 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="F.html")
     parser.add_argument("--top", type=positive, default=100, metavar="N", help="in each list: 100")
     _add_missing(parser)
-    _add_test_options(parser, required=False)
+    _add_test_options(parser, parser)
 
 
-def _add_test_options(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    parser.add_argument("--test", required=required, type=source, metavar="F", help="facts to rank")
+def _add_test_options(parser: argparse.ArgumentParser, group: "argparse._ActionsContainer") -> None:
+    group.add_argument("--test", type=source, metavar="F", help="facts to rank")
     parser.add_argument(
         "--known",
         type=source,
@@ -110,6 +112,10 @@ def _answer_options(options: argparse.Namespace) -> dict[str, Any]:
 def _evaluate(options: argparse.Namespace) -> None:
     """Rank test facts against all entities, filtered, with ties at their mean rank."""
     is_first = join_processes()
+    if options.queries:
+        if is_first:
+            _evaluate_queries(options)
+        return
     known = [read_facts(options, path) for path in options.known]
     test = read_facts(options, options.test)
     result = open_model(options).evaluate(
@@ -125,6 +131,15 @@ def _evaluate(options: argparse.Namespace) -> None:
         ["relation", "triples", "MRR", "hits@1", "hits@3", "hits@10"],
         [(name, r.triples, *(f"{x:.4f}" for x in (r.mrr, *r.hits.values()))) for name, r in rows],
     )
+
+
+def _evaluate_queries(options: argparse.Namespace) -> None:
+    result = open_model(options).evaluate_queries(options.queries)
+    if options.json:
+        say_json(result.to_json())
+        return
+    rows = [*result.shapes.items(), (f"all {result.queries:,}", result.mrr)]
+    say_table(["queries", "MRR"], [(shape, f"{mrr:.4f}") for shape, mrr in rows])
 
 
 def _ask(options: argparse.Namespace) -> int:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mollifier.datalog._graph.facts import Facts as Facts
     from mollifier.datalog._inference.evaluation import Evaluation as Evaluation
     from mollifier.datalog._inference.rules import LearnedRule as LearnedRule
+    from mollifier.datalog._learning.program import learn as learn
     from mollifier.datalog._model import Model as Model, load as load
     from mollifier.datalog._programs.layer import Layer as Layer
     from mollifier.datalog._programs.ports import OneOf as OneOf
@@ -30,6 +31,7 @@ else:
         "_programs.ports": "OneOf",
         "_programs.program": "Program Solution",
         "_graph.facts": "Facts",
+        "_learning.program": "learn",
         "_model": "Model load",
         "_reading": "read",
         "_inference.rules": "LearnedRule",

@@ -23,6 +23,8 @@ from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._inference import audit, evaluation, prediction
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.asking import ask_many
+from mollifier.datalog._inference.compound.answering import Asker
+from mollifier.datalog._inference.compound.evaluation import QueryEvaluation, evaluate_queries
 from mollifier.datalog._inference.evaluation import Evaluation
 from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._inference.rules import LearnedRules, list_rules
@@ -125,7 +127,7 @@ class Model:
 
         `new` leaves out stored facts. A query without a variable gets one answer, about that
         fact; with `new`, a stored one is judged by the rest of the graph. `?(ghana, africa)` asks
-        which relation joins a pair.
+        which relation joins a pair. A rule or a body with several goals gives `bindings`.
         """
         options = self._options(top, proofs, new, missing, candidates, min_probability)
         [found] = ask_many(self._answerer, self._vocabulary, [query], options, ALONE)
@@ -179,6 +181,16 @@ class Model:
         tests, others = read(test), [read(source) for source in sources]
         with worker_pool(threads, distributed) as workers:
             return evaluation.evaluate(self._score, tests, others, workers)
+
+    def evaluate_queries(self, path: PathLike, *, missing: float | None = None) -> QueryEvaluation:
+        """Rank the answers to queries with several goals, from a file of JSON Lines.
+
+        A line has a `query` of one variable, the `easy` answers to leave out, the `hard` ones to
+        rank, and perhaps a `shape` to report it under.
+        """
+        asker, rate = Asker(self._answerer, self._vocabulary), self._options(1, 0, missing=missing)
+        entities = int(np.count_nonzero(self._score.present))
+        return evaluate_queries(path, lambda query: asker.scores(query, rate.missing), entities)
 
     def predict(
         self,

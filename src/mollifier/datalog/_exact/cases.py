@@ -23,6 +23,8 @@ from mollifier.errors import SourceError
 
 MAX_CASES = 4096
 
+BUILT_IN = {("between", 3), ("dif", 2), ("not", 1), ("true", 0), ("fail", 0), ("false", 0)}
+
 _NESTING = ("\\+", "aggregate_all")
 _HINTS = {
     "\\+": "Give it a value outside the negation, with a goal such as thing({}).",
@@ -63,7 +65,7 @@ class Cases:
         waiting = {place: goal for place, goal in enumerate(case) if isinstance(goal, Compound)}
         done = {p: self._database.goal(goal) for p, goal in enumerate(case) if p not in waiting}
         bound = {*given, *(name for goal in done.values() for name in goal.variables)}
-        shared = {*given, *outside, *(name for goal in case for name in exposed(goal))}
+        shared = {*given, *outside, *(name for goal in case for name in _exposed(goal))}
         while waiting:
             wanted = {place: _needs(goal, bound, shared) for place, goal in waiting.items()}
             ready = [place for place, (needs, _) in wanted.items() if bound.issuperset(needs)]
@@ -100,13 +102,21 @@ class Cases:
         return goal
 
 
-def exposed(goal: Atom) -> list[str]:
+def head_of(goals: Sequence[Atom], shown: Sequence[str] | None = None) -> Atom:
+    """The nameless head of a query: the variables to show, which by default are all with names."""
+    named = (name for goal in goals for name in _exposed(goal) if not Variable(name).anonymous)
+    span = span_of(goals[0]) if goals else None
+    variables = map(Variable, dict.fromkeys(named) if shown is None else shown)
+    return Atom("", tuple(variables), span and span._replace(end=len(span.text)))
+
+
+def _exposed(goal: Atom) -> list[str]:
     """A goal's variables, but for those that stand only inside a negation or an aggregate."""
     if not isinstance(goal, Compound) or goal.predicate not in (";", ",", *_NESTING):
         return _names([goal])
     if goal.predicate in _NESTING:
         return _names(goal.parts[2:])
-    return [name for part in goal.goals for name in exposed(part)]
+    return [name for part in goal.goals for name in _exposed(part)]
 
 
 def _cases(goals: Sequence[Atom]) -> list[tuple[Atom, ...]]:

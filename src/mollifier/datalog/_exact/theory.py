@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from mollifier._runtime.progress import log
-from mollifier.datalog._exact.cases import Cases, exposed
+from mollifier.datalog._exact.cases import BUILT_IN, Cases, head_of
 from mollifier.datalog._exact.components import components
 from mollifier.datalog._exact.database import Clause, Database, Goal, Predicate, atoms_of
 from mollifier.datalog._exact.demand import Definitions, by_head, demanded
@@ -19,7 +19,6 @@ from mollifier.datalog._language.syntax import (
     Atom,
     Compound,
     Rule,
-    Variable,
     constants_in,
     plain_atoms,
     span_of,
@@ -28,7 +27,6 @@ from mollifier.errors import SourceError
 
 Parsed = Iterable[Rule | Fact | Iterable[Sequence[str]]]  # As `parse_program` gives it.
 
-_BUILT_IN = {("between", 3), ("dif", 2), ("not", 1), ("true", 0), ("fail", 0), ("false", 0)}
 _MOST_WARNINGS = 5
 
 
@@ -39,7 +37,9 @@ class Theory:
     `uncertain` the predicates that depend on any weight.
     """
 
-    def __init__(self, parsed: Parsed) -> None:
+    def __init__(self, parsed: Parsed, quiet: bool = False, facts_as_rules: bool = False) -> None:
+        """It is `quiet` about goals with no facts or rules, if their facts may be elsewhere."""
+        self._quiet = quiet
         rules: list[Rule] = []
         facts: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
         self.weights: dict[Atom, list[Rule]] = {}
@@ -47,7 +47,7 @@ class Theory:
         for item in parsed:
             if isinstance(item, Fact):
                 self.evidence.append(item)
-            elif isinstance(item, Rule) and item.body:
+            elif isinstance(item, Rule) and (item.body or facts_as_rules):
                 rules.append(item)
             elif isinstance(item, Rule) and item.choice:
                 self.weights.setdefault(item.head, []).append(item)
@@ -66,10 +66,7 @@ class Theory:
 
         The head of each case holds those variables.
         """
-        named = (Variable(name) for goal in question.goals for name in exposed(goal))
-        variables = tuple(dict.fromkeys(each for each in named if not each.anonymous))
-        span = span_of(question.goals[0]) if question.goals else None
-        head = Atom("", variables, span and span._replace(end=len(span.text)))
+        head = head_of(question.goals, question.shown)
         asked = [*question.rules, Rule(head, question.goals)]
         theory = copy.copy(self)
         if question.rules or self._computes or _computes(asked):
@@ -78,7 +75,11 @@ class Theory:
             theory._define(question.rules)
         theory._warn_of_undefined(question.goals)
         cases = Cases(theory.database, theory._defined()).clauses(asked[-1])
-        return theory, [each.name for each in variables], [c._replace(source=None) for c in cases]
+        return (
+            theory,
+            [each.name for each in head.variables()],
+            [c._replace(source=None) for c in cases],
+        )
 
     def solver(self, cases: Sequence[Clause], limit: int, proofs: bool = True) -> Solver:
         """All that some cases need. Without `proofs`, steps on the way may be left out."""
@@ -112,8 +113,8 @@ class Theory:
         """A goal with no facts and no rules is false, but is most often misspelt."""
         defined = self._defined()
         used = {Predicate.of(goal): goal for goal in plain_atoms(goals)}
-        missing = [each for each in used if each not in defined and each[:2] not in _BUILT_IN]
-        for predicate in missing[:_MOST_WARNINGS]:
+        missing = [each for each in used if each not in defined and each[:2] not in BUILT_IN]
+        for predicate in missing[: 0 if self._quiet else _MOST_WARNINGS]:
             span = span_of(used[predicate])
             close = difflib.get_close_matches(str(predicate), sorted(map(str, defined)), n=1)
             guess = f" Did you mean {close[0]}?" if close else ""
@@ -216,7 +217,7 @@ def _bare_evidence(facts: dict[tuple[str, int], list[str]]) -> Iterator[Fact]:
 
 def _computes(rules: Iterable[Rule]) -> bool:
     goals = (goal for rule in rules for goal in rule.body)
-    return any(isinstance(goal, Compound) or Predicate.of(goal)[:2] in _BUILT_IN for goal in goals)
+    return any(isinstance(goal, Compound) or Predicate.of(goal)[:2] in BUILT_IN for goal in goals)
 
 
 def _names(fact: Atom) -> list[str]:

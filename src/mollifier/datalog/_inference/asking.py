@@ -1,18 +1,23 @@
 """Queries as users write them, answered in order. A bad one costs only itself."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.answer import Answers
 from mollifier.datalog._inference.answering import Answerer, Options
+from mollifier.datalog._inference.compound.answering import Asker
 from mollifier.datalog._inference.queries import Cell, Query, Vocabulary
+from mollifier.datalog._language.parser import Question
 from mollifier.datalog._language.syntax import Atom
 from mollifier.errors import MollifierError
 
 _AT_ONCE = 20_000  # Queries. The more facts are checked together, the more of them share a query.
+
+_Result = TypeVar("_Result")
 
 
 def ask_many(
@@ -22,7 +27,7 @@ def ask_many(
     options: Options,
     workers: WorkerPool,
 ) -> Iterator[Answers | MollifierError]:
-    waiting = iter(queries)
+    waiting, asker = iter(queries), Asker(answerer, vocabulary)
     while some := [_resolved(vocabulary, each) for each in itertools.islice(waiting, _AT_ONCE)]:
         facts = np.array([each for each in some if _is_fact(each)], np.int32).reshape(-1, 3)
         checked = answerer.check(facts, options, workers)
@@ -31,15 +36,21 @@ def ask_many(
                 yield Answers([next(checked)])
             elif isinstance(query, Cell):
                 yield Answers([answerer.estimator.answer(*query, options.proofs, options.new)])
+            elif isinstance(query, Question):
+                yield _or_error(asker.ask, query, options)
             else:
                 yield answerer.ask(query, options) if isinstance(query, Query) else query
 
 
 def _resolved(
     vocabulary: Vocabulary, query: str | Atom | MollifierError
-) -> Query | Cell | MollifierError:
+) -> Query | Cell | Question | MollifierError:
+    return query if isinstance(query, MollifierError) else _or_error(vocabulary.question, query)
+
+
+def _or_error(work: Callable[..., _Result], *arguments: object) -> _Result | MollifierError:
     try:
-        return query if isinstance(query, MollifierError) else vocabulary.query(query)
+        return work(*arguments)
     except MollifierError as error:
         return error
 

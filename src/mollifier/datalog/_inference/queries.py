@@ -7,8 +7,8 @@ import numpy as np
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.names import Names, suggestion
-from mollifier.datalog._language.parser import parse_query, span_of
-from mollifier.datalog._language.syntax import Atom, Term, Variable
+from mollifier.datalog._language.parser import Question, parse_query, parse_question
+from mollifier.datalog._language.syntax import Atom, Compound, Term, Variable, span_of
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import MollifierError, SourceError
 
@@ -43,6 +43,18 @@ class Vocabulary:
             return self._resolve(atom)
         except MollifierError as error:
             raise SourceError(str(error), span_of(atom)) from None
+
+    def question(self, query: str | Atom) -> Query | Cell | Question:
+        """One goal of two arguments, which the model ranks, or else goals for a search."""
+        question = parse_question(query) if isinstance(query, str) else Question((query,))
+        if question.rules or len(question.goals) != 1:
+            return question
+        (goal,) = question.goals
+        return question if isinstance(goal, Compound) or self._is_unary(goal) else self.query(goal)
+
+    def _is_unary(self, goal: Atom) -> bool:
+        known = len(goal.arguments) == 1 and goal.predicate in self.relations
+        return known and bool(self._graph.is_unary[self.relations.number(goal.predicate)])
 
     def completion(self, query: str) -> tuple[int, int]:
         """The direction and the source of a query that names its relation."""

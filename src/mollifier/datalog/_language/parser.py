@@ -45,6 +45,7 @@ class Question(NamedTuple):
 
     goals: tuple[Atom, ...]
     rules: tuple[Rule, ...] = ()
+    shown: tuple[str, ...] | None = None  # The variables to answer, if not all the named ones.
 
 
 def parse_rules(text: str, name: str) -> list[Rule]:
@@ -87,7 +88,7 @@ def parse_facts(text: str, name: str) -> Iterator[Fact | list[list[str]]]:
 
 def parse_query(text: str) -> Atom:
     """One atom, such as `locatedIn(ghana, X)`."""
-    goals, rules = parse_question(text)
+    goals, rules, _ = parse_question(text)
     if rules or len(goals) != 1 or isinstance(goals[0], Compound):
         span = Span("query", text, 0, len(text))
         raise SourceError("found more than one plain goal", span, "Ask about one at a time.")

@@ -78,12 +78,7 @@ class Program:
         They are sorted by their values, after their probabilities if the program has weights.
         A query that needs more than `max_facts` derived facts is refused.
         """
-        found = solve(self._theory, query, max_facts, proofs)
-        if isinstance(found, Solutions):
-            return found
-        solutions = Solutions(listed(found, proofs))
-        solutions.variables = found.variables
-        return solutions
+        return answers(self._theory, parse_question(query), max_facts, proofs)
 
 
 def parsed_text(text: str) -> Parsed:
@@ -96,9 +91,17 @@ def read_theory(paths: Sequence[PathLike], columns: str | Sequence[str | int] | 
     return Theory(chain.from_iterable(_parsed(path, columns) for path in paths))
 
 
-def solve(theory: Theory, query: str, limit: int, proofs: bool) -> Solved | Solutions:
+def answers(theory: Theory, question: Question, limit: int, proofs: bool) -> Solutions:
+    found = solve(theory, question, limit, proofs)
+    if isinstance(found, Solutions):
+        return found
+    solutions = Solutions(listed(found, proofs))
+    solutions.variables = found.variables
+    return solutions
+
+
+def solve(theory: Theory, question: Question, limit: int, proofs: bool) -> Solved | Solutions:
     """The answers, which are still packed if nothing has a weight."""
-    question = parse_question(query)
     weighted = theory.uncertain or any(rule.choice for rule in question.rules)
     found = within_memory(
         lambda: (_weighed if weighted else Solved)(theory, question, limit, proofs), limit

@@ -1,0 +1,130 @@
+"""The facts that one query has had the model predict, each with its probability."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from mollifier.datalog._graph.query_scores import QueryScores
+from mollifier.datalog._scoring.fact_features import Edges, Standing, facts_of, reversed_edges
+from mollifier.datalog._scoring.probability import Probabilities
+
+# What one goal may spend. Each takes about ten milliseconds, and twice as much gains little.
+_SOURCES = 32  # Entities to predict from.
+_FACTS = 4096  # Facts to keep from those.
+_LEAST_EACH = 4
+_REFINED = 64  # Facts that get their full probability, for each answer that is shown.
+
+Entities = Int[np.ndarray, " some"]
+Chances = Float[np.ndarray, " some"]
+
+
+class Predictions:
+    """A search adds facts with rough probabilities, which need a query from only one end.
+
+    After `refine`, those that matter have their full probabilities, and no more are added.
+    """
+
+    def __init__(self, probabilities: Probabilities, missing: float) -> None:
+        self._probabilities, self._missing = probabilities, missing
+        self._score, self._graph = probabilities.score, probabilities.score.graph
+        self._scored: dict[int, list[QueryScores]] = {}  # By direction.
+        self._found: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # By relation: pairs, in order.
+        self._is_final = False
+
+    def of(self, relation: int) -> tuple[Entities, Entities, Chances]:
+        """The subjects, objects and probabilities of a relation's predictions so far."""
+        pairs, chances = self._found.get(relation, (np.empty(0, np.int64), np.empty(0)))
+        return pairs >> 32, pairs & 0xFFFFFFFF, chances
+
+    def extend(self, direction: int, sources: Entities, weights: Chances) -> None:
+        """Predict answers for the weightiest sources, and more of them for the weightier."""
+        for scores, rows, places in self._queries(direction, sources, weights):
+            shares = np.sqrt(weights[places]) / np.sqrt(np.sort(weights)[-_SOURCES:]).sum()
+            counts = np.maximum(_LEAST_EACH, _FACTS * shares).astype(int).tolist()
+            best = [
+                scores.best(row, count) for row, count in zip(rows.tolist(), counts, strict=True)
+            ]
+            self._add(scores, rows.repeat([*map(len, best)]), np.concatenate(best))
+
+    def check(self, relation: int, subjects: Entities, objects: Entities, weights: Chances) -> None:
+        """Judge these facts, from whichever end has the fewer entities."""
+        way = int(len(np.unique(objects)) < len(np.unique(subjects)))
+        sources, targets = (objects, subjects) if way else (subjects, objects)
+        for scores, rows, places in self._queries(2 * relation + way, sources, weights):
+            self._add(scores, rows, targets[places])
+
+    def promising(self, direction: int) -> tuple[Entities, Chances]:
+        """Sources and their weights, for a goal that names neither end."""
+        sources = self._probabilities.features.sources(direction)
+        return sources, self._probabilities.features.priorities(direction, sources)
+
+    def refine(self, groups: list[Entities]) -> None:
+        """Give the facts among each group of entities the probability that `ask` would."""
+        self._is_final = True
+        chosen, triples = {}, [np.empty((0, 3), np.int64)]
+        for relation in self._found:
+            subjects, objects, chances = self.of(relation)
+            near = np.flatnonzero(np.isin(subjects, np.concatenate(groups)))
+            among = [
+                np.isin(subjects[near], group) & np.isin(objects[near], group) for group in groups
+            ]
+            places = near[np.any(among, axis=0)]
+            chosen[relation] = places = places[
+                np.argsort(-chances[places])[: _REFINED * len(groups)]
+            ]
+            triples.append(
+                np.column_stack([subjects[places], relation + 0 * places, objects[places]])
+            )
+        if len(facts := np.concatenate(triples).astype(np.int32)):
+            full = self._probabilities.of(facts, self._missing)
+            for relation, places in chosen.items():
+                self._found[relation][1][places] = full[facts[:, 1] == relation]
+
+    def _queries(
+        self, direction: int, sources: Entities, weights: Chances
+    ) -> Iterator[tuple[QueryScores, np.ndarray, np.ndarray]]:
+        """Batches of scores, with rows of them and the places in `sources` that those are for."""
+        if self._is_final or not self._graph.is_goal[direction // 2] or not len(sources):
+            return
+        batches = self._scored.setdefault(direction, [])
+        distinct, places = np.unique(sources, return_inverse=True)
+        totals = np.bincount(places, weights)
+        if len(distinct) > _SOURCES:  # Some entities are far likelier than others to lack a fact.
+            totals *= np.sqrt(self._probabilities.features.priorities(direction, distinct))
+        wanted = distinct[np.argsort(-totals, kind="stable")[:_SOURCES]]
+        old = np.concatenate([wanted[:0], *(scores.sources for scores in batches)])
+        batches += self._score.batches(direction, np.setdiff1d(wanted, old))
+        for scores in batches:
+            if len(places := np.flatnonzero(np.isin(sources, scores.sources))):
+                yield scores, scores.sources.searchsorted(sources[places]), places
+
+    def _add(self, scores: QueryScores, rows: np.ndarray, targets: Entities) -> None:
+        standing = Standing.of(scores, rows, targets)
+        possible = np.flatnonzero(standing.sums > -np.inf)  # Neither stored nor known to be false.
+        edges = np.column_stack([scores.direction + 0 * rows, scores.sources[rows], targets])
+        edges, standing = edges[possible], standing.at(possible)
+        if not len(edges):
+            return
+        rough = self._rough(edges, standing)
+        subjects, _, objects = facts_of(edges).astype(np.int64).T
+        relation = scores.direction // 2
+        pairs, chances = self._found.get(relation, (subjects[:0], rough[:0]))
+        pairs, firsts = np.unique(np.append(pairs, subjects << 32 | objects), return_index=True)
+        self._found[relation] = pairs, np.append(chances, rough)[firsts]
+
+    def _rough(self, edges: Edges, own: Standing) -> Chances:
+        """The probability with the other end's query guessed from this one's.
+
+        A fact's share of a query's score falls as the query has more answers, so the guess is
+        this end's share, times its answers over the other end's.
+        """
+        features, direction = self._probabilities.features, int(edges[0, 0])
+        mine = features.ends.features(direction, edges[:, 1])["answers"]
+        theirs = features.ends.features(direction ^ 1, edges[:, 2])["answers"]
+        other = own._replace(normalisers=own.normalisers - mine + theirs)
+        if features.ends.leading(np.array([direction // 2]))[0] == direction:
+            rows = features.rows(edges, own, other)
+        else:
+            rows = features.rows(reversed_edges(edges), other, own)
+        return self._probabilities.of_rows(facts_of(edges), rows, self._missing)
