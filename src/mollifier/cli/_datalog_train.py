@@ -27,7 +27,7 @@ from mollifier.cli._sources import add_source_options, read_facts, read_sources,
 if TYPE_CHECKING:
     from mollifier.datalog import Model
 
-_SETTING_FLAGS = ("depth", "epochs", "max_facts")
+_SETTING_FLAGS = ("depth", "epochs", "max_facts", "chain")
 _INPUTS = ("rules", "templates", "mentions", "target")
 _OPTIONS = ("preset", "seed", "threads", "device", "time")
 
@@ -62,6 +62,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--target", action="append", default=[], metavar="R", help="a relation to spend effort on")
     add("--preset", choices=["default", "gntp", "ntp"], default="default")
     add("--depth", type=natural, metavar="N", help="how deeply rules call rules in soft proofs")
+    add("--chain", action="store_true", default=None, help="apply rules to their own conclusions")
     add("--epochs", type=natural, metavar="N", help="the most epochs of soft unification")
     add("--max-facts", type=positive, metavar="N", help="the most facts that rules may derive")
     add("--set", type=_setting, action="append", metavar="NAME=VALUE", help="any setting")

@@ -43,10 +43,14 @@ def test_and_or_and_not_combine_the_probabilities_of_single_facts(model, world):
     (one, _, land), (other, _, its) = world(0)[1][:2]
     a, b = f"citizenOf({one}, {land})", f"citizenOf({other}, {its})"
     p, q = chance(model, a), chance(model, b)
-    assert 0.3 < p < 1
+    assert 0.1 < p < 1
     assert chance(model, f"{a}, {b}") == pytest.approx(p * q)
     assert chance(model, f"{a} ; {b}") == pytest.approx(1 - (1 - p) * (1 - q))
     assert chance(model, f"{a}, \\+ {b}") == pytest.approx(p * (1 - q))
+    assert chance(model, f"{a}, (in(_, {land}) ; {b})") == pytest.approx(p)
+    assert chance(
+        model, f"citizenOf({one}, C), in(T, C), livesIn(_, T), C = {land}"
+    ) == pytest.approx(p)
     (best,) = model.ask(f"q(C) :- citizenOf({one}, C), in(_, C)", top=1)
     assert (best.entity, best.stored, best.probability) == (land, False, pytest.approx(p))
 

@@ -4,7 +4,7 @@ A derived answer's feature is log((entities + 1) / answers derived for its query
 would prove almost anything count for almost nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -82,7 +82,7 @@ class KnownEvidence(Evidence):
 
 class KnownScorer(Scorer):
     def __init__(self, known: KnownEvidence, graph: Graph) -> None:
-        self._graph, self._rules = graph, known.rules
+        self._graph, self._rules, self._title = graph, known.rules, known.title
         self._closure = _exact.closure(
             known.rules, graph.facts, limit=known.max_facts, rounds=known.rounds
         )
@@ -90,8 +90,11 @@ class KnownScorer(Scorer):
         found = [self._triples_of(head) for head in sorted(heads)]
         triples = np.concatenate([np.empty((0, 3), np.int32), *found])
         self._derived = graph.holding(triples[~graph.contains(triples)])
+        self.size = len(self._derived.triples)  # How many new facts the rules give.
         self.names = constants_in(known.rules).keys()
-        self.defined = {r for r in np.unique(triples[:, 1]).tolist() if not len(graph.facts_of(r))}
+        self.defined: Collection[int] = {
+            r for r in np.unique(triples[:, 1]).tolist() if not len(graph.facts_of(r))
+        }
         self._candidates = np.count_nonzero(graph.degrees) + len(self.names)
 
     def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> list[Table]:
@@ -113,7 +116,7 @@ class KnownScorer(Scorer):
 
         def part(candidate: int, term: float) -> list[Part]:
             goal = self._graph.atom(direction, source, candidate)
-            return [Part(term, "known rules", self._closure.derivation(goal) if limit else None)]
+            return [Part(term, self._title, self._closure.derivation(goal) if limit else None)]
 
         return [part(c, t) if t else [] for c, t in zip(candidates, terms.tolist(), strict=True)]
 

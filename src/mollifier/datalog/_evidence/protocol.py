@@ -8,7 +8,7 @@ gives the candidates of a query a few *features*. The model's score is their wei
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -60,6 +60,7 @@ class Task:
     stop: Stop = never  # Whether learning's time is up, by this process's clock, for long steps.
     targets: Collection[int] = ()  # The relations to spend the effort on. If none, all of them.
     restatements: Restatements = Restatements((), ())  # noqa: RUF009
+    learners: Mapping[str, "Learner"] = field(default_factory=dict)  # Of the kinds learned so far.
 
     @property
     def is_target(self) -> Bool[np.ndarray, " relations"]:

@@ -1,6 +1,6 @@
 """The kinds of evidence by name, and which of them a task calls for."""
 
-from mollifier.datalog._evidence import known, priors
+from mollifier.datalog._evidence import chained, known, priors
 from mollifier.datalog._evidence.constants import evidence as constants
 from mollifier.datalog._evidence.paths import kind as paths
 from mollifier.datalog._evidence.protocol import Choice, Task
@@ -16,6 +16,7 @@ KINDS = {
     "priors": priors.KIND,
     "known": known.KIND,
     "rules": paths.KIND,
+    "chain": chained.KIND,
     "values": values.KIND,
     "similar": similar.KIND,
     "constants": constants.KIND,

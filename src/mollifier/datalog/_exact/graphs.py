@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from mollifier.datalog._exact.conditions import TooManyFacts
 from mollifier.datalog._exact.database import Database, Predicate
 from mollifier.datalog._exact.demand import by_head
 from mollifier.datalog._exact.derivations import Deriver
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import numpy as np
 
     from mollifier.datalog._graph.facts import Facts
+
+_SUBJECTS, _MOST_SAMPLED = 50, 10_000  # In a sample of a rule's conclusions.
 
 # Hundreds of rules are counted over the same facts, and share their indexes.
 _DATABASES: "WeakKeyDictionary[Facts, Database]" = WeakKeyDictionary()
@@ -60,6 +63,20 @@ def closure(
     A constant that `facts` lacks is numbered after its entities.
     """
     return Closure(rules, database_of(facts, rules, facts.relations), limit, rounds)
+
+
+def confidence(rule: Rule, facts: "Facts") -> float:
+    """About what share of a rule's conclusions are stored, for subjects that have the relation."""
+    database = database_of(facts, [rule])
+    head, body, _ = database.clause(rule)
+    solver = Solver(database, [], _MOST_SAMPLED)
+    stored, bits = solver.relations[head.predicate], database.packing.bits
+    subjects = {row >> bits for row in stored.rows[:: 1 + len(stored.rows) // _SUBJECTS]}
+    try:
+        rows = solver.matches(body, head.terms, head.variables[:1], subjects)
+    except TooManyFacts:
+        return 0.0
+    return sum(map(stored.rounds.__contains__, rows)) / (len(rows) + 2)
 
 
 def database_of(facts: "Facts", rules: Sequence[Rule], more: Sequence[str] = ()) -> Database:

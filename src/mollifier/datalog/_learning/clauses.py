@@ -23,12 +23,14 @@ LONGEST_BODY = 5
 
 _NAMES = "XYZWVUT"
 _MOST_ROWS = 200_000  # A body with more values than this relates almost everything.
-_FALSE_SHARE = 0.2  # Of the examples that a candidate covers, allowing for wrong labels.
 
 
 class Candidate(NamedTuple):
-    gain: int  # The true examples that it would add, less the false ones.
+    """A clause, and how many true and false examples it covers."""
+
     rule: Rule
+    true: int
+    false: int
 
 
 class Refiner:
@@ -51,10 +53,10 @@ class Refiner:
         }
         self._predicates = list(known)
 
-    def candidates(self, length: int, budget: float) -> list[Candidate]:
-        """The safe clauses of so many goals that cover true examples and few false ones."""
+    def candidates(self, length: int, budget: float, false_share: float) -> list[Candidate]:
+        """The safe clauses of so many goals that cover true examples, and few false ones."""
         self._seen: set[tuple[Literal, ...]] = set()
-        self._budget = self.work + budget
+        self._budget, self._false_share = self.work + budget, false_share
         return list(self._grow((), self._start, length))
 
     def _grow(
@@ -79,8 +81,8 @@ class Refiner:
             false = int(np.count_nonzero(covered)) - true
             if true and more > 1:
                 yield from self._grow(longer, extended, more - 1)
-            elif true and false <= _FALSE_SHARE * (true + false):
-                yield Candidate(true - false, self._rule(longer))
+            elif true and false <= self._false_share * (true + false):
+                yield Candidate(self._rule(longer), true, false)
 
     def _literals(self, variables: int) -> Iterator[Literal]:
         """The goals that use some variable so far, and at most one new one."""

@@ -20,6 +20,7 @@ from mollifier.datalog._learning.clauses import LONGEST_BODY, Facts, Refiner
 from mollifier.datalog._learning.worlds import World, apart
 
 _MISTAKE = 3  # In atoms of program. One example can pay for a short clause, but not a long one.
+_FALSE_SHARE = 0.2  # Of the examples that a clause covers, allowing for wrong labels.
 _BEAM = 3
 _TRIED = 40  # Clauses of each length, recursive and not, that the solver judges in one step.
 _WORK = 5e7  # For the clauses of one length in one step: a second or two.
@@ -137,7 +138,8 @@ class _Task:
             is_true = np.arange(len(true) + len(false)) < len(true)
             refiner = Refiner(head, self._facts(head, true + false), is_true, known)
             by_kind = defaultdict(list)
-            for _, rule in sorted(refiner.candidates(length, _WORK), key=lambda each: -each.gain):
+            found = refiner.candidates(length, _WORK, _FALSE_SHARE)
+            for rule, _, _ in sorted(found, key=lambda each: each.false - each.true):
                 by_kind[any(Predicate.of(goal) in self._true for goal in rule.body)].append(rule)
             yield from (*by_kind[True][:_TRIED], *by_kind[False][: _TRIED // 4])
 

@@ -74,6 +74,7 @@ def _learn_evidence(
     tell: Callable[[str], None],
 ) -> dict[str, Learner]:
     choices, learners = registry.choose(task), dict[str, Learner]()
+    task = replace(task, learners=learners)
     # These are made first, so that a faulty rule or template is refused before any long work.
     early = {n: registry.KINDS[n].learner(task) for n, c in choices.items() if c.use is Use.ALWAYS}
     for name, (use, reason) in choices.items():

@@ -1,7 +1,8 @@
 """From the search's traces to proof trees and rules, in the graph's own names (§4.4.4.2).
 
 A learned predicate is named by the relation that a proof really matched it with. Its nearest
-relation, which the first provers showed, may be one that no proof ever uses.
+relation, which the first provers showed, may be one that no proof ever uses. One that
+matches no relation is invented, and gets a name of its own.
 """
 
 from collections import Counter, defaultdict
@@ -21,6 +22,7 @@ from mollifier.datalog._language.proofs import Derivation, Match
 from mollifier.datalog._language.syntax import Atom, Rule
 
 _LEAST_SHARE = 0.02  # Of a relation's facts, that a listed rule must prove. Less is chance.
+_SAME_RELATION = 0.9  # The closeness at which a learned predicate stands for a relation.
 
 
 def derivation(search: Search, trace: Trace) -> Derivation:
@@ -70,6 +72,7 @@ class _Reader:
     def __init__(self, search: Search, trace: Trace) -> None:
         self.program, self.matcher = search.program, search.matcher
         self.uses: Iterator[FactUse | RuleUse] = iter(trace.uses)
+        self.named: dict[int, str] = {}  # The learned predicates that have matched a relation.
 
     def read(self) -> tuple[Derivation, Pair]:
         """The next subtree, and its goal's entities."""
@@ -112,12 +115,20 @@ class _Reader:
         """What to call a goal's predicate, and its match with another that has a name."""
         names = self.program.names
         if self._is_learned(ours) and self._is_learned(theirs):
-            named = np.arange(self.program.first_learned)
-            return names[self.matcher.nearness(np.array([theirs]), named).argmax()], ()
+            return self.named.get(theirs) or self.named.get(ours) or self._invented(theirs), ()
         if ours == theirs or self._is_learned(ours) or self._is_learned(theirs):
+            self.named.setdefault(max(ours, theirs), names[min(ours, theirs)])
             return names[min(ours, theirs)], ()
         nearness = self.matcher.nearness(np.array([ours]), np.array([theirs]))
         return names[ours], (self._match(names[ours], names[theirs], nearness),)
+
+    def _invented(self, predicate: int) -> str:
+        """A learned predicate that only joins two rules is some relation only if it lies on it."""
+        first = self.program.first_learned
+        nearness = self.matcher.nearness(np.array([predicate]), np.arange(first)).ravel()
+        if self.matcher.closeness(nearness.max(keepdims=True)).item() >= _SAME_RELATION:
+            return self.program.names[nearness.argmax()]
+        return f"invented_{predicate - first + 1}"
 
     def _entity_match(self, ours: int, theirs: int) -> Match:
         vectors, names = self.matcher.vectors.entities.array, self.program.graph.entities

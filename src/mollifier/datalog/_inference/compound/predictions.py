@@ -6,6 +6,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mollifier.datalog._graph.query_scores import QueryScores
+from mollifier.datalog._inference.compound.unary import unary_rules
+from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._scoring.fact_features import Edges, Standing, facts_of, reversed_edges
 from mollifier.datalog._scoring.probability import Probabilities
 
@@ -30,10 +32,15 @@ class Predictions:
         self._score, self._graph = probabilities.score, probabilities.score.graph
         self._scored: dict[int, list[QueryScores]] = {}  # By direction.
         self._found: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # By relation: pairs, in order.
+        self._unary: dict[int, dict[int, tuple[float, Derivation]]] = {}
         self._is_final = False
 
     def of(self, relation: int) -> tuple[Entities, Entities, Chances]:
         """The subjects, objects and probabilities of a relation's predictions so far."""
+        if self._graph.is_unary[relation]:
+            found = self.of_unary(relation)
+            entities = np.array([*found], np.int64)
+            return entities, entities, np.array([chance for chance, _ in found.values()])
         pairs, chances = self._found.get(relation, (np.empty(0, np.int64), np.empty(0)))
         return pairs >> 32, pairs & 0xFFFFFFFF, chances
 
@@ -53,6 +60,19 @@ class Predictions:
         sources, targets = (objects, subjects) if way else (subjects, objects)
         for scores, rows, places in self._queries(2 * relation + way, sources, weights):
             self._add(scores, rows, targets[places])
+
+    def of_unary(self, relation: int) -> dict[int, tuple[float, Derivation]]:
+        """The entities that rules give a unary predicate, each with its probability and proof."""
+        if relation not in self._unary:
+            graph, rules = self._graph, unary_rules(self._graph, relation)
+            derived, _ = rules.closure.pairs(graph.relations[relation])
+            facts = np.column_stack([derived, relation + 0 * derived, derived])
+            new = derived[~graph.contains(facts) & ~graph.negatives.contains(facts)].tolist()
+            proofs = {e: rules.closure.derivation(graph.atom(2 * relation, e, e)) for e in new}
+            self._unary[relation] = {
+                e: (rules.chance(p, self._missing), p) for e, p in proofs.items()
+            }
+        return self._unary[relation]
 
     def promising(self, direction: int) -> tuple[Entities, Chances]:
         """Sources and their weights, for a goal that names neither end."""

@@ -85,7 +85,11 @@ class Prover:
             return [(1.0, Derivation(goal, goal))]
         subjects, objects, chances = search.predictions.of(relation)
         own = chances[(subjects == ends[0]) & (objects == ends[-1])].tolist()
-        return [(chance, self._prediction(goal, chance)) for chance in own]
+        found = [(chance, self._prediction(goal, chance)) for chance in own]
+        if found and graph.is_unary[relation]:  # Its proof is at hand, so it is shown open.
+            _, proof = search.predictions.of_unary(relation)[ends[0]]
+            return [(chance, replace(proof, note=step.note)) for chance, step in found]
+        return found
 
     def _prediction(self, goal: Atom, chance: float) -> Derivation:
         self.predicted[goal] = chance

@@ -1,13 +1,16 @@
 """A query's rules in the model's own names, with the model's known rules that they call."""
 
+import contextlib
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from itertools import count
 
 from mollifier.datalog._evidence.known import KnownScorer
 from mollifier.datalog._exact.cases import BUILT_IN, head_of
+from mollifier.datalog._exact.theory import Theory
 from mollifier.datalog._graph.names import Names
 from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._language.arithmetic import NUMBER, OF_NUMBERS
@@ -46,10 +49,13 @@ class Resolver:
         rules = [self._rule(rule, own) for rule in rules]
         if not question.rules:
             rules = [replace(rules[0], head=head_of(rules[0].body))]
+        last, names = len(rules) - 1, (f"either #{number}" for number in count(1))
+        for place in range(last + 1):
+            rules[place], *parts = _with_alternatives_apart(rules[place], names)
+            rules += parts
         for rule in rules:  # The list grows as more are called.
             called = {goal.predicate for goal in plain_atoms(rule.body)}
             rules += [r for r in self._definitions if r.head.predicate in called and r not in rules]
-        last = max(0, len(question.rules) - 1)
         return [*rules[:last], *rules[last + 1 :], rules[last]]
 
     def _is_empty(self, relation: str) -> bool:
@@ -61,7 +67,7 @@ class Resolver:
             hint = "The model gives the probabilities. `datalog run` takes weights."
             raise SourceError("found a weight in a query", span_of(rule.head), hint)
         uses = Counter(each.name for atom in (rule.head, *rule.body) for each in atom.variables())
-        lone = (name for name, count in uses.items() if count == 1 and len(name) > 1)
+        lone = (name for name, times in uses.items() if times == 1 and len(name) > 1)
         names = {name: name for name in lone if name in self._vocabulary.entities}
         return replace(rule, body=tuple(self._goal(goal.given(names), own) for goal in rule.body))
 
@@ -109,6 +115,21 @@ class Resolver:
         """An entity if that is what it names, or else a value."""
         named = isinstance(term, str) and term in self._vocabulary.entities
         return self._entity(term) if named and not NUMBER.fullmatch(str(term)) else term
+
+
+def _with_alternatives_apart(rule: Rule, names: Iterator[str]) -> list[Rule]:
+    """A rule, then one for each `;` of it that can stand alone, so its other goals count once."""
+    body, parts = list(rule.body), []
+    for place, goal in enumerate(rule.body if len(body) > 1 else ()):
+        if isinstance(goal, Compound) and goal.predicate == ";":
+            others = (rule.head, *rule.body[:place], *rule.body[place + 1 :])
+            outside = {variable for other in others for variable in other.variables()}
+            shared = tuple(each for each in dict.fromkeys(goal.variables()) if each in outside)
+            part = Rule(Atom(next(names), shared, goal.span), (goal,))
+            with contextlib.suppress(SourceError):  # It needs values from the goals beside it.
+                Theory([part], quiet=True)
+                body[place], parts = part.head, [*parts, part]
+    return [replace(rule, body=tuple(body)), *parts]
 
 
 def numeral(value: float) -> str:

@@ -4,6 +4,7 @@
 facts are always followed. Predictions are made only from the likeliest values of a variable.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -94,12 +95,17 @@ class Search:
         given = [name for name in keys.values if name in variables_of(body)]
         order = [body[place] for place in join_order(body, given, self.theory.definitions)]
         found = Matches.certain({**keys.values, _WEIGHT: keys.chances})
+        factors: dict[str, set[str]] = {}  # Columns of `found`, with the variables of each.
         for place, goal in enumerate(order):
             known = [name for name in dict.fromkeys(goal.variables) if name in found.values]
             weighted = found._replace(chances=found.chances * found.values[_WEIGHT])
-            found = found.joined(self._goal(goal, weighted.only(known).merged(known)))
+            own, factor = self._goal(goal, weighted.only(known).merged(known)), f"#{place}"
+            found = found.joined(own._replace(values={**own.values, factor: own.chances}))
+            factors[factor] = set(goal.variables)
             needed = dict.fromkeys([*keys.values, *wanted, *variables_of(order[place + 1 :])])
-            found = _likeliest(found.merged([name for name in needed if name in found.values]))
+            found = _likeliest(
+                _summed_out(found, factors, [n for n in needed if n in found.values])
+            )
         return found
 
     def _goal(self, goal: Goal, keys: Matches) -> Matches:
@@ -246,6 +252,21 @@ class Search:
             else:
                 fits &= column == self._column(term, found)
         return found._replace(values=values).at(np.flatnonzero(fits))
+
+
+def _summed_out(found: Matches, factors: dict[str, set[str]], kept: list[str]) -> Matches:
+    """One match for each value of the `kept` variables. It joins the factors of the others.
+
+    Only those are alternatives. A fact that all the matches of a group share must count once.
+    """
+    inner = [factor for factor, names in factors.items() if not names.issubset(kept)]
+    if not inner:
+        return found
+    alone = found._replace(chances=math.prod(found.values[factor] for factor in inner))
+    merged = alone.merged(kept)
+    factors[inner[0]] = set(kept) & set().union(*map(factors.pop, inner))
+    values = {**merged.values, inner[0]: merged.chances}
+    return Matches(values, math.prod(values[factor] for factor in factors), merged.stored)
 
 
 def _likeliest(matches: Matches) -> Matches:
