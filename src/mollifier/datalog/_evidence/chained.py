@@ -34,6 +34,7 @@ _CANDIDATES = 200
 _WORK = 400_000  # Facts, stored and derived, in all the trials together: a second or two.
 _RUNAWAY_FACTOR, _RUNAWAY_FACTS = 3, 200_000
 _SAMPLE = 200  # Validation facts that show how many the mined rules cannot reach.
+_FEWEST_VALID = 30  # With fewer, a user who asks for chaining has it judged on hidden facts.
 _WORTH_CHAINING = 0.02  # The share of those that chaining must reach, unless the user asks for it.
 
 
@@ -43,7 +44,7 @@ class ChainedRules(KnownEvidence):
 
     @property
     def default_weights(self) -> dict[str, float]:
-        return {self.title: 1.0}
+        return {self.title: 4.0}
 
     def over(self, graph: Graph) -> KnownScorer:
         """On a graph where the rules run away, they are applied fewer times."""
@@ -68,6 +69,10 @@ class _ChainLearner(Learner):
     def __init__(self, task: Task) -> None:
         limit = _RUNAWAY_FACTS + _RUNAWAY_FACTOR * len(task.graph.triples)
         super().__init__(ChainedRules((), None, min(task.settings.max_facts, 10 * limit)))
+        if len(task.valid) < _FEWEST_VALID and task.settings.chain:
+            facts = np.random.default_rng(task.seed).permutation(task.graph.triples)
+            hidden, rest = np.split(facts, [min(_SAMPLE, len(facts) // 5)])
+            task = replace(task, graph=task.graph.holding(rest), valid=hidden)
         self._task, self._limit = task, limit
 
     @property
