@@ -98,7 +98,7 @@ class _ChainLearner(Learner):
         best, graph, (found, derived, work) = self._evidence, self._task.graph, (0, 0, 0)
         assert isinstance(best, ChainedRules)
         for least, block in self._blocks(mined):
-            if work > _WORK or self._task.stop():
+            if work > _WORK or any(self._task.workers.gather(self._task.stop())):
                 break
             trial = replace(best, rules=(*best.rules, *block))
             try:
@@ -137,13 +137,19 @@ def _values(scorer: Scorer, edges: np.ndarray) -> np.ndarray:
     return values
 
 
+def _choose(task: Task) -> Choice | None:
+    if task.settings.chain:
+        return Choice()
+    return Choice(Use.ON_TRIAL) if len(task.valid) else None
+
+
 def _has_mined_rules(task: Task) -> bool:
     named, left_out = map(kinds_in, (task.settings.evidence, task.settings.without))
     return "rules" in (named or ["rules"]) and "rules" not in left_out
 
 
 KIND = Kind(
-    lambda task: Choice(Use.ALWAYS if task.settings.chain else Use.ON_TRIAL),
+    _choose,
     _ChainLearner,
     lambda state, reader: ChainedRules.restore(state),
     is_possible=_has_mined_rules,
