@@ -46,3 +46,19 @@ def table(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def family():
+    """Makes (facts, years of birth): lines of mothers, each about 28 when a child is born."""
+
+    def make(seed, people=300):
+        rng = random.Random(seed)
+        facts, born = [], {f"p{n}": rng.uniform(1500, 1800) for n in range(12)}
+        for n in range(12, people):
+            mother = f"p{n - 12 if n < 24 else rng.randrange(n // 3, n)}"
+            facts.append((f"p{n}", "mother", mother))
+            born[f"p{n}"] = born[mother] + rng.gauss(28, 4)
+        return facts, born
+
+    return make

@@ -60,4 +60,4 @@ def _date_text(value: float, give_or_take: float) -> str:
     month = 1
     while month < 12 and day >= (days := calendar.monthrange(2000 + year % 400, month)[1]):
         day, month = day - days, month + 1
-    return f"{year:04}-{month:02}" + f"-{day + 1:02}" * (give_or_take < 1 / 12)
+    return f"{year:04}-{month:02}" + (f"-{day + 1:02}" if give_or_take < 1 / 12 else "")

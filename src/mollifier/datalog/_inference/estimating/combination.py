@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.optimize import minimize
 from scipy.special import softmax
 
@@ -34,6 +34,9 @@ class Suggestions(NamedTuple):
         for place, (rule, own) in enumerate(zip(rules, found, strict=True)):
             values[own.rows, place], variances[own.rows, place] = rule.suggest(own)
         return cls(values, variances)
+
+    def without(self, rules: Bool[np.ndarray, " rules_and_one"]) -> "Suggestions":
+        return Suggestions(self.values, np.where(rules, np.inf, self.variances))
 
     @property
     def log_variances(self) -> Table:

@@ -32,6 +32,10 @@ class Path(NamedTuple):
     def is_to_peers(self) -> bool:
         return len(self.directions) == 2
 
+    @property
+    def needs_own_value(self) -> bool:
+        return not self.directions or self.control is not None
+
 
 class Reached(NamedTuple):
     """The members at the end of a path that have a value, by row and in order of value."""

@@ -62,12 +62,11 @@ class ValueRule(NamedTuple):
         suggested, variances = rule.suggest(found)
         gains = noise.losses(values - typical.value, typical.variance)
         gains -= noise.losses(values - suggested, variances)
-        parameters = 2 + sizes.any(axis=0).sum() + (path.control is not None)
-        # With few examples the fitted variance is too small, as in any regression.
-        theta = theta * len(values) / max(1, len(values) - 2 - (path.control is not None))
-        return rule._replace(
-            noise=theta, gain=float(gains.sum() - _COST * parameters) * bool(slope)
-        )
+        parameters = 3 + 2 * (found.members.max() > 1) + (path.control is not None)
+        gain = float(gains.sum() - _COST * parameters) if slope else 0.0
+        # The coefficients are uncertain too, so with few examples no row is sure.
+        floor += float(np.median(variances)) * parameters / len(values)
+        return rule._replace(floor=floor, gain=gain)
 
     def suggest(self, found: Found) -> tuple[Vector, Vector]:
         """A value and its variance for each row."""
@@ -77,5 +76,4 @@ class ValueRule(NamedTuple):
 
 def _sizes(found: Found) -> Float[np.ndarray, "rows sizes"]:
     """What a rule's variance is made of: few members, and members that differ, both add to it."""
-    few = 1 / found.members**2 * (found.members.max(initial=0) > 1)
-    return np.column_stack([np.ones(len(few)), few, found.spread**2])
+    return np.column_stack([np.ones(len(found.rows)), 1 / found.members**2, found.spread**2])
