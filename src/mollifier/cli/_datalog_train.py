@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from mollifier.datalog import Model
 
 _SETTING_FLAGS = ("depth", "epochs", "max_facts", "chain")
-_INPUTS = ("rules", "templates", "mentions", "target")
+_INPUTS = ("rules", "templates", "mentions", "encoder", "target")
 _OPTIONS = ("preset", "seed", "threads", "device", "time")
 
 
@@ -51,6 +51,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--rules", type=Path, metavar="F", help="rules that you know")
     add("--templates", type=Path, metavar="F", help="rules with predicates to learn")
     add("--mentions", type=Path, metavar="F", help="facts whose relation is a phrase")
+    add("--encoder", metavar="NAME_OR_FOLDER", help="a sentence encoder for texts and mentions")
     add(
         "--labels",
         type=Path,

@@ -110,6 +110,8 @@ class Model:
             used = editing.removed(used, read_false(remove))
         if not len(used.triples):
             raise MollifierError("there are no facts to use. Give a file with at least one.")
+        evidence = [kind.extended(used) for kind in learned.weights.evidence]
+        learned = replace(learned, weights=replace(learned.weights, evidence=evidence))
         return Model(learned, used, names | read_labels({} if labels is None else labels))
 
     def ask(

@@ -10,6 +10,7 @@ from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import worker_pool
 from mollifier.datalog._evidence import registry
+from mollifier.datalog._evidence.encoder import Encoder
 from mollifier.datalog._evidence.protocol import Task
 from mollifier.datalog._graph import editing
 from mollifier.datalog._graph.index import Graph
@@ -39,6 +40,7 @@ def train(
     nodes: Source | None = None,
     texts: Source | None = None,
     values: Source | None = None,
+    encoder: PathLike | Encoder | None = None,
     remove: Source | None = None,
     target: str | Iterable[str] = (),
     preset: str = "default",
@@ -58,6 +60,8 @@ def train(
     `test` is only checked for facts that leak into training.
     `negatives`, `nodes`, `texts` and `values` are as for `read`, and `remove` has facts to leave
     out. `target` names the relations to spend the effort on.
+    `encoder` is a sentence-transformers model that reads the texts and the mentions: its name on
+    the Hugging Face Hub, or a folder.
     `rules` and `templates` are paths, or the text itself if it holds `:-`. `settings` changes
     the preset's settings by name. After `time` seconds, or at Ctrl-C, the best model so far is
     returned. Progress is kept at `checkpoint`, from which `resume` goes on.
@@ -80,13 +84,14 @@ def train(
             unleaked(whole, read(test), "test")
         given = None if valid is None else read(valid)
         parts = split(whole, given, whole.among_goals(targets), seed)
+        opened = None if encoder is None else Encoder.opened(encoder, device)
         task = Task(
             parts.graph,
             parts.valid,
             chosen,
             known,
             shapes,
-            reader,
+            _reader(whole, opened) if reader is None else reader,
             seed,
             device,
             workers,
@@ -94,6 +99,7 @@ def train(
             stop=lambda: not deadline.left(stages.LEARNING_SHARE),
             targets=targets,
             restatements=parts.restatements,
+            encoder=opened,
         )
         keeper = Checkpoint(checkpoint, "datalog checkpoint", _run(task), writes=workers.rank == 0)
         with deadline.catching_interrupts():
@@ -106,6 +112,14 @@ def _targets(graph: Graph, wanted: Iterable[str], labels: Mapping[str, str]) -> 
     return sorted(set(map(Names("relation", goals, labels).number, wanted)))
 
 
+def _reader(graph: Graph, encoder: Encoder | None) -> "nn.Module | None":
+    if encoder is None or not graph.is_phrase.any():
+        return None
+    from mollifier.datalog._evidence.text.vectors.reader import EncoderReader  # It needs PyTorch.
+
+    return EncoderReader(encoder)
+
+
 def _run(task: Task) -> list[object]:
     """All that a checkpoint's run must share with this one."""
     facts = task.graph.facts
@@ -116,6 +130,7 @@ def _run(task: Task) -> list[object]:
         facts.negatives,
         facts.texts,
         facts.values,
+        task.encoder and task.encoder.name,
     ]
     return [*given, task.valid, task.targets, task.settings, task.rules, task.templates, task.seed]
 

@@ -8,6 +8,7 @@ from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.lazy import require
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import worker_pool
+from mollifier.datalog._evidence.encoder import Encoder
 from mollifier.datalog._model import Model
 from mollifier.datalog._reading import Source, read
 from mollifier.datalog._train import train
@@ -37,6 +38,8 @@ def tune(
         dict(settings or {}),
         options | {"seed": seed, "distributed": bool(distributed)},
     )
+    if options.get("encoder") is not None:  # All trials then share its vectors.
+        options["encoder"] = Encoder.opened(options["encoder"], options.get("device", "cpu"))
     given, held_out = read(facts), None if valid is None else read(valid)
 
     def attempt(changes: Mapping[str, Any]) -> Model:

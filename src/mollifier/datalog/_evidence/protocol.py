@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int32
 from mollifier._runtime.deadline import Stop, never
 from mollifier._runtime.storage import State as State
 from mollifier._runtime.workers import ALONE, WorkerPool
+from mollifier.datalog._evidence.encoder import Encoder
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._graph.tables import Table
@@ -61,6 +62,7 @@ class Task:
     targets: Collection[int] = ()  # The relations to spend the effort on. If none, all of them.
     restatements: Restatements = Restatements((), ())  # noqa: RUF009
     learners: Mapping[str, "Learner"] = field(default_factory=dict)  # Of the kinds learned so far.
+    encoder: Encoder | None = None
 
     @property
     def is_target(self) -> Bool[np.ndarray, " relations"]:
@@ -143,6 +145,10 @@ class Evidence(ABC):
 
     def abridged(self) -> "Evidence | None":
         """Evidence with the same features that is quick enough for a first look at every fact."""
+        return self
+
+    def extended(self, graph: Graph) -> "Evidence":
+        """With whatever it must work out and keep to serve a graph that has been added to."""
         return self
 
     @abstractmethod

@@ -7,6 +7,7 @@ from mollifier.datalog._evidence.protocol import Choice, Task
 from mollifier.datalog._evidence.similar import evidence as similar
 from mollifier.datalog._evidence.soft import kind as soft
 from mollifier.datalog._evidence.text import evidence as text
+from mollifier.datalog._evidence.text.vectors import kind as vectors
 from mollifier.datalog._evidence.values import kind as values
 from mollifier.datalog._settings.prover import Settings, kinds_in
 from mollifier.errors import MollifierError
@@ -21,6 +22,7 @@ KINDS = {
     "similar": similar.KIND,
     "constants": constants.KIND,
     "text": text.KIND,
+    "vectors": vectors.KIND,
     "soft": soft.KIND,
 }
 

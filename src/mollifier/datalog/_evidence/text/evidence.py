@@ -69,6 +69,9 @@ class SharedWords(Evidence):
         self._latest[:] = same = same or [Words(entities, texts, self.weighting)]
         return WordScorer(self, same[0], graph)
 
+    def abridged(self) -> None:
+        return None
+
     def state(self) -> State:
         comparisons = {name: how._asdict() for name, how in self.comparisons.items()}
         numbers = {"weighting": self.weighting._asdict(), "budgets": self.budgets._asdict()}

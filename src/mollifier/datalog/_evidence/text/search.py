@@ -1,9 +1,12 @@
-"""Sparse products that keep only the largest cells of each row: a search of an inverted index."""
+"""Products of tables that keep only the largest cells of each row."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from jaxtyping import Float32
+from scipy.sparse import csr_array, vstack
 
 from mollifier._runtime.jit import kernel
+
+_CELLS = 1 << 23  # Of a dense product that is held at once.
 
 
 def largest_products(
@@ -36,6 +39,29 @@ def largest(table: csr_array, count: int) -> csr_array:
     ones = np.ones(table.nnz, np.float32)
     columns = csr_array((ones, table.indices, places), (table.nnz, table.shape[1]))
     return largest_products(picks, columns, count)
+
+
+def leads(
+    left: Float32[np.ndarray, "rows size"],
+    right: Float32[np.ndarray, "columns size"],
+    count: int,
+    barred: csr_array,
+) -> csr_array:
+    """By how much the `count` largest in each row of `left @ right.T` exceed the rest, and 0.
+
+    The cells of `barred` are left out. The time follows the number of columns.
+    """
+    parts, height = [], max(1, _CELLS // len(right))
+    for first in range(0, max(1, len(left)), height):
+        products = left[first : first + height] @ right.T
+        products[barred[first : first + height].nonzero()] = 0
+        cuts = np.zeros(len(products), np.float32)
+        if len(right) > count:
+            cuts = np.partition(products, -count - 1, axis=1)[:, -count - 1].clip(0)
+        rows, columns = np.divmod(np.flatnonzero(products > cuts[:, None]), len(right))
+        places = rows.astype(np.int32), columns.astype(np.int32)
+        parts.append(csr_array((products[places] - cuts[rows], places), products.shape))
+    return vstack(parts, format="csr")
 
 
 def _arrays(table: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -129,7 +129,8 @@ class Words:
         joined &= notable
         stretches = _stretches(weights, notable & (weights > 0) | np.roll(joined, -1), joined)
         words = self._words[first:last]
-        return list(dict.fromkeys(_written(words.gather(stretch)) for stretch in stretches))
+        written = [_written(words.gather(stretch)) for stretch in stretches]
+        return [own for n, own in enumerate(written) if not any(own in e for e in written[:n])]
 
     @cached_property
     def _runs(self) -> tuple[Int[np.ndarray, " runs"], "pl.Series"]:
