@@ -38,16 +38,16 @@ class Comparison(NamedTuple):
 COMPARISONS = {
     "similar texts": Comparison("own", "text", "text", 0.05, 1, 0.3),
     "similar names": Comparison("own", "spelling", "spelling", 0.1, 1, 0.1),
-    "a name in a description": Comparison("own", "name_shares", "description", 0.4, 2, 0.4),
+    "a name in a description": Comparison("own", "name_shares", "description", 0.4, 2, 0.8),
     "a name in a name": Comparison("own", "name_shares", "name", 0.4, 2, 0.2),
     "a neighbour's name in a text": Comparison(
         "neighbours", "name_shares", "keywords", 0.3, 2, 0.1
     ),
     "a text like the neighbours'": Comparison("neighbours", "text", "text", 0.05, 1, 0.1),
     "a text like those two facts away": Comparison(
-        "second neighbours", "text", "text", 0.05, 1, 0.1
+        "second neighbours", "text", "text", 0.05, 1, 0.05
     ),
-    "a text like the stored answers'": Comparison("answers", "text", "text", 0.05, 1, 0.3),
+    "a text like the stored answers'": Comparison("answers", "text", "text", 0.05, 1, 0.15),
     "a name like the stored answers'": Comparison("answers", "spelling", "spelling", 0.1, 1, 0.1),
     "words that go with an answer": Comparison("votes", "keywords", "keywords", 0.2, 1, 0.4),
 }
