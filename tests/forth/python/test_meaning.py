@@ -114,6 +114,7 @@ def test_random_functions_run_alike_both_ways(seed):
         ("def f(p: tuple[int, list[bool]], k=2): return p[1] * k, p[0] > k", ((3, [True, False]),)),
         ("def f(t: tuple[int, ...]): return t[::-1] + (9,), (1, 2) + (True,)", ((1, 2, 3),)),
         ("def f(xs): return sorted([(x % 3, x) for x in xs], reverse=True)", ([4, 9, 5, 7],)),
+        ("def f(xs): return xs[0] + f(xs[1:]) if xs else 0", ([3, 4],)),
         ("def f(n):\n rows = [[0] * 2] * n\n rows[0][1] = 7\n return rows", (3,)),
         ("T = [(1, 2), (3, 4)]\ndef f(i):\n a, b = T[i]\n return [b, a]", (-1,)),
         (

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from mollifier._runtime.files import PathLike, read_text
@@ -15,6 +16,8 @@ from mollifier.forth._language.parse import parse
 
 if TYPE_CHECKING:
     from mollifier.forth._python.types import Signature
+
+_WORDINESS = 5  # Compiled Python takes about this many steps for each of handwritten Forth.
 
 
 class Program:
@@ -63,6 +66,8 @@ class PythonProgram(Program):
     def _parse(self) -> Tree:
         from mollifier.forth._python.compiler import translate
 
+        if self.limits.max_steps == DEFAULT_LIMITS.max_steps:
+            self.limits = replace(self.limits, max_steps=_WORDINESS * self.limits.max_steps)
         tree, self._signature, _, _ = translate(self.source, self.name, self.limits)
         return tree
 

@@ -291,6 +291,9 @@ class Calls(Statements):
             scope.parameters[each.arg] = self.variable(target).type
             self.store(target, self.annotation(each.annotation))
             taking.insert(0, self.store(target, kind))
+        for name in _used_as_sequences(syntax) & scope.parameters.keys():
+            if scope.parameters[name].kind == "unknown":
+                scope.parameters[name].item()
         body = self.block(node.body)
         if isinstance(node.body[-1], ast.Return):
             body[-1] = body[-1][:-1]
@@ -304,3 +307,19 @@ class Calls(Statements):
         self.scopes.append(scope)
         self.scope = caller
         return scope
+
+
+def _used_as_sequences(syntax: list[ast.AST]) -> set[str]:
+    """The names that are indexed, looped over, measured or asked for a method."""
+    names = set()
+    for node in syntax:
+        match node:
+            case (
+                ast.Subscript(value=ast.Name(id=name))
+                | ast.Attribute(value=ast.Name(id=name))
+                | ast.For(iter=ast.Name(id=name))
+                | ast.comprehension(iter=ast.Name(id=name))
+                | ast.Call(func=ast.Name(id="len"), args=[ast.Name(id=name)])
+            ):
+                names.add(name)
+    return names

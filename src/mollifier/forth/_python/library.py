@@ -88,7 +88,7 @@ def sorted(xs, reverse=False):
 
 def sum(xs, start=0):
     for i in range(len(xs)):
-        start = 0 + start + xs[i]
+        start += xs[i]
     return start
 
 def any(xs):

@@ -10,7 +10,9 @@ from mollifier.forth._search.problem import Conflict, Problem, Task
 from mollifier.forth._search.symbolic import Execution, TooLarge, World
 
 _MOST_CLAUSES = 3_000_000  # About a gigabyte.
-_FIRST_FORKS = 64  # How far runs are unrolled at first, in symbolic branches.
+# At first runs are cut at so many symbolic branches, and at numbers of this size or twice those of
+# the example. If that leaves no solution, both bounds are multiplied by a growing reach.
+_FIRST_FORKS, _FIRST_LARGEST, _MOST_REACH = 64, 128, 256
 _CONFLICTS_IN_SLICE = 3000  # Between looks at the clock.
 _CLAUSE_WORK, _STEP_WORK, _CONFLICT_WORK, _PROPAGATION_WORK = 4.0, 5.0, 30.0, 0.15
 
@@ -20,7 +22,7 @@ class Sat:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self._layout = problem, Layout(problem.program._code)
-        self._start(_FIRST_FORKS)
+        self._start(1)
 
     def solve(
         self, examples: Sequence[int], most_rows: int | None = None
@@ -40,14 +42,14 @@ class Sat:
             core = [selectors[x] for x in self._solver.get_core() or () if x in selectors]
             if bound or all(self._runs[index].complete for index in core):
                 return Conflict(core)
-            if self._max_forks > self.problem.program.limits.max_soft_steps // _FIRST_FORKS:
+            if self._reach >= _MOST_REACH:
                 return None
-            self._start(4 * self._max_forks)
+            self._start(4 * self._reach)
 
-    def _start(self, max_forks: int) -> None:
+    def _start(self, reach: int) -> None:
         from pysat.solvers import Cadical195
 
-        self._solver, self._max_forks = Cadical195(), max_forks
+        self._solver, self._reach = Cadical195(), reach
         self._formula = Formula(self._solver.add_clause)
         self._runs: dict[int, Execution] = {}
         self._entries: dict[tuple[str, Row], list[tuple[range, list[Literal]]]] = {}
@@ -60,6 +62,7 @@ class Sat:
             self._formula,
             self.problem.examples[index],
         )
+        example_size = max([0, *(abs(cell or 0) for cell in example.input + example.output)])
         run = Execution(
             formula,
             self._layout,
@@ -67,7 +70,8 @@ class Sat:
             self.problem.values,
             self._entry,
             formula.variable(),
-            self._max_forks,
+            _FIRST_FORKS * self._reach,
+            self._reach * max(_FIRST_LARGEST, 2 * example_size),
         )
         clauses = formula.clauses
         for steps in run.require(

@@ -45,6 +45,7 @@ Cell = int | Symbolic
 Entries = Callable[[Slot, Row, Condition], list[list[Literal]]]
 
 _MOST_CASES = 400_000  # For one instruction. Each is a clause.
+_FEW_CASES = 256
 _LARGEST = 2**256  # Repeated squaring would otherwise fill the memory.
 
 
@@ -64,8 +65,9 @@ class World(Control):
 class Execution:
     """Constrains the slots' `entries` whenever `selector` holds.
 
-    Runs that take over `max_forks` symbolic branches, or pass a limit, are ruled out, and then
-    `complete` is false: the formula may lack a solution only for that reason.
+    Some runs are ruled out: those that take over `max_forks` symbolic branches, pass a limit, or
+    compute a number beyond `largest` among many possible ones. Then `complete` is false, as the
+    formula may lack a solution only for that reason.
     """
 
     formula: Formula
@@ -75,6 +77,7 @@ class Execution:
     entries: Entries
     selector: Literal
     max_forks: int
+    largest: int
     complete: bool = True
 
     def require(self, start: World, output: Sequence[int | None]) -> Iterator[int]:
@@ -199,8 +202,11 @@ class Execution:
         else:
             rows = self.combinations(world, operands)
         cases, function = [], word.function
+        many = math.prod(map(len, symbolic)) > _FEW_CASES
         for condition, row in rows:
-            if word.defined(*row) and abs(value := function(*row)) < _LARGEST:
+            if word.defined(*row) and abs(value := function(*row)) < (
+                self.largest if many else _LARGEST
+            ):
                 cases.append((condition, value))
             else:
                 self.complete &= not word.defined(*row)

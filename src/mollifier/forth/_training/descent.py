@@ -165,14 +165,19 @@ class Trainer:
             self.snapshot()
         return f"epoch {self.history.epochs}, loss {loss:.3g}, {fit.train.exact:.0%} right"
 
+    def has_done_enough_for_noise(self) -> bool:
+        """Once no filling can fit, gradients get one whole attempt, and more only while cheap."""
+        stalled = self.history.attempt.stalled_steps >= _PATIENCE
+        return (stalled or self.history.attempt.number > 0) and self.history.work > _SLOW_WORK
+
     def search_share(self) -> float:
         """How much search may do for each step of this round: more as gradients keep failing."""
         attempt = self.history.attempt
         if attempt.solved_rounds:
             return 0
-        if attempt.number:
-            return min(_MOST_SEARCH_SHARE, 2 ** (attempt.number - 2))
-        return 0.5 * (attempt.stalled_steps >= _PATIENCE // 4 or self.history.work > _SLOW_WORK)
+        stuck = attempt.number > 0 or attempt.stalled_steps >= _PATIENCE // 4
+        for_failing = min(_MOST_SEARCH_SHARE, 2 ** max(-1, attempt.number - 2)) * stuck
+        return max(for_failing, min(2, self.history.work // _SLOW_WORK / 2))
 
     def next_batch(self) -> list[Group]:
         history = self.history

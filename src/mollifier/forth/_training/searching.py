@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from mollifier._runtime.deadline import Deadline
-from mollifier._runtime.progress import log, progress
+from mollifier._runtime.progress import progress
 from mollifier.forth._evaluate import measure
 from mollifier.forth._exact.program import Program
 from mollifier.forth._exact.tables import Filled, Filling
@@ -64,10 +64,15 @@ class Search:
         chosen = {id(self._problem.examples[index]) for index in self._synthesis.conflict or ()}
         return tuple(example for example in self._examples if id(example) in chosen)
 
+    @property
+    def refuted(self) -> bool:
+        """Whether it has ended with a proof that no filling fits."""
+        return self._ended and self._synthesis.conflict is not None
+
     def advance(self, until: float, deadline: Deadline) -> bool:
-        """Go on until the work in all comes to `until`, or to the end once a filling is found."""
+        """Go on until the work in all comes to `until`, or to the end once the answer is known."""
         self.work += _spend(self._task, until - self.work, deadline)
-        if self._synthesis.solved:
+        if self._synthesis.solved or self._synthesis.conflict:
             self.work += _spend(self._task, math.inf, deadline)
         return self.succeeded
 
@@ -83,9 +88,7 @@ class Search:
     def _steps(self) -> Iterator[float]:
         yield from self._synthesis.by_sat()
         self._ended = True
-        if self._synthesis.conflict:
-            log.info("Search proved that no filling fits every example. The best will be kept.")
-        elif self._synthesis.solved:
+        if self._synthesis.solved:
             machine = self._problem.program._machine(None, Filled(self.best, self._problem.values))
             self.succeeded = (
                 not self._valid
@@ -103,4 +106,10 @@ def _spend(task: Iterator[float], budget: float, deadline: Deadline) -> float:
 
 def _shortest_first(examples: Sequence[Example], seed: int) -> list[Example]:
     shuffled = random.Random(seed).sample(examples, len(examples))
-    return sorted(shuffled, key=lambda example: len(example.input))
+
+    def size(example: Example) -> tuple[int, int]:
+        """The depth, then the digits of the largest number."""
+        cells = example.input + example.output
+        return len(example.input), len(str(max([0, *(abs(cell or 0) for cell in cells)])))
+
+    return sorted(shuffled, key=size)

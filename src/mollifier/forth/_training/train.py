@@ -128,6 +128,10 @@ def train(
     if checkpoint is not None and stopped not in ("epochs", "time"):
         Path(checkpoint).unlink(missing_ok=True)
     conflict = run.search.conflict if run.search and not run.fit.solved else ()
+    if conflict:
+        origins = ", ".join(example.origin for example in conflict[:_MOST_NAMED])
+        more = f" and {len(conflict) - _MOST_NAMED} more" * (len(conflict) > _MOST_NAMED)
+        log.warning("no filling of the slots fits all of these: %s%s.", origins, more)
     history = run.trainer.history if run.trainer else None
     return Training(
         epochs=history.epochs + (history.batches_done > 0) if history else 1,
@@ -217,6 +221,8 @@ class _Run:
                     earned = min(budget, _ENGINE_STEP_WORK * trainer.history.search_work)
                     if search and search.advance(earned, self.deadline):
                         return "solved"
+                    if search and search.refuted and trainer.has_done_enough_for_noise():
+                        return "stalled"
             finally:
                 trainer.set_noise(0)
                 trainer.save_checkpoint()
