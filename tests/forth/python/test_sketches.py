@@ -129,6 +129,11 @@ def test_every_tool_serves_a_python_sketch(sorter, tmp_path):
     assert sorter(batch).loss([[1, 3], [0, 2]]) < 1e-3
 
 
+def test_one_example_can_teach_a_comparison():
+    forth.train(sketch := forth.sketch(sort), [(([3, 1, 2],), [1, 2, 3])])
+    assert sketch.run([5, 9, 4]) == [4, 5, 9]
+
+
 def test_the_dense_reference_runs_one_too():
     sketch = forth.sketch("def f(a, b): return a + forth.choose([0, 1], observe=[b])", width=3)
     dense, fast = forth.Reference().run(sketch, [1, 2]), sketch(1, 2)

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import conv1d, one_hot, pad
+from torch.nn.functional import one_hot, pad, threshold
 
 from mollifier.forth._language.instructions import Operator
 
@@ -28,6 +28,7 @@ TINY = 1e-18  # A probability below this is zero. Its square is still a float32.
 LARGEST = 2**62  # Sums of smaller values fit in 64 bits.
 _SMALL = 48  # Up to this many values, a full row costs no more than a list of those in use.
 _NEGLIGIBLE = 1e-9
+_FFT_NOISE = 1e-15  # In double precision, a convolution is right to within this.
 _PAIRS_PER_WIDTH = 8  # A table of this many pairs, times `max_width`, is always affordable.
 _REMEMBERED = 1024  # Up to this many combinations, a result stays tied to all its sources.
 _REPEATS = 4  # Values may be listed more than once, as finding the repeats takes a sort.
@@ -255,7 +256,7 @@ class Batch:
     def _convolved(self, word: Operator, left: Soft, right: Soft) -> Soft | None:
         """The sum or difference of wide cells, which needs no table of their pairs."""
         (low, high), (least, most) = left.bounds, right.bounds
-        span, pairs = high - low + most - least + 1, left.values.shape[1] * right.values.shape[1]
+        span, pairs = high - low + most - least + 1, _support(left) * _support(right)
         too_far = max(-low, high) + max(-least, most) >= LARGEST or span > _REPEATS * self.max_width
         if too_far or pairs <= max(span, _PAIRS_PER_WIDTH * self.max_width):
             return None
@@ -263,10 +264,13 @@ class Batch:
             self.dense(left, range(low, high + 1)),
             self.dense(right, range(least, most + 1)),
         )
-        kernel, start = (kernel.flip(1), low + least) if word.name == "+" else (kernel, low - most)
-        chances = conv1d(signal[None], kernel[:, None], padding=most - least, groups=self.size)[0]
-        self.work += chances.numel() * kernel.shape[1] // _VALUES_PER_STEP**2
-        return self.spread(chances.clamp_min(0), range(start, start + span))
+        kernel, start = (kernel, low + least) if word.name == "+" else (kernel.flip(1), low - most)
+        spectra = [torch.fft.rfft(part.double(), span) for part in (signal, kernel)]
+        chances = torch.fft.irfft(spectra[0] * spectra[1], span)
+        self.work += chances.numel() // _VALUES_PER_STEP
+        return self.spread(
+            threshold(chances, _FFT_NOISE, 0).to(self.dtype), range(start, start + span)
+        )
 
     def _pairable(self, left: Soft, right: Soft) -> tuple[Soft, Soft]:
         """The operands, with few enough values that a table of all their pairs is affordable."""

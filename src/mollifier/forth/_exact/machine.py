@@ -117,9 +117,9 @@ class Machine:
 
     def _interpret(self, at: int, patience: float = math.inf) -> bool:
         """Run in Python from `at`. Says whether the run ended within about `patience` steps."""
-        functions, unused = self._functions, 0
+        functions, unused, enough = self._functions, 0, self.limits.max_steps - patience
         try:
-            while self.steps < patience:
+            while self._steps_left > enough:
                 for unused in range(self._next_steps(at, _STEPS_BETWEEN_CHECKS), 0, -1):  # noqa: B007
                     at = functions[at]()
                 unused = 0
@@ -339,15 +339,13 @@ class Machine:
         observe, read = self._reader(slot, slot.observed), self._reader(slot, slot.places)
         homes = [(getattr(self, place.area), place.position) for place in slot.places]
 
+        decide, orders = self.decide, slot.permutations if slot.action == "permute" else None
+
         def step() -> int:
-            cells: Sequence[Any] = read()
-            decision = self.decide(slot, observe())
-            if slot.action == "permute":
-                cells = [cells[source] for source in slot.permutations[decision[0]]]
-            else:
-                cells = decision
-            for (memory, position), cell in zip(homes, cells, strict=True):
-                memory[position] = cell
+            cells = read()
+            decision = decide(slot, observe())
+            for (memory, position), x in zip(homes, orders[decision[0]] if orders else decision):  # noqa: B905
+                memory[position] = cells[x] if orders else x
             return following
 
         return step

@@ -170,10 +170,14 @@ class Trainer:
         stalled = self.history.attempt.stalled_steps >= _PATIENCE
         return (stalled or self.history.attempt.number > 0) and self.history.work > _SLOW_WORK
 
+    def best_fit(self) -> float:
+        """The largest share of the training examples that any round has had right."""
+        return max([*self.history.fits, self.history.attempt.best_fit])
+
     def search_share(self) -> float:
         """How much search may do for each step of this round: more as gradients keep failing."""
         attempt = self.history.attempt
-        if attempt.solved_rounds:
+        if self.best_fit() == 1:  # Search would only fit the same examples again.
             return 0
         stuck = attempt.number > 0 or attempt.stalled_steps >= _PATIENCE // 4
         for_failing = min(_MOST_SEARCH_SHARE, 2 ** max(-1, attempt.number - 2)) * stuck

@@ -1,6 +1,7 @@
 """Order rules: slots whose decision depends only on how the observed numbers compare."""
 
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -9,15 +10,18 @@ from mollifier.forth._exact.tables import Comparison, Comparisons, Row, Table, k
 _MOST_CATEGORIES = 3  # One comparison, with the middle value, tells this many values apart.
 _MOST_COMPARISONS = 6  # All pairs of four cells. The rule then has 729 entries.
 _LEAST_FOR_THRESHOLD = 8  # With fewer values a table says as much, and one cut fits by chance.
+_LEAST_AGREEMENT = 0.75  # A rule further than this from a table is not worth testing.
 
 
-def comparisons_for(rows: Collection[Row]) -> Comparisons:
+def comparisons_for(rows: Collection[Row], examples: float = math.inf) -> Comparisons:
     """The comparisons to try for a slot that observes `rows`, or none.
 
-    Cells that take many values are compared in pairs. The others are taken for categories.
+    Cells that take many values are compared in pairs. The others are taken for categories, unless
+    there are too few `examples` to show that they take few values.
     """
     columns = [sorted(set(column)) for column in zip(*rows, strict=True)]
-    numbers = [n for n, column in enumerate(columns) if len(column) > _MOST_CATEGORIES]
+    few = _MOST_CATEGORIES if examples > _MOST_CATEGORIES else 0
+    numbers = [n for n, column in enumerate(columns) if len(column) > few]
     pairs = [Comparison(*pair) for pair in itertools.combinations(numbers, 2)]
     flags = [
         Comparison(n, constant=c[len(c) // 2]) for n, c in enumerate(columns) if n not in numbers
@@ -47,6 +51,8 @@ def rules_near(table: Mapping[Row, Row]) -> Iterator[Table]:
         votes: dict[Row, Counter[Row]] = defaultdict(Counter)
         for row in sorted(table):
             votes[key_of(comparisons, row)][table[row]] += 1
+        if sum(max(count.values()) for count in votes.values()) < _LEAST_AGREEMENT * len(table):
+            return
         entries = {key: count.most_common(1)[0][0] for key, count in votes.items()}
         if strict := {key: decision for key, decision in entries.items() if all(key)}:
             yield completed(Table(strict, comparisons))  # Ties often do not matter.
@@ -64,7 +70,7 @@ def _threshold(entries: Sequence[tuple[Row, Row]]) -> Iterator[Table]:
         above[decision] -= 1
         [(low, low_votes)], [(high, high_votes)] = below.most_common(1), above.most_common(1)
         cuts.append((low_votes + high_votes, count, low, high))
-    _, count, low, high = max(cuts)
-    if low != high and 2 <= count <= len(entries) - 2:
+    votes, count, low, high = max(cuts)
+    if low != high and votes >= _LEAST_AGREEMENT * len(entries) and 2 <= count <= len(entries) - 2:
         cut = (entries[count - 1][0][0] + entries[count][0][0]) // 2 + 1
         yield Table({(-1,): low, (0,): high, (1,): high}, (Comparison(0, constant=cut),))

@@ -8,7 +8,7 @@ from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.progress import progress
 from mollifier.forth._evaluate import measure
 from mollifier.forth._exact.program import Program
-from mollifier.forth._exact.tables import Filled, Filling
+from mollifier.forth._exact.tables import Filled, Filling, domains
 from mollifier.forth._examples import Example
 from mollifier.forth._search.problem import Problem
 from mollifier.forth._search.synthesis import Synthesis
@@ -17,8 +17,16 @@ from mollifier.forth._training.stopping import VALIDATION_STEPS
 from mollifier.forth._training.survey import Findings
 
 _ORDER_RUNS = 400  # Enough to try every rule that permutes three cells, of which there are 216.
+_MOST_OPTIONS = 6  # Those of such a permutation.
 _RUNAWAY = 100  # A run is cut off at this many times the steps of a trial run.
 _STEPS_PER_CELL = 10  # Added to those, as trial runs may all fail early.
+
+
+def may_compare(program: Program) -> bool:
+    """Whether some slots observe several cells, and have few enough options for a brief search."""
+    slots = [slot for slot in program._tree.slots if len(slot.observed) > 1]
+    counts = [math.prod(map(len, domains(slot, range(_MOST_OPTIONS + 1)))) for slot in slots]
+    return bool(slots) and max(counts) <= _MOST_OPTIONS
 
 
 def find_order_rules(
@@ -29,7 +37,9 @@ def find_order_rules(
     deadline: Deadline,
 ) -> Filling | None:
     """Search briefly for a filling in which slots that observe several numbers only compare."""
-    comparisons = {name: comparisons_for(rows) for name, rows in findings.inputs.items()}
+    comparisons = {
+        name: comparisons_for(rows, len(examples)) for name, rows in findings.inputs.items()
+    }
     if not any(comparisons.values()):
         return None
     synthesis = Synthesis(Problem(program, values, comparisons, _shortest_first(examples, 0)))

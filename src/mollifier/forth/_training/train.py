@@ -18,7 +18,7 @@ from mollifier.forth._reference.unroll import Reference
 from mollifier.forth._sketch.module import Sketch
 from mollifier.forth._training.descent import GOOD_FIT, Reason, Trainer
 from mollifier.forth._training.install import clearly_better, install, simplify
-from mollifier.forth._training.searching import Search, find_order_rules
+from mollifier.forth._training.searching import Search, find_order_rules, may_compare
 from mollifier.forth._training.settings import DEFAULT_SETTINGS, Settings
 from mollifier.forth._training.stopping import Fit, full_check
 from mollifier.forth._training.survey import Findings, survey
@@ -198,6 +198,8 @@ class _Run:
         sketch, settings = self.sketch, self.settings
         if settings.search == "off" or not settings.order or settings.epochs is not None:
             return False
+        if not may_compare(sketch.program):
+            return False
         findings = survey(sketch.program, self.examples, self.valid, brief=True)
         values = self.width(findings)
         if sketch._width is None and values.stop - values.start > sketch.program.limits.max_width:
@@ -226,9 +228,9 @@ class _Run:
             finally:
                 trainer.set_noise(0)
                 trainer.save_checkpoint()
-            if trainer.reason() != "stalled":
+            if trainer.reason() != "stalled" or trainer.best_fit() == 1:
                 return trainer.reason()
-            if max([*trainer.history.fits, trainer.history.attempt.best_fit]) >= GOOD_FIT:
+            if trainer.best_fit() >= GOOD_FIT:
                 budget = _SEARCH_WORK_AFTER_GOOD_FIT
         if search and search.finish(budget, self.deadline):
             return "solved"
