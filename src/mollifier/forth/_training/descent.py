@@ -181,7 +181,10 @@ class Trainer:
             return 0
         stuck = attempt.number > 0 or attempt.stalled_steps >= _PATIENCE // 4
         for_failing = min(_MOST_SEARCH_SHARE, 2 ** max(-1, attempt.number - 2)) * stuck
-        return max(for_failing, min(2, self.history.work // _SLOW_WORK / 2))
+        share = max(for_failing, min(2, self.history.work // _SLOW_WORK / 2))
+        # Slots that observe nothing have no unseen inputs, on which gradients would guess better.
+        observing = any(slot.observed for slot in self.sketch._slots.values())
+        return share if observing or not share else _MOST_SEARCH_SHARE
 
     def next_batch(self) -> list[Group]:
         history = self.history
