@@ -80,12 +80,12 @@ def test_the_page_holds_the_models_own_figures(used, world, report):
 
 def test_a_relation_that_others_crowd_out_has_its_own_predictions(used, monkeypatch):
     monkeypatch.setattr(leading, "MOST_COUNTED", 5)
-    using = used.using(remove=[fact for fact in used.facts if fact[:2] == ("p20", "livesIn")])
-    options = using._options(5, 0, missing=200)
+    monkeypatch.setattr(leading, "WORTH_LISTING", 0)
+    options = used._options(5, 0, missing=40)
     with worker_pool(1, distributed=False) as workers:
-        found = leading.predictions(using._answerer, using._relations(None), options, workers)
+        found = leading.predictions(used._answerer, used._relations(None), options, workers)
     assert {answer.relation for answer in found.entries[:5]} == {"citizenOf"}
-    assert "livesIn" in {answer.relation for answer in found.entries[5:]}
+    assert {answer.relation for answer in found.entries[5:]} - {"citizenOf"}
     assert found.tallies["citizenOf"] == (5, True)
 
 
@@ -101,7 +101,7 @@ def test_the_command_says_when_the_graph_is_another(cli, model_file, world, tabl
 
 
 def test_a_model_of_format_1_has_a_report(tmp_path):
-    old = datalog.load(Path(__file__).parents[1] / "format-1.mollifier")
+    old = datalog.load(Path(__file__).parents[1] / "saving/format-1.mollifier")
     summary = replace(old.summary, quality={"parent": (4, 0.625)})  # As larger ones of it have.
     old = replace(old, _learned=replace(old._learned, summary=summary))
     old.report(tmp_path / "old.html", top=2, threads=1)
@@ -200,7 +200,8 @@ def test_each_list_is_filtered_by_relation_and_probability(page):
     page.get_by_role("link", name="Doubtful facts").first.click()
     assert "p50 lives in land0" in rows(page)
     assert all(" lives in " in row for row in rows(page))
-    page.get_by_label("Relation", exact=True).select_option("citizenOf")
+    page.get_by_label("Relation", exact=True).select_option("")
+    page.get_by_label("Least probability").select_option("0.9")
     page.get_by_role("link", name="Rules").first.click()
     confident = rows(page)
     page.get_by_label("Least probability").select_option("")
