@@ -30,5 +30,5 @@ def frame_of(rows: Iterable[Row], columns: Mapping[str, type]) -> "pl.DataFrame"
 
     if not (rows := list(rows)):
         return pl.DataFrame(schema=columns)
-    types = {name: kind for name, kind in columns.items() if name in rows[0]}
+    types: dict[str, Any] = {name: kind for name, kind in columns.items() if name in rows[0]}
     return pl.DataFrame(rows, schema_overrides=types, infer_schema_length=None)
