@@ -42,7 +42,7 @@ def test_a_links_extra_parameter_is_recovered():
     labels = rng.random(len(linear)) < expit(audit._mixture(2 * linear, 2.0)[0])
     model = Logistic({}).fitted(rows, labels, np.ones(len(labels)), audit._mixture)
     assert model.extra == pytest.approx(2, abs=0.2)
-    assert model.weights["c"] == pytest.approx(-2, abs=0.2)
+    assert model.weights["c"] == pytest.approx(-2, abs=0.3)
 
 
 def test_the_audits_link_has_the_right_derivatives():

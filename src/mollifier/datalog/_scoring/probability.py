@@ -31,7 +31,7 @@ from mollifier.datalog._scoring.score import Score
 # Before any data: a query's missing answers are shared out by score, from both ends alike.
 _EACH_END = {"expected": 0.5, "enough answers": 0.8, "lead": 0.4, "log score above -1.5": 0.25}
 DEFAULT = Logistic(
-    {"constant": -3.0, "log score": 1.0, "evidence": 0.2, "restated": 6.0}
+    {"constant": -3.0, "log score": 1.0, "evidence": 0.2, "restated": 12.0}
     | {f"{end} {name}": weight for end in ("near", "far") for name, weight in _EACH_END.items()}
 )
 USUAL_MISSING = 0.1
