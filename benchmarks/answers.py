@@ -1,94 +1,77 @@
-"""Using a trained model: `ask`, `predict`, and answers about new entities.
+"""How quickly a trained model answers, and how well it serves entities that it never saw.
 
-    MOLLIFIER_DATA=... python benchmarks/answers.py [--models FOLDER]
+    MOLLIFIER_DATA=... python benchmarks/answers.py [--parts scaling checking inductive]
 
-A top answer is the best that is in neither the training nor the validation facts, and it is right
-if it is a test fact. A prediction is right if it is a validation fact or a test fact.
+`scaling` times one `ask`, with five answers and their proofs, on generated graphs of one shape.
+`checking` times `ask --queries --proofs 0` on stored facts of codex-s with their objects changed.
 """
 
 import argparse
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from _measure import print_table, splits
+import polars as pl
+from _measure import mollifier, print_table
+from generated import generate
 
 from mollifier import datalog
 from mollifier._runtime.datasets import fetch
-from mollifier.datalog._language.syntax import Atom, Variable
 
-BINS = 10
-MOST_QUERIES = 2000
-TIMED_QUERIES = 300
-PREDICTIONS = 300
+ENTITIES = (14_000, 1_400_000)
+FACTS_TO_CHECK = 50_000
 
 
-def trained(name, folder):
-    path = folder and folder / f"{name}.mollifier"
-    if path and path.exists():
-        return datalog.load(path)
-    model = datalog.train(fetch(f"{name}/train.tsv"), valid=fetch(f"{name}/valid.tsv"))
-    if path:
-        model.save(path)
-    return model
-
-
-def calibration_error(probabilities, right):
-    bins = np.minimum((probabilities * BINS).astype(int), BINS - 1)
-    return np.abs(np.bincount(bins, probabilities - right)).sum() / len(right)
-
-
-def asking(name, model):
-    valid, test = (set(datalog.read(path)) for path in splits(name)[1:])
-    known, x = set(model.entities), Variable("X")
-    facts = sorted(fact for fact in test if known >= set(fact[::2]))
-    queries = [Atom(r, ends) for s, r, o in facts for ends in ((s, x), (x, o))]
-    queries = [
-        queries[n] for n in np.random.default_rng(0).permutation(len(queries))[:MOST_QUERIES]
-    ]
-    tops = [top_answer(model, query, valid) for query in queries]
-    probabilities = np.array([answer.probability for answer in tops])
-    right = np.array([answer.fact in test for answer in tops])
+def median_ask(entities, folder):
+    generate(5 * entities, folder)
+    model = datalog.train(folder / "train.tsv")
+    queries = [f"{r}({s}, X)" for s, r, _ in datalog.read(folder / "test.tsv")]
     seconds = []
-    for query in map(str, queries[:TIMED_QUERIES]):
+    for query in (query for query in queries if query[5:-4] in model._vocabulary.entities):
         start = time.perf_counter()
         model.ask(query)
         seconds.append(time.perf_counter() - start)
-    figures = (right.mean(), probabilities.mean(), calibration_error(probabilities, right))
-    return [name, *(f"{figure:.3f}" for figure in figures), f"{1000 * np.median(seconds):.1f}"]
+    return np.median(seconds)
 
 
-def top_answer(model, query, valid, top=1):
-    answers = model.ask(query, top=top, proofs=0, new=True)
-    found = next((answer for answer in answers if answer.fact not in valid), None)
-    return found or top_answer(model, query, valid, 4 * top)
+def scaling(folder):
+    seconds = [median_ask(entities, folder) for entities in ENTITIES]
+    rows = (
+        [f"{size:,}", f"{1000 * each:.1f}", f"{each / seconds[0]:.2f}"]
+        for size, each in zip(ENTITIES, seconds, strict=True)
+    )
+    print_table(["entities", "median ask, ms", "times the first"], rows)
 
 
-def predicting(name, model):
-    held_out, start = set(datalog.read(*splits(name)[1:])), time.perf_counter()
-    found = list(model.predict(top=PREDICTIONS))
-    seconds = time.perf_counter() - start
-    right, chance = np.mean([(each.fact in held_out, each.probability) for each in found], axis=0)
-    return [name, f"{right:.2f}", f"{chance:.2f}", round(seconds)]
+def checking(folder):
+    facts, model, queries = datalog.read(fetch("codex-s/train.tsv")), folder / "m", folder / "q.tsv"
+    datalog.train(facts).save(model)
+    some = facts.to_frame().sample(2 * FACTS_TO_CHECK, with_replacement=True, seed=0)
+    changed = some.with_columns(pl.col("object").shuffle(seed=0).over("relation"))
+    new = changed.join(facts.to_frame(), on=changed.columns, how="anti").head(FACTS_TO_CHECK)
+    new.write_csv(queries, separator="\t", include_header=False)
+    command = ("datalog", "ask", model, "--queries", queries, "--proofs", 0)
+    runs = ((n, mollifier(*command, "--threads", n, threads=n).seconds) for n in (1, 2))
+    rows = ([n, len(new), f"{seconds:.1f}", round(len(new) / seconds)] for n, seconds in runs)
+    print_table(["threads", "facts", "seconds, start-up included", "facts a second"], rows)
 
 
-def inductive(seeds=3):
+def inductive(_):
     train, valid = (fetch(f"wn18rr_v1/{part}.tsv") for part in ("train", "valid"))
     graph, known, test = (fetch(f"wn18rr_v1_ind/{part}.tsv") for part in ("train", "valid", "test"))
-    models = (datalog.train(train, valid=valid, seed=seed) for seed in range(seeds))
-    return np.mean([model.using(graph=graph).evaluate(test, known=[known]).mrr for model in models])
+    models = (datalog.train(train, valid=valid, seed=seed) for seed in range(3))
+    mrr = np.mean([model.using(graph=graph).evaluate(test, known=[known]).mrr for model in models])
+    print(f"MRR on the entities of wn18rr_v1_ind, none seen in training: {mrr:.3f}")
 
 
 def main():
+    parts = {part.__name__: part for part in (scaling, checking, inductive)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=Path, help="a folder that keeps the models between runs")
-    folder = parser.parse_args().models
-    models = {name: trained(name, folder) for name in ("umls", "wn18rr", "fb15k-237")}
-    header = ["top answers right", "mean probability", "calibration error", "median ask, ms"]
-    print_table(["data", *header], (asking(name, models[name]) for name in ("umls", "wn18rr")))
-    header = [f"top {PREDICTIONS} predictions right", "mean probability", "seconds"]
-    print_table(["data", *header], map(predicting, models, models.values()))
-    print(f"MRR on the entities of wn18rr_v1_ind, none seen in training: {inductive():.3f}")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    for name in parser.parse_args().parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder))
 
 
 if __name__ == "__main__":

@@ -16,8 +16,9 @@ def _rows(bench: Bench, data: str) -> list[list[str]]:
     import numpy as np
 
     from mollifier import datalog
-    from mollifier._runtime.workers import worker_pool
+    from mollifier._runtime.workers import ALONE
     from mollifier.datalog._graph.index import Graph
+    from mollifier.datalog._graph.query_scores import QueryScores
     from mollifier.datalog._graph.ranking import ranks
     from mollifier.datalog._language.syntax import Variable
 
@@ -32,8 +33,10 @@ def _rows(bench: Bench, data: str) -> list[list[str]]:
     )
     exact = model.scores(queries)[:, columns].reshape(-1, len(columns), len(columns))
     tied = exact.round(1)
-    with worker_pool(1) as workers:
-        found = ranks(lambda d, s: tied[d, s], true.numbered(datalog.read(test)), true, workers)
+    facts = true.numbered(datalog.read(test))
+    found = ranks(
+        lambda d, s: QueryScores.of_table(d, s, tied[d, s]), len(columns), facts, true, ALONE
+    )
     ours = [model.evaluate(test, known=[valid]).mrr, np.mean(1 / found)]
     scores = bench.model.with_suffix(".npy")
     np.save(scores, np.reshape([exact, tied], (2, -1, 2, len(columns), len(columns))))

@@ -30,7 +30,7 @@ from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._inference.rules import LearnedRules, list_rules
 from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._output.report import Report, leading, write_report
-from mollifier.datalog._reading import Source, read, read_false, read_labels, read_names
+from mollifier.datalog._reading import Source, kept_apart, read, read_false, read_labels, read_names
 from mollifier.datalog._saving import model_file
 from mollifier.datalog._scoring.probability import Probabilities
 from mollifier.datalog._scoring.score import Score
@@ -104,7 +104,8 @@ class Model:
             used = editing.emptied(used)
             learned = replace(learned, summary=replace(learned.summary, other_graph=True))
         denied = None if negatives is None else read([], negatives=negatives)
-        for facts in (read(source) for source in (graph, add, denied) if source is not None):
+        for source in (each for each in (graph, add, denied) if each is not None):
+            facts = kept_apart(read(source), used.entities if source is add else ())
             used, names = editing.added(used, facts), {**facts.labels, **names}
         if remove is not None:
             used = editing.removed(used, read_false(remove))

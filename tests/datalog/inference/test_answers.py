@@ -16,12 +16,12 @@ QUERIES = ["citizenOf(p0, X)", "citizenOf(X, land2)", "livesIn(p20, X)", "knows(
 def test_the_missing_fact_comes_first_with_its_real_proof(model, world):
     stored, missing = world(0)
     for person, _, country in missing:
-        [answer] = model.ask(f"citizenOf({person}, X)", top=1)
+        answer, next_best = model.ask(f"citizenOf({person}, X)", top=2)
         town = next(o for s, r, o in stored if (s, r) == (person, "livesIn"))
         assert (answer.entity, answer.stored) == (country, False)
         assert answer.proofs[0].rule == "citizenOf(X, Y) :- livesIn(X, Z), in(Z, Y)"
         assert answer.proofs[0].facts == [(person, "livesIn", town), (town, "in", country)]
-        assert answer.probability > 0.4
+        assert answer.probability > max(0.3, 5 * next_best.probability)
 
 
 @pytest.mark.parametrize("query", QUERIES)
@@ -256,3 +256,19 @@ def test_many_queries_are_answered_as_each_would_be_alone(model, world):
         assert [a.probability for a in answers] == pytest.approx(
             [a.probability for a in alone], 1e-3
         )
+
+
+def test_a_word_that_fits_two_entities_means_the_one_that_suits_the_relation(model):
+    labelled = model.using(labels={"town3": "Lincoln", "p3": "Lincoln", "p4": "land1"})
+    assert labelled.ask("in(Lincoln, X)")[0].fact[0] == "town3"
+    assert labelled.ask("livesIn(Lincoln, X)")[0].fact[0] == "p3"
+    assert labelled.ask("livesIn(land1, X)")[0].fact[0] == "p4"
+    assert labelled.ask("in(X, land1)")[0].fact[2] == "land1"
+
+
+def test_the_blank_nodes_of_an_added_file_are_its_own(tmp_path):
+    pytest.importorskip("pyoxigraph")
+    for name in "ab":
+        (tmp_path / f"{name}.nt").write_text(f"_:x <urn:r> <urn:{name}> .\n")
+    facts = datalog.train(tmp_path / "a.nt").using(add=tmp_path / "b.nt").facts
+    assert len({subject for subject, _, _ in facts}) == 2

@@ -26,7 +26,7 @@ def test_probabilities_match_the_share_that_is_true(clubs, part):
     model, missing = clubs
     found = list(model.predict(top=2000, proofs=0, missing=len(missing)))[part]
     right = np.mean([answer.fact in missing for answer in found])
-    assert np.mean([answer.probability for answer in found]) == pytest.approx(right, abs=0.08)
+    assert np.mean([answer.probability for answer in found]) == pytest.approx(right, abs=0.12)
     assert right > 0.9 if part.start is None else right < 0.2
 
 

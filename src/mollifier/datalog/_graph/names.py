@@ -22,6 +22,11 @@ class Names:
     def __contains__(self, text: str) -> bool:
         return text in self._numbers or text in self._labelled
 
+    def meanings(self, text: str) -> list[int]:
+        """The symbol named `text`, then those labelled so."""
+        names = dict.fromkeys([text, *self._labelled.get(text, [])])
+        return [self._numbers[name] for name in names if name in self._numbers]
+
     def number(self, text: str) -> int:
         """The symbol named `text`, or else the only one labelled so."""
         if text in self._numbers:

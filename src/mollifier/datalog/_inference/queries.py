@@ -9,6 +9,7 @@ from mollifier._runtime.progress import log
 from mollifier.datalog._graph.names import Names, suggestion
 from mollifier.datalog._language.parser import Question, parse_query, parse_question
 from mollifier.datalog._language.syntax import Atom, Compound, Term, Variable, span_of
+from mollifier.datalog._scoring.ends import Ends
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import MollifierError, SourceError
 
@@ -102,17 +103,27 @@ class Vocabulary:
         forwards = 2 * self.goal(atom.predicate)
         match self._ends(atom.arguments):
             case [str(subject), str(object_)]:
-                return Query(forwards, *map(self.entities.number, (subject, object_)))
+                return Query(
+                    forwards, self._end(subject, forwards), self._end(object_, forwards + 1)
+                )
             case [str(subject), Variable()]:
-                return Query(forwards, self.entities.number(subject))
+                return Query(forwards, self._end(subject, forwards))
             case [Variable(), str(object_)]:
-                return Query(forwards + 1, self.entities.number(object_))
+                return Query(forwards + 1, self._end(object_, forwards + 1))
             case [Variable(), Variable()]:
                 raise MollifierError(
                     "found two variables. Name one end, in quotes if it begins with a capital, "
                     "or use `predict` for a whole relation."
                 )
         raise MollifierError(f"this relation takes two arguments, not {len(atom.arguments)}.")
+
+    def _end(self, text: str, direction: int) -> int:
+        """The entity that `text` stands for. Of several, the only one that suits the direction."""
+        if len(meanings := self.entities.meanings(text)) > 1:
+            suitable = np.intersect1d(meanings, Ends(self._graph).plausible(direction))
+            if len(suitable) == 1:
+                return int(suitable[0])
+        return self.entities.number(text)
 
     def _cell(self, atom: Atom) -> Cell:
         match self._ends(atom.arguments[:1]), atom.arguments[1:]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from jaxtyping import Float, Int32
+from scipy.sparse import vstack
 
 from mollifier._runtime.compute import torch_threads
 from mollifier._runtime.deadline import Stop, never
@@ -20,6 +21,7 @@ from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.search import Search
 from mollifier.datalog._evidence.soft.symbols import Symbols
 from mollifier.datalog._evidence.soft.tables import TooManyProofsError
+from mollifier.datalog._graph.tables import Table, cells, sparse_tables
 
 # The dense path sums proofs without listing any. A search this wide then finds the best of them.
 _WIDE = {"nearest_facts": 32, "nearest_rules": 8, "neighbours": 32, "bindings": 16}
@@ -30,21 +32,22 @@ _PARTS = 8  # Those facts are hidden and proved in this many parts.
 class SoftScorer(Scorer):
     """The `Scorer` of soft unification. It keeps the parameters as they were when it was made."""
 
-    is_dense = True
-
     def __init__(
         self, symbols: Symbols, program: Program, index: Neighbours | None, stop: Stop = never
     ) -> None:
         with torch.no_grad(), torch_threads(1):
             self._engine = engine = Engine(symbols, program, index, stop=stop)
             self._table = _whole_table(engine) if engine.is_dense else None
+            self.is_dense = engine.is_dense
             self._gain = symbols.log_gain.exp().item()
             self._temperature = symbols.log_temperature.exp().item()
 
-    def features(
-        self, direction: int, sources: Int32[np.ndarray, " queries"]
-    ) -> Sequence[Float[np.ndarray, "queries entities"]]:
-        return [self._feature(self.scores(direction, np.asarray(sources)))]
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+        scores = self.scores(direction, np.asarray(sources))
+        if isinstance(scores, np.ndarray):
+            return [self._feature(scores)]
+        scores.data = self._feature(scores.data)
+        return [scores]
 
     def explain(
         self,
@@ -55,7 +58,8 @@ class SoftScorer(Scorer):
         limit: int,
     ) -> list[list[Part]]:
         """A proof's part of the feature is its part of the summed score."""
-        scores = self.scores(direction, np.array([source]))[0, list(candidates)]
+        places = np.zeros(len(candidates), int), np.array(candidates, int)
+        scores = cells(self.scores(direction, np.array([source])), *places)
         wholes = self._feature(scores) * float(weights[0])
         traces = self._traces(direction, source, candidates, limit)
         return list(map(self._parts, scores.tolist(), wholes.tolist(), traces))
@@ -82,7 +86,7 @@ class SoftScorer(Scorer):
         index = neighbours.find(engine.vectors.entities.array, settings.neighbours)
         return Search(engine.program, settings, engine.vectors, index, engine.hidden)
 
-    def scores(self, direction: int, sources: np.ndarray) -> Float[np.ndarray, "queries entities"]:
+    def scores(self, direction: int, sources: np.ndarray) -> Table:
         """Each candidate's best proof, or the sum of its proofs."""
         if self._table is not None:
             return self._table[direction, sources]
@@ -91,10 +95,10 @@ class SoftScorer(Scorer):
         except TooManyProofsError:
             if len(sources) == 1:
                 raise
-            return np.concatenate([self.scores(direction, s) for s in np.array_split(sources, 2)])
-        scores = np.zeros((len(sources), len(self._engine.program.graph.entities)), np.float32)
-        scores[answers.goal, answers.target] = answers.node.score
-        return scores
+            halves = [self.scores(direction, half) for half in np.array_split(sources, 2)]
+            return vstack(halves, format="csr")
+        shape = (len(sources), len(self._engine.program.graph.entities))
+        return sparse_tables(answers.goal, answers.target, [answers.node.score], shape)[0]
 
     def _feature(self, scores: np.ndarray) -> np.ndarray:
         if self._engine.settings.sums:
