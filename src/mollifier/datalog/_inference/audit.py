@@ -213,7 +213,9 @@ def _explanations(
     found = np.flatnonzero(better[:, 2] != edges[:, 2])
     chances = np.zeros((2, len(places)))
     chances.flat[found] = rest.probabilities.of(facts_of(better[found]), options.missing, workers)
-    # The near end is the likelier to be right, so its answer comes first.
+    # Another answer from the far end is no alternative, unless that end has only one.
+    is_single = [rest.conflicts.is_functional(way) for way in edges[len(places) :, 0].tolist()]
+    chances[1] *= is_single
     offered = (chances >= _WORTH_OFFERING) & (chances >= chances[0])
     offers = better.reshape(2, -1, 3).swapaxes(0, 1)[offered.T]
     answers = zip(

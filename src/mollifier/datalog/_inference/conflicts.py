@@ -14,15 +14,15 @@ _SHOWN = 5
 class Conflicts:
     def __init__(self, graph: Graph, ends: Ends) -> None:
         self._graph = graph
-        self._is_functional = cache(lambda direction: ends.profile(direction).is_functional)
+        self.is_functional = cache(lambda direction: ends.profile(direction).is_functional)
         self._is_one_way = cache(self._find_is_one_way)
 
     def of(self, subject: int, relation: int, object_: int) -> list[tuple[str, str, str]]:
         """Other answers where an entity has only one, and a mirror where a relation has none."""
         graph, found = self._graph, []
-        if self._is_functional(2 * relation):
+        if self.is_functional(2 * relation):
             found += [(subject, other) for other in graph.targets(2 * relation, subject).tolist()]
-        if self._is_functional(2 * relation + 1):
+        if self.is_functional(2 * relation + 1):
             found += [
                 (other, object_) for other in graph.targets(2 * relation + 1, object_).tolist()
             ]

@@ -21,7 +21,7 @@ _FIRST_QUERIES, _FIRST_CELLS = 20_000, 100_000_000  # Budgets of the first round
 _FIRST_CANDIDATES, _LEAST_CANDIDATES = 200_000, 12  # In that round, and from each query.
 _SHORTLIST, _SHORTEST_LIST = 4, 2000  # Times the facts asked for, and in all.
 _ROUGHNESS = 8  # The rough probability is seldom this many times too low.
-_PAYING = 0.01  # Shortlisted facts for each query, below which a relation's search ends.
+_PAYING = 0.04  # Shortlisted facts for each query, below which a relation's search ends.
 _LARGEST_JOB, _JOBS_AT_ONCE = 512, 8  # In queries, and for each worker.
 
 _FOUND = np.dtype([("rough", float), ("edge", np.int32, 3)])

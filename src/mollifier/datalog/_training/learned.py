@@ -20,7 +20,7 @@ class Summary:
     soft_curve: Sequence[float]  # The soft prover's MRR alone, as it trained.
     quality: Mapping[str, tuple[int, float]]  # For each relation, its validation facts and MRR.
     stopped: str  # "finished", "time" or "interrupt".
-    # For each relation, the share of queries whose answer came first.
+    # For each relation, how often the first answer was right, asked from its near end.
     first_right: Mapping[str, float] = field(default_factory=dict)
     # Bins of candidates: their mean probability, the share that is true, and their number.
     calibration: Sequence[tuple[float, float, float]] = ()

@@ -8,7 +8,8 @@ import numpy as np
 from mollifier._runtime.deadline import Deadline
 from mollifier.datalog._evidence.protocol import Evidence, Task
 from mollifier.datalog._graph.batches import rounds
-from mollifier.datalog._graph.index import both_ways
+from mollifier.datalog._graph.index import both_ways, by_value
+from mollifier.datalog._scoring.ends import Ends
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 from mollifier.datalog._training import softmax
 from mollifier.datalog._training.samples import Samples, draw
@@ -27,7 +28,7 @@ _WORTH_ITS_TIME, _COSTLY_ENTITIES = 0.02, 10_000
 class Quality(NamedTuple):
     facts: int
     mrr: float
-    first_right: float  # The share of queries whose answer comes first.
+    first_right: float  # How often the answer comes first, asked from the relation's near end.
 
 
 class Weighed(NamedTuple):
@@ -152,12 +153,13 @@ def _curve(problem: _Problem, samples: Samples) -> list[tuple[str, float]]:
 
 
 def _quality(task: Task, samples: Samples, ranks: np.ndarray) -> dict[str, Quality]:
-    relations = samples.direction[samples.asked] // 2
-    of_each = ((task.graph.relations[r], ranks[relations == r]) for r in np.unique(relations))
-    return {
-        name: Quality((len(own) + 1) // 2, _mrr(own), float(np.mean(own <= 1)))
-        for name, own in of_each
-    }
+    directions, found = samples.edges[:, 0], {}
+    is_leading = directions == Ends(task.graph).leading(directions // 2)
+    for relation, own in by_value(directions // 2):
+        leading = ranks[own[is_leading[own]]]
+        quality = Quality(len(leading), _mrr(ranks[own]), float(np.mean(leading <= 1)))
+        found[task.graph.relations[relation]] = quality
+    return found
 
 
 def _mrr(ranks: np.ndarray) -> float:

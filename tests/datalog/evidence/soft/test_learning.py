@@ -14,6 +14,7 @@ from mollifier.datalog._evidence.soft.engine import Engine
 from mollifier.datalog._evidence.soft.evidence import SoftEvidence, SoftLearner
 from mollifier.datalog._evidence.soft.losses import FactLookup, loss
 from mollifier.datalog._graph.index import Graph, both_ways
+from mollifier.datalog._graph.tables import dense
 from mollifier.datalog._language.parser import parse_rules, parse_templates
 from mollifier.datalog._settings.prover import Settings
 
@@ -38,7 +39,9 @@ def learned(task):
 
 def table(scorer, graph):
     sources = np.arange(len(graph.entities), dtype=np.int32)
-    return np.stack([scorer.features(d, sources)[0] for d in range(2 * len(graph.relations))])
+    return np.stack(
+        [dense(scorer.features(d, sources)[0]) for d in range(2 * len(graph.relations))]
+    )
 
 
 def assert_same(first, second):
@@ -66,7 +69,7 @@ def test_proofs_are_stored_facts_and_add_up_to_the_feature(trained):
     stored = {graph.fact_atom(fact) for fact in range(len(graph.triples))}
     for direction, source, target in both_ways(task.valid).tolist():
         candidates = [target, (target + 1) % len(graph.entities)]
-        features = scorer.features(direction, np.array([source]))[0][0, candidates]
+        features = dense(scorer.features(direction, np.array([source]))[0])[0, candidates]
         explained = scorer.explain(direction, source, candidates, np.array([2.0]), 3)
         assert [sum(part.weight for part in parts) for parts in explained] == pytest.approx(
             2 * features, rel=1e-5
@@ -135,7 +138,7 @@ def test_rules_serve_entities_and_relations_that_training_never_saw(trained):
     graph = task.graph.naming(new.entities, new.relations)
     graph = graph.holding(np.concatenate([graph.triples, graph.numbered(new)]))
     direction, x = 2 * graph.relation_numbers["grandparent"], graph.entity_numbers["x"]
-    scores = learner.result().over(graph).features(direction, np.array([x]))[0][0]
+    scores = dense(learner.result().over(graph).features(direction, np.array([x]))[0])[0]
     assert graph.entities[scores.argmax()] == "z"
 
 

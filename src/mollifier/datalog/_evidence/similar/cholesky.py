@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from jaxtyping import Float, Float32
 from numba.extending import get_cython_function_address
+from scipy.linalg.blas import strsv
 
 
 class Cholesky:
@@ -21,6 +22,9 @@ class Cholesky:
 
     def solve(self, rows: Float[np.ndarray, "rows size"]) -> Float32[np.ndarray, "rows size"]:
         """`rows` times the inverse of the matrix."""
+        if len(rows) == 1:  # For one row, two triangular solves are several times as quick.
+            half = strsv(self.factor.T, np.asarray(rows[0], np.float32), lower=1)
+            return strsv(self.factor.T, half, lower=1, trans=1)[None]
         solutions, size = np.array(rows, np.float32, order="C"), len(self.factor)
         assert solutions.shape[1] == size
         _lapack("spotrs", size, len(rows), self.factor, size, solutions, size)
