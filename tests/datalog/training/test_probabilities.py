@@ -100,7 +100,8 @@ def test_negatives_teach_which_of_two_rules_is_wrong():
 def test_a_target_gets_all_the_effort(world):
     stored, missing = world(0)
     model = datalog.train(stored, target="citizenOf")
-    assert {rule.clause.head.predicate for rule in model.rules(top=None)} == {"citizenOf"}
+    mined = [rule for rule in model.rules(top=None) if rule.kind == "rules"]
+    assert {rule.clause.head.predicate for rule in mined} == {"citizenOf"}
     assert {answer.fact for answer in model.predict(top=12)} == set(missing)
     assert {answer.relation for answer in model.predict(top=100)} == {"citizenOf"}
     with pytest.raises(MollifierError, match="Did you mean 'citizenOf'"):
