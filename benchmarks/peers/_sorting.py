@@ -2,6 +2,7 @@
 
 Both get the thesis's training and validation files and one thread. Seconds are those of training,
 without start-up; accuracy is the share of the length-64 test lists that come out sorted.
+By default mollifier finds the comparison by search, so it also runs with gradients alone.
 """
 
 import json
@@ -26,10 +27,15 @@ class Run(NamedTuple):
 def report(bench: Bench) -> Iterator[str]:
     files = {part: fetch(f"sort/train4/{part}.txt") for part in ("train", "dev", "test")}
     ours = _mean([_ours(bench, files, seed) for seed in range(bench.seeds)])
+    descent = _mean([_ours(bench, files, seed, "--search", "off") for seed in range(bench.seeds)])
     theirs = _mean([_peer(bench, files, seed) for seed in range(bench.seeds)])
     rows = [
-        [who, f"{seconds:.2f}", f"{seconds / ours.seconds:.0f}", f"{right:.0%}", round(peak_mb)]
-        for who, (seconds, right, peak_mb) in [("mollifier", ours), ("DeepProbLog", theirs)]
+        [who, f"{seconds:.3g}", f"{seconds / ours.seconds:.0f}", f"{right:.0%}", round(peak_mb)]
+        for who, (seconds, right, peak_mb) in [
+            ("mollifier", ours),
+            ("mollifier, gradients alone", descent),
+            ("DeepProbLog", theirs),
+        ]
     ]
     return table_lines(["system", "seconds", "times ours", "lists sorted", "peak MB"], rows)
 
@@ -41,8 +47,8 @@ def _mean(runs: list[Run]) -> Run:
     return mean._replace(seconds=fmean(run.seconds for run in learned))
 
 
-def _ours(bench: Bench, files: dict[str, Path], seed: int) -> Run:
-    data = ("--train", files["train"], "--valid", files["dev"], "--out", bench.model)
+def _ours(bench: Bench, files: dict[str, Path], seed: int, *flags: str) -> Run:
+    data = (*flags, "--train", files["train"], "--valid", files["dev"], "--out", bench.model)
     run = mollifier("forth", "train", example("forth/sort-compare.d4"), *data, "--seed", seed)
     accuracy = mollifier("forth", "evaluate", bench.model, "--test", files["test"]).json["exact"]
     return Run(run.json["seconds"], accuracy, run.peak_mb)

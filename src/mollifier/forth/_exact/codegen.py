@@ -122,6 +122,10 @@ def _entry_size(slot: Slot) -> int:
     return 1 + max(1, len(slot.places))
 
 
+def _reach(slot: Slot) -> int:
+    return max([0, *(-place.position for place in slot.observed + slot.places)])
+
+
 def _block_starts(code: Sequence[Instruction]) -> list[int]:
     starts = set(range(0, len(code), LONGEST_BLOCK))
     for at, word in enumerate(code):
@@ -227,6 +231,8 @@ class _Block:
                 self.refuse("sge", cell, LEAST_NUMBER)
                 self.writes.append(("%state", Register.AT, self.op("sub", cell, RETURN_BASE)))
                 return "br label %dispatch"
+            case Switch(slot=slot) | (Slot() as slot) if _reach(slot) > LONGEST_BLOCK:
+                self.failed = "true"  # It could read below the padding.
             case Switch():
                 [option] = self.decision(word.slot)
                 cases = " ".join(f"i64 {n}, label %b{at}" for n, at in enumerate(word.targets))
@@ -337,9 +343,6 @@ class _Block:
         if place.area == "heap":
             return self.load("%heap", self.address(place.position))
         stack = self.data if place.area == "data" else self.returns
-        if -place.position > LONGEST_BLOCK:  # That is deeper than the padding.
-            self.failed = "true"
-            stack.cells[:0] = [0] * -place.position
         stack.reach(-place.position)
         if stack is self.returns:
             self.numbers(stack.cells[place.position :])

@@ -30,10 +30,11 @@ class Settings:
     def __post_init__(self) -> None:
         if self.search not in ("auto", "off", "only"):
             raise MollifierError(f"search is {self.search!r}. Give auto, off or only.")
-        for name, least in {"seed": 0, "epochs": 1, "restarts": 0, "batch_size": 1}.items():
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, whole_setting(name, value, least))
-        for name in ("time", "learning_rate"):
+        for name, least in {"seed": 0, "batch_size": 1}.items():
+            object.__setattr__(self, name, whole_setting(name, getattr(self, name), least))
+        if self.restarts < 0:
+            raise MollifierError(f"restarts is {self.restarts}. Give a whole number from 0 up.")
+        for name in ("epochs", "time", "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise MollifierError(f"{name} is {value}. Give a number above 0.")
 
