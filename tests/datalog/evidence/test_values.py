@@ -130,6 +130,17 @@ def test_audit_puts_a_child_born_before_its_mother_first(family):
     assert not any(doubt.reasons for doubt in rest)
 
 
+def test_only_dates_and_numbers_that_keep_an_order_can_contradict_a_fact():
+    rng = random.Random(0)
+    of = {f"e{n}": n + rng.gauss(0, 1) for n in range(300)}
+    facts = Facts.of([("e0", "near", "e40"), *((f"e{n}", "near", f"e{n + 1}") for n in range(299))])
+    found = []
+    for is_date in (True, False):
+        graph = Graph(replace(facts, values={"place": Attribute(of, is_date)}))
+        found.append(np.count_nonzero(learned(graph).over(graph).contradicts(graph.triples) > 0.5))
+    assert found == [1, 0]
+
+
 def test_the_far_end_of_a_heavy_tail_is_no_mistake():
     rng = np.random.default_rng(0)
     true = rng.lognormal(0, 1.5, 4000) * rng.choice([-1, 1], 4000)

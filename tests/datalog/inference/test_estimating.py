@@ -172,6 +172,13 @@ def test_a_total_follows_from_the_number_of_lines():
     assert np.corrcoef(values, true)[0, 1] > 0.9
 
 
+def test_a_price_is_one_of_the_few_that_recur():
+    facts = [(f"e{n}", "in", f"group{n % 5}") for n in range(100)]
+    kept, hidden = hiding({f"e{n}": 0.99 if n % 5 else 1.99 for n in range(100)}, 0.3)
+    values, true, covered = measured(with_values(facts, price=kept), "price", hidden)
+    assert (values.tolist(), covered) == (true.tolist(), 1)
+
+
 @pytest.mark.parametrize("stored", [[5], [5, 5, 5], [0] * 20, [1, 2], [0] * 19 + [1e12]])
 def test_few_or_equal_values_give_a_finite_answer(stored):
     facts = [(f"e{n}", "in", f"group{n % 2}") for n in range(30)]

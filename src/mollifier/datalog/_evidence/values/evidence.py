@@ -1,7 +1,7 @@
 """Values as evidence: `father(a, b)` is likelier if a was born about 33 years after b."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -141,7 +141,7 @@ class ValueScorer(Scorer):
         edge = np.array([source]), np.array([target])
         outlying = [
             (laid.comparison.ratio.outlying(laid.differences(*edge))[0], laid.comparison)
-            for laid in self._laid(direction)[BETWEEN].comparisons
+            for laid in self._constraints(direction)
         ]
         chance, worst = max(outlying, key=lambda each: each[0], default=(0, None))
         if worst is None or chance < 0.5:
@@ -151,12 +151,19 @@ class ValueScorer(Scorer):
     def contradicts(self, triples: Int32[np.ndarray, "facts 3"]) -> Float[np.ndarray, " facts"]:
         chances = np.zeros(len(triples))
         for relation, rows in by_value(triples[:, 1]):
-            for laid in self._laid(2 * relation)[BETWEEN].comparisons:
+            for laid in self._constraints(2 * relation):
                 differences = laid.differences(triples[rows, 0], triples[rows, 2])
                 chances[rows] = np.maximum(
                     chances[rows], laid.comparison.ratio.outlying(differences)
                 )
         return chances
+
+    def _constraints(self, direction: int) -> Iterator[_Laid]:
+        """Between dates, or numbers that keep an order. A long flight contradicts nothing."""
+        for laid in self._laid(direction)[BETWEEN].comparisons:
+            low, *_, high = laid.comparison.ratio.quantiles
+            if low * high >= 0 or self._columns.scale(laid.comparison.attribute).is_date:
+                yield laid
 
     def _lay(self, direction: int) -> list[_Feature]:
         near, groups = direction % 2, [list[_Laid]() for _ in DEFAULT_WEIGHTS]

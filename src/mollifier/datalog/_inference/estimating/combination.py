@@ -17,6 +17,7 @@ Table = Float[np.ndarray, "rows rules_and_one"]  # The typical value comes last.
 
 _POWER, _TYPICAL_TRUST = 1.5, -2.0  # Before any data. Rules overlap, so the best counts extra.
 _PRIOR, _STRETCH_PRIOR = 0.5, 0.02  # The precisions of the parameters' normal priors.
+_MOST_STRETCH = 4.5  # It gives the sum of three rules that each explain a third.
 _MOST_STEPS = 40
 
 
@@ -92,7 +93,7 @@ class Combination(NamedTuple):
                 point - prior
             )
 
-        bounds = [*[(None, None)] * (rules + 1), (0, None), (0, None)]
+        bounds = [*[(None, None)] * (rules + 1), (0, None), (0, _MOST_STRETCH)]
         options = {"maxiter": _MOST_STEPS}
         point = minimize(penalised, prior, jac=True, bounds=bounds, options=options).x
         combination = cls(point[:-2], point[-2], point[-1], np.zeros(0), floor)

@@ -62,8 +62,10 @@ class Explainer:
         self, entity: int, interval: list[float], terms: list[_Term], limit: int
     ) -> Estimate:
         value, low, high = interval
-        text, *ends = (value_text(each, self._scale, (high - low) / 2) for each in interval)
         is_estimated = bool(self._cells.levels[entity])
+        is_exact = is_estimated and self._propagation.formula(self._attribute).choices is not None
+        error = 0 if is_exact else (high - low) / 2
+        text, *ends = (value_text(each, self._scale, error) for each in interval)
         chance = COVERAGE if is_estimated else 1.0
         return Estimate(
             text,

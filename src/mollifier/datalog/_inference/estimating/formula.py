@@ -14,6 +14,7 @@ from mollifier.datalog._inference.estimating.rules import FEWEST_EXAMPLES, Typic
 COVERAGE = 0.8
 _MOST_EXAMPLES = 3000  # Stored values to fit on. More would barely move a few dozen parameters.
 _MOST_RULES, _FOLDS = 20, 5
+_RECURRING = 10  # Times that each value occurs, on average, for a new one to be unlikely.
 _DISTINCT = 0.03  # The mean squared gap, in variances, below which one rule repeats another.
 
 
@@ -26,6 +27,7 @@ class Formula(NamedTuple):
     reach: float = 0.0  # Of an interval, each way, in square roots of the variance.
     usual_variance: float = 0.0  # The median, where only stored values are used.
     least: float = -np.inf  # 0 for a number that is never negative.
+    choices: Vector | None = None  # In order, if the same few values recur, as prices may.
 
     def apply(self, found: Sequence[Found], rows: int) -> tuple[Suggestions, Combined]:
         """From what each rule's path found for so many entities."""
@@ -39,6 +41,12 @@ class Formula(NamedTuple):
                 whole[~has_own] = part[~has_own]
         return suggested, combined
 
+    def possible(self, values: np.ndarray) -> np.ndarray:
+        """The nearest values that the attribute can have, in its own units."""
+        if self.choices is None:
+            return values.clip(self.least)
+        return self.choices[((self.choices[1:] + self.choices[:-1]) / 2).searchsorted(values)]
+
 
 def fit(paths: Paths, attribute: str) -> Formula:
     """Each stored value is an example, to be estimated from all the others."""
@@ -50,12 +58,13 @@ def fit(paths: Paths, attribute: str) -> Formula:
     # The conformal quantile: a new error is as likely to take any rank among these.
     rank = min(1, COVERAGE * (len(errors) + 1) / len(errors))
     reach = np.quantile(np.abs(errors) / np.sqrt(variances), rank, method="inverted_cdf")
-    scale = paths.columns.scale(attribute)
-    is_signed = scale.is_date or examples.values.min() < scale.forward(np.array(0))
+    stored, is_date = paths.columns.graph.facts.values[attribute]
+    distinct = np.unique(np.fromiter(stored.values(), float))
     return formula._replace(
         reach=float(reach),
         usual_variance=float(np.median(variances)),
-        least=-np.inf if is_signed else 0,
+        least=-np.inf if is_date or distinct[0] < 0 else 0,
+        choices=distinct if len(distinct) * _RECURRING <= len(stored) else None,
     )
 
 

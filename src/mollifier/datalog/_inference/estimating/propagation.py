@@ -69,7 +69,7 @@ class Propagation:
             formula = self.formula(attribute)
             reach = formula.reach * np.sqrt(cells.variances[some]) * np.array([[0], [-1], [1]])
             values = columns.scale(attribute).back(cells.values[some] + reach)
-            found[:, estimated] = values.clip(formula.least)
+            found[:, estimated] = formula.possible(values)
         return found[0], found[1], found[2]
 
     def find(self, attribute: str, entities: Rows, level: int) -> list[Found]:

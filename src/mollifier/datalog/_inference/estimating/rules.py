@@ -24,7 +24,11 @@ class Typical(NamedTuple):
 
     @classmethod
     def of(cls, values: Vector) -> "Typical":
-        floor = (_FINEST * (float(values.std()) or 1e-6)) ** 2
+        # Counts and rounded values are often tied, which must not pass for precision.
+        distinct, counts = np.unique(values, return_counts=True)
+        gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
+        step = np.median(np.minimum(gaps[:-1], gaps[1:]).repeat(counts)) if len(counts) > 1 else 0
+        floor = max(float(step) ** 2 / 12, (_FINEST * (float(values.std()) or 1e-6)) ** 2)
         ones = np.ones((len(values), 1))
         [value], [variance] = noise.regress(ones, values, ones, floor)
         return cls(float(value), float(variance) + floor, floor)
