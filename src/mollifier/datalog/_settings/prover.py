@@ -33,9 +33,7 @@ class Settings:
     rules_per_relation: int = 1000  # The most that are mined in each direction.
     examples: int = 100_000  # Roughly how many hidden facts, in all, weigh the mined rules.
     beam: int = 128  # The most entities that a mined rule's search carries to its next step.
-    chain: bool = (
-        False  # Whether mined rules use their own conclusions, even if validation is mute.
-    )
+    chain: bool = False  # Whether mined rules use their own conclusions, whatever validation says.
     ridge: float = 1.0  # Of the regression over similar entities.
     max_facts: int = 10_000_000  # The most that known rules may derive.
     soft: SoftSettings = field(default_factory=SoftSettings)
