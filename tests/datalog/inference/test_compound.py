@@ -25,6 +25,7 @@ def chance(model, fact):
         "near(X, T) :- livesIn(X, T) ; knows(X, Y), livesIn(Y, T). q(X) :- near(X, town1)",
         "q(T) :- in(T, land4), \\+ (livesIn(X, T), \\+ citizenOf(X, land4))",
         "q(X) :- knows(X, X) ; X = p3",
+        REACH + "q(Y) :- reach(p20, Y), reach(p31, Y) ; Y = p1",
         REACH + "q(Y) :- reach(p20, Y), \\+ livesIn(Y, town0)",
     ],
 )

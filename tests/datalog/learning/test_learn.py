@@ -97,7 +97,7 @@ def test_a_few_wrong_labels_give_weights_and_no_more_rules():
     worlds = small_worlds(less_than, count=8)
     for each in worlds[:3]:
         each["false"].append(each["true"].pop(1))
-    program = datalog.learn(worlds, test=[less_than(20, random.Random(1))], time=4)
+    program = datalog.learn(worlds, test=[less_than(20, random.Random(1))], time=3)
     assert program.test == (400, 1.0)
     assert 0.9 < program.to_frame()["weight"].min() < 1
     assert len(program.rules) == 2

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import Protocol, TypeVar
 
 from mollifier.datalog._exact.components import components
@@ -44,9 +44,8 @@ class Schedule:
                 for premise in instance.premises:
                     if self._group_of.get(premise) == place:
                         users[premise].append(step)
-            waiting = set(range(len(steps)))
-            queue = list(waiting)
-            heapify(queue)
+            queue = list(range(len(steps)))  # A heap, so the earliest steps settle first.
+            waiting = set(queue)
             while queue:
                 waiting.remove(step := heappop(queue))
                 node, instance = steps[step]

@@ -18,6 +18,7 @@ from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom, Compound
 from mollifier.errors import MollifierError
 
+_ROUGHNESS = 0.25  # A rough probability is seldom under this share of the full one.
 _BELOW_ONE = 1 - 1e-9  # The highest score of an answer that is not stored.
 
 
@@ -38,7 +39,7 @@ class Asker:
         usable = ~found.stored if options.new else np.ones(found.size, bool)
         if options.candidates is not None and names:
             usable &= np.isin(found.values[names[0]], options.candidates)
-        found = found.at(np.flatnonzero(usable & (found.chances >= options.least / 4)))
+        found = found.at(np.flatnonzero(usable & (found.chances >= options.least * _ROUGHNESS)))
         ties = [found.values[name] for name in reversed(names)]
         best = found.at(np.lexsort((*ties, -found.chances, ~found.stored))[: options.top])
         rows = [{n: search.name(int(best.values[n][i])) for n in names} for i in range(best.size)]
@@ -81,12 +82,7 @@ class Asker:
         stored: bool,
         count: int,
     ) -> QueryAnswer:
-        labels, values, prover = (
-            self._answerer.labels,
-            [*bindings.values()] or [""],
-            Prover(search),
-        )
-        proofs = []
+        labels, prover, proofs = self._answerer.labels, Prover(search), []
         for own, derivation in prover.derivations(head.given(bindings))[:count] if count else ():
             if not head.predicate:  # A bare body is its own goal.
                 premises = derivation.premises
@@ -96,6 +92,7 @@ class Asker:
                 )
             share = min(1.0, own / chance) if chance else 1.0
             proofs.append(QueryProof("query", own, share, derivation, labels, prover.predicted))
+        values = [*bindings.values()] or [""]
         fact = (values[0], head.predicate, values[-1])
         return QueryAnswer(
             values[0], fact, score, chance, stored, proofs, labels=labels, bindings=bindings

@@ -23,7 +23,7 @@ class Programs:
 
     def __init__(self, graph: Graph, rules: Sequence[Rule], predictions: Predictions) -> None:
         self._graph, self._rules, self._predictions = graph, rules, predictions
-        self._guesses: dict[str, list[Rule]] = {}
+        self._guesses: dict[str, dict[Atom, Rule]] = {}  # For each recursive predicate.
 
     def solve(
         self,
@@ -31,28 +31,26 @@ class Programs:
         given: Sequence[str],
         keys: Sequence[Sequence[str]],
         wanted: Sequence[str],
+        *,
+        predicted: bool,
         proofs: bool = False,
     ) -> Solutions:
         """The `wanted` variables of a goal, whose variables in `given` take the values in `keys`.
 
-        They use any predictions that `widen` has made for it.
+        With `predicted`, they may use the predictions that `widen` has made for it.
         """
         rules, used = self._called(goal)
         facts = [[_SEED, *key] for key in keys]
-        guesses = self._guesses.get(goal.predicate, [])
+        guesses = self._guesses.get(goal.predicate, {}).values() if predicted else ()
         theory = Theory(chain(rules, guesses, [facts], map(self._facts, used)), quiet=True)
         seed = Atom(_SEED, tuple(map(Variable, given)))
         return answers(theory, Question((seed, goal), shown=tuple(wanted)), MAX_FACTS, proofs)
-
-    def forget(self, goal: Atom) -> None:
-        """Let a recursive goal use only stored facts again."""
-        self._guesses.pop(goal.predicate, None)
 
     def widen(self, goal: Atom, reached: Iterable[str]) -> None:
         """Let a recursive goal use the likely facts that lead to or from what it has reached."""
         graph, numbers = self._graph, self._graph.entity_numbers
         sources = np.array([numbers[n] for n in dict.fromkeys(reached) if n in numbers], np.int64)
-        guesses = self._guesses[goal.predicate] = []
+        guesses = self._guesses.setdefault(goal.predicate, {})
         for name in self._called(goal)[1]:
             if (relation := graph.relation_numbers.get(name)) is None:
                 continue
@@ -61,7 +59,7 @@ class Programs:
             subjects, objects, chances = self._predictions.of(relation)
             for place in np.argsort(-chances)[: min(_MOST, (chances >= _LEAST).sum())].tolist():
                 fact = graph.atom(2 * relation, int(subjects[place]), int(objects[place]))
-                guesses.append(Rule(fact, choice=Choice((float(chances[place]),))))
+                guesses[fact] = Rule(fact, choice=Choice((float(chances[place]),)))
 
     def _called(self, goal: Atom) -> tuple[list[Rule], list[str]]:
         """The rules that a goal may call, and all the predicates that it or they use."""

@@ -24,7 +24,7 @@ class Prover:
         """The best proof by each clause for a ground goal, and its probability, best first."""
         search = self._search
         if Predicate.of(goal) in search.recursive:
-            solutions = search.programs.solve(goal, [], [()], [], proofs=True)
+            solutions = search.programs.solve(goal, [], [()], [], predicted=True, proofs=True)
             return [self._marked(each.proofs[-1]) for each in solutions if each.proofs]
         found = [self._by_clause(goal, use, row) for use, row in self._rows(goal)]
         found += self._as_fact(goal)
@@ -43,9 +43,8 @@ class Prover:
         }
         done = set()
         for use in self._search.uses.get(Predicate.of(goal), ()):
-            if use.clause not in done and len(
-                rows := Matches.certain(values).pairs(use.matches)[1]
-            ):
+            _, rows = Matches.certain(values).pairs(use.matches)
+            if len(rows) and use.clause not in done:
                 done.add(use.clause)
                 yield use, int(rows[0])
 
@@ -63,9 +62,7 @@ class Prover:
             if condition.goal.predicate != "\\+":
                 return 1.0, Derivation(given)
             chance = self._search.denial(condition, bindings)
-            return chance, Derivation(
-                given, note=f"not stored, and false with probability {chance:.2f}"
-            )
+            return chance, Derivation(given, note=f"holds with probability {chance:.2g}")
         atom = self._search.atom(goal).given(bindings)
         if atom not in self._made:
             self._made[atom] = self.derivations(atom)[0]

@@ -119,16 +119,14 @@ class Search:
             return self._by_solver(condition.goal, goal, keys)
         if goal.predicate in self.recursive:
             return self._recursion(goal, keys)
-        places = {str(i): self._column(term, keys) for i, term in enumerate(goal.terms)}
-        known = keys._replace(
-            values={i: column for i, column in places.items() if column is not None}
-        )
+        places = [str(place) for place in range(len(goal.terms))]
+        known = keys._replace(values=self._arguments(goal, keys))
         parts = [self._computed(condition, known)] if condition else self._facts(goal, known)
         for clause in self.theory.definitions.get(goal.predicate, ()):
             parts.append(self._clause(clause, known))
         if not parts:
             return self._goal(goal, keys.at(np.empty(0, int)))
-        return self._named(goal.terms, Matches.stacked(parts, places).merged(list(places)))
+        return self._named(goal.terms, Matches.stacked(parts, places).merged(places))
 
     def _clause(self, clause: Clause, known: Matches) -> Matches:
         head = clause.head
@@ -136,8 +134,7 @@ class Search:
         keys = self._named(head.terms, known)
         given = [name for name in keys.values if name in read]
         found = self._body(clause.body, keys.only(given).merged(given), head.variables)
-        places = {str(i): self._column(term, found) for i, term in enumerate(head.terms)}
-        found = found._replace(values={**found.values, **places})  # type: ignore[dict-item]
+        found = found._replace(values={**found.values, **self._arguments(head, found)})
         self.uses.setdefault(head.predicate, []).append(Use(clause, found))
         return found
 
@@ -214,32 +211,39 @@ class Search:
 
     def _recursion(self, goal: Goal, keys: Matches) -> Matches:
         atom = self.atom(goal)
-        self.programs.forget(atom)
         found = stored = self._by_solver(atom, goal, keys)
         for _ in range(_HOPS):
-            order = np.lexsort((-found.chances, found.stored))  # Where the facts end, first.
+            order = np.lexsort((-found.chances, found.stored))  # Predicted ones are yet unexplored.
             columns = [*keys.values.values(), *found.at(order).values.values()]
             constants = [term for term in atom.arguments if isinstance(term, str)]
             reached = (self.name(value) for column in columns for value in column.tolist())
             self.programs.widen(atom, [*constants, *reached])
-            found = self._by_solver(atom, goal, keys)
+            found = self._by_solver(atom, goal, keys, predicted=True)
             is_stored = np.isin(np.arange(found.size), found.pairs(stored)[0])
             found = found._replace(stored=is_stored)
         return found
 
-    def _by_solver(self, atom: Atom, goal: Goal, keys: Matches) -> Matches:
+    def _by_solver(self, atom: Atom, goal: Goal, keys: Matches, predicted: bool = False) -> Matches:
         names = list(dict.fromkeys(goal.variables))
         columns = [map(self.name, column.tolist()) for column in keys.values.values()]
         rows = [*zip(*columns, strict=True)] if columns else [()]
-        solutions = self.programs.solve(atom, list(keys.values), rows, names)
+        solutions = self.programs.solve(atom, list(keys.values), rows, names, predicted=predicted)
         values = {n: np.array([self.number(each[n]) for each in solutions], int) for n in names}
         found = Matches.certain(values, len(solutions))
         return found._replace(chances=np.array([each.probability for each in solutions]))
 
-    def _column(self, term: int | str, matches: Matches) -> np.ndarray | None:
-        if isinstance(term, str):
-            return matches.values.get(term)
-        return np.full(matches.size, self.number(self.theory.database.constants[term]))
+    def _arguments(self, goal: Goal, found: Matches) -> dict[str, np.ndarray]:
+        """The goal's arguments that have values, named by their places."""
+        return {
+            str(place): found.values[term]
+            if isinstance(term, str)
+            else np.full(found.size, self._constant(term))
+            for place, term in enumerate(goal.terms)
+            if isinstance(term, int) or term in found.values
+        }
+
+    def _constant(self, term: int) -> int:
+        return self.number(self.theory.database.constants[term])
 
     def _named(self, terms: Sequence[int | str], found: Matches) -> Matches:
         """From the arguments of facts, by their places, to the matches of these terms."""
@@ -250,7 +254,7 @@ class Search:
             if isinstance(term, str):
                 fits &= column == values.setdefault(term, column)
             else:
-                fits &= column == self._column(term, found)
+                fits &= column == self._constant(term)
         return found._replace(values=values).at(np.flatnonzero(fits))
 
 
