@@ -82,37 +82,42 @@ class Predictions:
     def refine(self, groups: list[Entities]) -> None:
         """Give the facts among each group of entities the probability that `ask` would."""
         self._is_final = True
-        chosen, triples = {}, [np.empty((0, 3), np.int64)]
+        features = self._probabilities.features
         for relation in self._found:
             subjects, objects, chances = self.of(relation)
-            near = np.flatnonzero(np.isin(subjects, np.concatenate(groups)))
-            among = [
-                np.isin(subjects[near], group) & np.isin(objects[near], group) for group in groups
-            ]
-            places = near[np.any(among, axis=0)]
-            chosen[relation] = places = places[
-                np.argsort(-chances[places])[: _REFINED * len(groups)]
-            ]
-            triples.append(
-                np.column_stack([subjects[places], relation + 0 * places, objects[places]])
-            )
-        if len(facts := np.concatenate(triples).astype(np.int32)):
-            full = self._probabilities.of(facts, self._missing)
-            for relation, places in chosen.items():
-                self._found[relation][1][places] = full[facts[:, 1] == relation]
+            places = np.flatnonzero(np.isin(subjects, np.concatenate(groups)))
+            among = [np.isin(subjects[places], g) & np.isin(objects[places], g) for g in groups]
+            places = places[np.any(among, axis=0)]
+            if len(places := places[np.argsort(-chances[places])[: _REFINED * len(groups)]]):
+                facts = np.column_stack([subjects[places], relation + 0 * places, objects[places]])
+                edges = features.near_edges(facts)
+                rows = features.rows(edges, *map(self._standing, (edges, reversed_edges(edges))))
+                chances[places] = self._probabilities.of_rows(facts, rows, self._missing)
+
+    def _standing(self, edges: Edges) -> Standing:
+        """Of edges of one direction. The search has already scored many of their queries."""
+        found = list(self._scores(int(edges[0, 0]), edges[:, 1], edges[:, 1]))
+        parts = [Standing.of(scores, rows, edges[places, 2]) for scores, rows, places in found]
+        return Standing.joined(parts).at(np.argsort(np.concatenate([each[2] for each in found])))
 
     def _queries(
         self, direction: int, sources: Entities, weights: Chances
     ) -> Iterator[tuple[QueryScores, np.ndarray, np.ndarray]]:
-        """Batches of scores, with rows of them and the places in `sources` that those are for."""
+        """`_scores`, where new queries are made only for the most promising sources."""
         if self._is_final or not self._graph.is_goal[direction // 2] or not len(sources):
             return
-        batches = self._scored.setdefault(direction, [])
         distinct, places = np.unique(sources, return_inverse=True)
         totals = np.bincount(places, weights)
         if len(distinct) > _SOURCES:  # Some entities are far likelier than others to lack a fact.
             totals *= np.sqrt(self._probabilities.features.priorities(direction, distinct))
         wanted = distinct[np.argsort(-totals, kind="stable")[:_SOURCES]]
+        yield from self._scores(direction, sources, wanted)
+
+    def _scores(
+        self, direction: int, sources: Entities, wanted: Entities
+    ) -> Iterator[tuple[QueryScores, np.ndarray, np.ndarray]]:
+        """Batches of scores, with rows of them and the places in `sources` that those are for."""
+        batches = self._scored.setdefault(direction, [])
         old = np.concatenate([wanted[:0], *(scores.sources for scores in batches)])
         batches += self._score.batches(direction, np.setdiff1d(wanted, old))
         for scores in batches:

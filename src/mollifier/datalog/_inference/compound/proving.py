@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from mollifier.datalog._exact.database import Goal, Predicate
-from mollifier.datalog._inference.compound.matches import Matches
 from mollifier.datalog._inference.compound.search import Search, Use
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom
@@ -38,12 +37,11 @@ class Prover:
         return np.array([self._search.number(name) for name in names], int)
 
     def _rows(self, goal: Atom) -> Iterator[tuple[Use, int]]:
-        values = {
-            str(i): np.array([self._search.number(str(t))]) for i, t in enumerate(goal.arguments)
-        }
-        done = set()
+        values, done = [self._search.number(str(term)) for term in goal.arguments], set()
         for use in self._search.uses.get(Predicate.of(goal), ()):
-            _, rows = Matches.certain(values).pairs(use.matches)
+            rows = np.arange(use.matches.size)
+            for place, value in enumerate(values):
+                rows = rows[use.matches.values[str(place)][rows] == value]
             if len(rows) and use.clause not in done:
                 done.add(use.clause)
                 yield use, int(rows[0])
