@@ -52,6 +52,14 @@ def test_search_solves_an_automaton_and_the_result_is_an_ordinary_model(tmp_path
     assert sketch([stack for stack, _ in test]).loss([wanted for _, wanted in test]) < 0.01
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_of_equally_small_tables_the_first_is_taken(seed):
+    sketch = forth.Sketch("0 SWAP 0 DO { observe D0 D-1 -> choose 0 1 } NIP NIP LOOP")
+    examples = parity(itertools.product((0, 1), repeat=4))  # XOR and its negation both fit these.
+    forth.train(sketch, examples, settings=forth.Settings(search="only", seed=seed))
+    assert sketch.run([1, 0, 0, 3]) == [1]
+
+
 def test_a_conflict_is_named_and_the_best_model_is_saved(cli, write_examples, tmp_path):
     pairs = [*parity(all_words(5)), ([1, 0, 2], [0])]
     train = write_examples("train", [forth.Example(*pair) for pair in pairs])

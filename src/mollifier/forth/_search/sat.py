@@ -25,9 +25,15 @@ class Sat:
         self._start(1)
 
     def solve(
-        self, examples: Sequence[int], most_rows: int | None = None
+        self,
+        examples: Sequence[int],
+        most_rows: int | None = None,
+        fixed: Sequence[tuple[str, Row, Row]] = (),
     ) -> Task[Filling | Conflict | None]:
-        """With `most_rows`, the examples may use only so many entries of the tables."""
+        """With `most_rows`, the examples may use only so many entries of the tables.
+
+        `fixed` gives entries that are settled, each as a slot's name, an input and a decision.
+        """
         while True:
             try:
                 for index in examples:
@@ -37,6 +43,9 @@ class Sat:
                 return None
             selectors = {self._runs[index].selector: index for index in examples}
             bound = [] if most_rows is None else self._at_most(most_rows)
+            for name, row, decision in fixed:
+                parts = zip(self._entries[name, row], decision, strict=True)
+                bound += [literals[domain.index(value)] for (domain, literals), value in parts]
             if (yield from self._satisfiable([*selectors, *bound])):
                 return self._filling()
             core = [selectors[x] for x in self._solver.get_core() or () if x in selectors]

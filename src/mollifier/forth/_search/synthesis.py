@@ -1,9 +1,10 @@
 """Counterexample-guided synthesis: solve for a few examples, then add one that the answer fails."""
 
+import itertools
 from collections.abc import Sequence
 
 from mollifier.errors import SourceError
-from mollifier.forth._exact.tables import Filled, Filling, Table, key_of
+from mollifier.forth._exact.tables import Filled, Filling, Row, Table, domains, key_of
 from mollifier.forth._search.backjump import Backjumping
 from mollifier.forth._search.problem import (
     RUN_WORK,
@@ -43,6 +44,7 @@ class Synthesis:
         yield from self._refine(sat)
         if self.solved:
             yield from within(self._shrink_tables(sat), _POLISH_WORK)
+            yield from within(self._prefer_first_options(sat), _POLISH_WORK)
         elif self.conflict is None:
             del sat
             solver = Backjumping(self.problem, self.problem.program.limits.max_soft_steps)
@@ -80,6 +82,28 @@ class Synthesis:
             if failures:
                 return
             self.best = filling
+
+    def _prefer_first_options(self, sat: Sat) -> Task[None]:
+        """Of equally small fillings, take the first in the order of the options."""
+        keys = [(name, row) for name, table in self.best.items() for row in sorted(table.entries)]
+        if len(keys) > _MOST_COUNTED or not any(row for _, row in keys):
+            return
+        slots = {slot.name: slot for slot in self.problem.program._tree.slots}
+        examples, fixed = range(len(self.problem.examples)), list[tuple[str, Row, Row]]()
+        for name, row in keys:
+            for decision in itertools.product(*domains(slots[name], self.problem.values)):
+                if decision == self.best[name].entries.get(row, decision):
+                    break
+                found = yield from sat.solve(examples, len(keys), [*fixed, (name, row, decision)])
+                if found is None:
+                    return
+                if isinstance(found, dict):
+                    failures, filling = yield from self._failures(found, 1)
+                    if not failures:
+                        self.best = filling
+                        break
+            if row in self.best[name].entries:
+                fixed.append((name, row, self.best[name].entries[row]))
 
     def _shrink_conflict(self, solver: Solver, suspects: Sequence[int]) -> Task[None]:
         """Leave out each example in turn, until all that remain are needed."""
