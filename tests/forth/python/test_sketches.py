@@ -100,7 +100,10 @@ def sorter():
 )
 def test_sketches_learn_and_export(function, wanted, search, gforth):
     sketch, tests = forth.sketch(function), examples(wanted, 8, [12])
-    training = forth.train(sketch, examples(wanted), settings=forth.Settings(search=search))
+    lengths = range(1, 9 if function is automaton else 5)  # Short lists fit several automata.
+    training = forth.train(
+        sketch, examples(wanted, 60, lengths), settings=forth.Settings(search=search)
+    )
     assert training.stopped == "solved"
     assert forth.evaluate(sketch, tests).exact == 1
     code, namespace = forth.export(sketch, language="python"), {}
