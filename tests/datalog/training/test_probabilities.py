@@ -67,6 +67,15 @@ def test_validation_facts_that_are_not_stored_count_as_missing(clubs):
     assert np.mean([answer.probability for answer in found]) > 0.8
 
 
+def test_answers_that_exclude_one_another_add_up_to_no_more_than_one():
+    """Only one person lacks a sex, so far fewer facts are missing than is assumed."""
+    people = [(f"p{n}", "sex", "FM"[n % 2]) for n in range(1, 400)]
+    model = datalog.train([*people, *((f"p{n}", "in", f"club{n % 7}") for n in range(400))])
+    first, second = model.ask("sex(p0, X)", top=2)
+    assert {first.entity, second.entity} == {"F", "M"}
+    assert 0.6 < first.probability + second.probability <= 1.001
+
+
 def test_negatives_are_never_predicted(model, world):
     denied, *others = world(0)[1]
     query = "{1}({0}, {2})".format(*denied)

@@ -130,6 +130,7 @@ class FactFeatures:
 
     def _of_ends(self, edges: Edges) -> dict[str, np.ndarray]:
         found: dict[str, np.ndarray] = {}
+        is_softmax = np.array(self.score.weights.softmax)
         for direction, places in by_value(edges[:, 0]) if len(edges) else [(0, np.empty(0, int))]:
             size = len(self.score.graph.facts_of(direction // 2))
             own = {
@@ -138,6 +139,8 @@ class FactFeatures:
             for end, way, column in (("near", direction, 1), ("far", direction ^ 1, 2)):
                 features = self.ends.features(way, edges[places, column])
                 features["fan-out"] = np.log((size + 1) / (self.ends.profile(way).sources + 1))
+                # Only a softmax's score is the chance of being a query's one answer.
+                features["functional"] = self.ends.profile(way).is_functional * is_softmax
                 own |= {f"{end} {name}": values for name, values in features.items()}
             for name, values in own.items():
                 if name not in found:

@@ -7,6 +7,9 @@ then μ of those candidates are true: p = μ / (μ₀ + e^−z).
 
 The floor cannot be below μ, and the data alone pin it down poorly. So z is fitted under the
 likeliest floor and under a few higher ones, and the user's μ picks between those.
+
+Where a source has one answer, its candidates exclude one another, however many facts are missing.
+None is then likelier than its score, which is its chance given that one of them is true.
 """
 
 from collections.abc import Sequence
@@ -69,7 +72,11 @@ class ProbabilityModel:
         shares = (np.interp(np.log(floor), np.log(fitted), one) for one in np.eye(len(models)))
         linear = sum(s * model.linear(rows) for s, model in zip(shares, models, strict=True) if s)
         true, false = self.rates(rows, missing), np.exp(-np.clip(linear, -500, _SUREST))
-        return true / (np.maximum(true, floors(self.restatements, rows, floor)) + false)
+        found = true / (np.maximum(true, floors(self.restatements, rows, floor)) + false)
+        for end in ("near",) if rough else ("near", "far"):
+            share = np.exp(rows.column(f"{end} log score") * rows.column(f"{end} functional"))
+            found = np.minimum(found, share)
+        return found
 
     def rates(self, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
         """μ for facts like each of these, which go missing alone or with what restates them."""

@@ -32,8 +32,8 @@ from mollifier.datalog._scoring.probability import USUAL_MISSING, ProbabilityMod
 from mollifier.datalog._scoring.score import Score
 from mollifier.datalog._training.split import held_out
 
-# The budget, in queries and in the cells that they fill. With half as many queries, the hardest
-# negatives are drawn so seldom that the likeliest facts are overrated.
+# The budget, in queries and in the cells that they fill. With far fewer queries than facts, the
+# hardest negatives are drawn so seldom that the likeliest facts are overrated.
 _QUERIES, _CELLS = 32_000, 300_000_000
 _WITH_HIDDEN, _WITHOUT, _FROM_FAR_ENDS = 0.125, 0.5, 0.375  # Its shares.
 _FEWEST_QUERIES = 200  # With time for fewer, the defaults stand.
@@ -89,7 +89,8 @@ class _Table(NamedTuple):
 
 def budget(score: Score) -> int:
     """How many queries to spend."""
-    return min(_QUERIES, max(_QUERIES // 8, _CELLS // score.width))
+    wanted = np.clip(len(score.graph.triples), _QUERIES // 2, _QUERIES)
+    return int(min(wanted, max(_QUERIES // 8, _CELLS // score.width)))
 
 
 def enough_views(
