@@ -9,7 +9,8 @@ The floor cannot be below μ, and the data alone pin it down poorly. So z is fit
 likeliest floor and under a few higher ones, and the user's μ picks between those.
 
 Where a source has one answer, its candidates exclude one another, however many facts are missing.
-None is then likelier than its score, which is its chance given that one of them is true.
+None is then likelier than its score, which is its chance given that one of them is true. If
+one is stored, that chance is cut by how rare second answers are.
 """
 
 from collections.abc import Sequence
@@ -38,6 +39,7 @@ DEFAULT = Logistic(
     | {f"{end} {name}": weight for end in ("near", "far") for name, weight in _EACH_END.items()}
 )
 USUAL_MISSING = 0.1
+_SECOND_ANSWER = 5  # How many times its usual rate the evidence can make a second answer.
 _SUREST = 25  # The highest z. No fact that is merely predicted gets a probability of exactly 1.
 
 
@@ -73,16 +75,20 @@ class ProbabilityModel:
         linear = sum(s * model.linear(rows) for s, model in zip(shares, models, strict=True) if s)
         true, false = self.rates(rows, missing), np.exp(-np.clip(linear, -500, _SUREST))
         found = true / (np.maximum(true, floors(self.restatements, rows, floor)) + false)
-        for end in ("near",) if rough else ("near", "far"):
-            share = np.exp(rows.column(f"{end} log score") * rows.column(f"{end} functional"))
-            found = np.minimum(found, share)
-        return found
+        return np.min([found, *(_bound(rows, end) for end in ("near", "far")[: 2 - rough])], axis=0)
 
     def rates(self, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
         """μ for facts like each of these, which go missing alone or with what restates them."""
         return missing * share_of_kind(
             rows, self.restatements.single_share(rows.relations, missing)
         )
+
+
+def _bound(rows: Rows, end: str) -> Float[np.ndarray, " facts"]:
+    """The most that a probability can be where this end has one answer, and else 1."""
+    second = np.minimum(rows.column(f"{end} expected") + np.log(_SECOND_ANSWER), 0)
+    log_bound = rows.column(f"{end} log score") + second * (1 - rows.column(f"{end} no answer"))
+    return np.exp(log_bound * rows.column(f"{end} functional"))
 
 
 def floor_of(extra: float) -> float:
