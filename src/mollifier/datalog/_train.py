@@ -85,6 +85,8 @@ def train(
         given = None if valid is None else read(valid)
         parts = split(whole, given, whole.among_goals(targets), seed)
         opened = None if encoder is None else Encoder.opened(encoder, device)
+        if opened and not stored.texts and mentions is None:
+            log.warning("no entity has a text, so the encoder has only their keys to read.")
         task = Task(
             parts.graph,
             parts.valid,

@@ -4,8 +4,9 @@ import numpy as np
 from jaxtyping import Float32
 from scipy.sparse import csr_array, vstack
 
-from mollifier._runtime.jit import kernel
+from mollifier._runtime.jit import helper, kernel
 
+_BIN_BITS = 21  # Without so many of its last bits, a float falls in one of four bins an octave.
 _CELLS = 1 << 23  # Of a dense product that is held at once.
 
 
@@ -22,8 +23,9 @@ def largest_products(
     work = np.append(0, np.cumsum(np.diff(right.indptr)[left.indices]))
     room = int(np.minimum(np.diff(work[left.indptr]), count).sum())
     found = np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(shape[0] + 1, np.int32)
-    scratch = np.zeros(shape[1], np.float32), np.empty(shape[1] + 1, np.int32)
-    _multiply(_arrays(left), _arrays(right), _arrays(barred), count, *scratch, found)
+    sums = np.zeros(shape[1], np.float32)
+    scratch = sums, np.empty(shape[1] + 1, np.uint32), np.empty_like(sums)
+    _multiply(_arrays(left), _arrays(right), _arrays(barred), count, scratch, found)
     values, columns, starts = found
     table = csr_array((values[: starts[-1]], columns[: starts[-1]], starts), shape)
     table.sort_indices()
@@ -65,56 +67,70 @@ def leads(
 
 
 def _arrays(table: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Always of the same types, so that the kernel is compiled once."""
-    columns, starts = (each.astype(np.int32, copy=False) for each in (table.indices, table.indptr))
+    """Always of the same types, so that the kernel is compiled once. Unsigned is quicker."""
+    columns, starts = (
+        each.astype(np.int32, copy=False).view(np.uint32) for each in (table.indices, table.indptr)
+    )
     return table.data.astype(np.float32, copy=False), columns, starts
 
 
 @kernel
 def _multiply(
-    left: tuple,
-    right: tuple,
-    barred: tuple,
-    count: int,
-    sums: np.ndarray,
-    reached: np.ndarray,
-    found: tuple,
+    left: tuple, right: tuple, barred: tuple, count: int, scratch: tuple, found: tuple
 ) -> None:
+    """Gustavson's product, a row at a time. `sums` has a cell for each column, and stays 0."""
     (left_values, terms, left_starts), (right_values, columns, right_starts) = left, right
-    end, heap = 0, np.empty(count + 1, np.float32)
+    (sums, reached, values), end = scratch, 0
     for row in range(len(left_starts) - 1):
-        size = 0
+        size = np.uint64(0)
         for entry in range(left_starts[row], left_starts[row + 1]):
             term, weight = terms[entry], left_values[entry]
             for place in range(right_starts[term], right_starts[term + 1]):
                 column, amount = columns[place], weight * right_values[place]
-                reached[size] = column
-                size += (sums[column] == 0) & (amount > 0)
-                sums[column] += amount
+                before = sums[column]
+                reached[size], sums[column] = column, before + amount
+                size += np.uint64((before == 0) & (amount > 0))
         for place in range(barred[2][row], barred[2][row + 1]):
             sums[barred[1][place]] = 0
-        cut = _next_largest(sums, reached[:size], heap) if size > count else 0
-        for column in reached[:size]:
-            if sums[column] > cut:
-                found[0][end], found[1][end] = sums[column], column
+        for at in range(size):
+            values[at], sums[reached[at]] = sums[reached[at]], 0
+        cut = _next_largest(values[:size], count) if size > count else 0
+        for at in range(size):
+            if values[at] > cut:
+                found[0][end], found[1][end] = values[at], reached[at]
                 end += 1
-            sums[column] = 0
         found[2][row + 1] = end
 
 
 @kernel
-def _next_largest(sums: np.ndarray, reached: np.ndarray, heap: np.ndarray) -> float:
-    """The least of the largest sums, of which a min-heap holds as many as it has room for."""
-    heap[:] = 0
-    for column in reached:
-        value, place = sums[column], 0
-        if value > heap[0]:
-            while 2 * place + 1 < len(heap):
-                child = 2 * place + 1
-                if child + 1 < len(heap) and heap[child + 1] < heap[child]:
-                    child += 1
-                if heap[child] >= value:
-                    break
-                heap[place], place = heap[child], child
-            heap[place] = value
+def _next_largest(values: np.ndarray, count: int) -> float:
+    """The value that comes after the `count` largest.
+
+    The bits of positive floats sort as the floats do. So a histogram of their leading bits finds
+    its bin, and a min-heap need only hold that bin's largest.
+    """
+    bits, counts = values.view(np.uint32), np.zeros(1 << (31 - _BIN_BITS), np.int32)
+    for each in bits:
+        counts[np.uint32(each >> _BIN_BITS)] += 1
+    chosen = len(counts) - 1
+    while counts[chosen] <= count:
+        count -= counts[chosen]
+        chosen -= 1
+    heap = np.zeros(count + 1, np.float32)
+    for at in range(len(values)):
+        if bits[at] >> _BIN_BITS == chosen and values[at] > heap[0]:
+            _replace_least(heap, values[at])
     return heap[0]
+
+
+@helper
+def _replace_least(heap: np.ndarray, value: float) -> None:
+    place = 0
+    while 2 * place + 1 < len(heap):
+        child = 2 * place + 1
+        if child + 1 < len(heap) and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= value:
+            break
+        heap[place], place = heap[child], child
+    heap[place] = value
