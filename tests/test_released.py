@@ -38,6 +38,11 @@ datalog ask model 'speaks(porto, X)'
 datalog ask soft 'speaks(porto, X)' --top 20
 datalog ask model --queries queries.txt
 datalog predict model --top 2
+datalog audit model --top 2 --proofs 0
+datalog read facts.tsv
+datalog ask model 'q(X) :- cityOf(X, Y), speaks(Y, german)'
+datalog evaluate model --queries queries.jsonl
+datalog run weighted.pl --query 'wet(X)'
 datalog rules model --top 2
 datalog report model --top 2 --out report.html
 datalog run family.pl --query 'elder(X)' --proofs
@@ -46,6 +51,8 @@ FILES = {
     "sum.fs": "+",
     "test.tsv": "porto\tspeaks\tportuguese\n",
     "queries.txt": "speaks(nobody, X)\n",
+    "queries.jsonl": '{"query": "q(X) :- speaks(porto, X)", "easy": [], "hard": ["portuguese"]}',
+    "weighted.pl": "0.5::wet(lawn).",
     "family.pl": "parent(ann, bob). elder(X) :- parent(X, Y).",
 }
 # The keys under these are there only if a model happens to have such evidence.

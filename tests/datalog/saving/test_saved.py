@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from mollifier import datalog
@@ -16,3 +17,11 @@ def test_format_1_opens_with_every_kind_of_evidence():
     assert first.entity in ("n12", "n13")
     assert {proof.kind for proof in first.proofs} >= {"rules", "soft"}
     assert model.ask("child(n2, X)")[0].proofs[0].facts == [("n1", "parent", "n2")]
+
+
+def test_format_1_gives_the_scores_that_it_gave_when_it_was_saved(tmp_path):
+    expected = [0.5302, 0.0112, 0.0111, 0, 0, 0.3836, 0, 0.0008, 0.0502, 0, 0.0128, 0, 0]
+    model = datalog.load(Path(__file__).with_name("format-1.mollifier"))
+    model.save(tmp_path / "again")
+    for each in (model, datalog.load(tmp_path / "again")):
+        np.testing.assert_allclose(each.scores(["grandparent(X, n3)"])[0], expected, atol=1e-4)

@@ -74,7 +74,7 @@ def test_answers_that_exclude_one_another_add_up_to_no_more_than_one():
     first, second = model.ask("sex(p0, X)", top=2)
     assert {first.entity, second.entity} == {"F", "M"}
     assert 0.6 < first.probability + second.probability <= 1.001
-    [other] = model.ask("sex(p1, F)")
+    [other] = model.ask("sex(p1, 'F')")
     assert (other.score > 0.9, other.probability < 0.02) == (True, True)
 
 
