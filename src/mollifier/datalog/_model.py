@@ -19,7 +19,6 @@ from mollifier.datalog._answers.labels import Labels
 from mollifier.datalog._graph import editing
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._inference import audit, evaluation, prediction
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.asking import ask_many
@@ -275,7 +274,8 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model, its facts and its labels as one file, atomically."""
-        model_file.save(path, self._learned, self._graph, self._labels)
+        fitted = self._learned.probability or self._answerer.probabilities.fitted
+        model_file.save(path, replace(self._learned, probability=fitted), self._graph, self._labels)
 
     def __repr__(self) -> str:
         kinds = ", ".join(kind.name for kind in self._learned.weights.evidence)
@@ -328,13 +328,7 @@ class Model:
 
     @cached_property
     def _answerer(self) -> Answerer:
-        fitted = self._learned.probability
-        if fitted is None:
-            known = (Restatements.of(self._graph), self._graph.is_goal)
-            views = probabilities.enough_views(self._score, [], *known, seed=0)
-            fitted, _ = probabilities.fit(
-                views, *known, ALONE, 0, probabilities.budget(self._score)
-            )
+        fitted = self._learned.probability or probabilities.fit_afterwards(self._score)
         return Answerer(Probabilities(fitted, self._score), Labels(self._labels))
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.special import expit
 
-from mollifier._runtime.workers import WorkerPool
+from mollifier._runtime.progress import log
+from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.query_scores import systematic_sample
@@ -42,10 +43,7 @@ _SCREENED_FOR_A_QUERY = 4  # Sources get a cheap look, and one in so many is sco
 _CANDIDATES_FOR_A_QUERY = 18
 _ROWS_FOR_A_QUERY = 0.8  # In each of the two fits.
 _KNOWN_FALSE_COUNTS_AS = 4  # Someone looked at it, so it speaks for candidates like it.
-_ASSUMED_MISSING = (
-    USUAL_MISSING,
-    0.2,
-)  # The floor is the rate that is assumed, within these bounds.
+_ASSUMED_MISSING = USUAL_MISSING, 0.2  # The fitted floor is assumed, within these bounds.
 _FLOORS = (0.025, 0.05, 0.1, 0.2, 0.4)
 _BINS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
@@ -158,6 +156,13 @@ def fit(
     assumed = float(np.clip(likeliest, *_ASSUMED_MISSING))
     fitted = ProbabilityModel(restatements, models, screen, assumed)
     return fitted, _calibration(fitted, whole, len(views))
+
+
+def fit_afterwards(score: Score) -> ProbabilityModel:
+    """For a model that has none: quickly, from facts that its evidence has seen."""
+    log.info("This model is from an earlier release, so its probabilities are being fitted.")
+    known = (Restatements.of(score.graph), score.graph.is_goal)
+    return fit(enough_views(score, [], *known, seed=0), *known, ALONE, 0, budget(score) // 2)[0]
 
 
 def _candidates(
