@@ -126,10 +126,10 @@ def _path(story: World) -> tuple[Step, ...]:
             here, path = waiting.popleft()
             for source, step, target in edges:
                 if source == here and target == end:
-                    return (*path, step)  # type: ignore[return-value]
+                    return (*path, step)
                 if source == here and target not in seen:
                     seen.add(target)
-                    waiting.append((target, (*path, step)))  # type: ignore[arg-type]
+                    waiting.append((target, (*path, step)))
     return ()
 
 

@@ -86,7 +86,7 @@ class Trial:
         ]
 
     def _used(self, root: int) -> dict[Rule, None]:
-        nodes, rules = [root], {}
+        nodes, rules = [root], dict[Rule, None]()
         for node in nodes:  # The list grows as it is read.
             for instance in self._ground.instances[node]:
                 nodes += [premise for premise in instance.premises if premise not in nodes]

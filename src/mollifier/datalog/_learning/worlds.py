@@ -79,7 +79,7 @@ def _world(row: Any) -> World:
 
 
 def _atoms(rows: Any) -> tuple[Atom, ...]:
-    atoms = {}
+    atoms: dict[Atom, None] = {}
     for row in rows if isinstance(rows, list | tuple) else [rows]:
         match row:
             case [subject, str(relation), *rest] if len(rest) < 2 and all(

@@ -34,7 +34,8 @@ class Circuit(nn.Module):
         places = {
             node: place for place, node in enumerate(sorted(heights, key=heights.__getitem__))
         }
-        edges, starts = [], {}
+        edges: list[tuple[int, int, int]] = []
+        starts: dict[int, int] = {}  # The first edge of each level.
         for node in list(places)[2:]:
             starts.setdefault(heights[node], len(edges))
             outcomes = leaves[diagrams.variables[diagrams.levels[node]]]

@@ -77,13 +77,13 @@ def evaluate_queries(
 def _rows(file: File) -> Iterator[tuple[str, str, str, set[str], set[str]]]:
     for number, line in enumerate(file.text().split("\n"), 1):
         try:
-            row = json.loads(line) if line.strip() else {"query": "", "hard": []}
+            row: Any = json.loads(line) if line.strip() else {"query": "", "hard": []}
         except json.JSONDecodeError:
-            row = None
-        match row:
-            case {"query": str(query), "hard": list(hard)} if isinstance(row.get("easy", []), list):
+            row = {}
+        match {"shape": "all", "easy": [], **row} if isinstance(row, dict) else row:
+            case {"query": str(query), "shape": shape, "easy": list(easy), "hard": list(hard)}:
                 if hard:
-                    lists = (set(map(str, names)) for names in (row.get("easy", []), hard))
-                    yield f"{file.name}:{number}", str(row.get("shape", "all")), query, *lists  # type: ignore[misc]
+                    place = f"{file.name}:{number}"
+                    yield place, str(shape), query, set(map(str, easy)), set(map(str, hard))
             case _:
                 raise MollifierError(f"{file.name}:{number}: found {line[:60]!r}. Write {_FORM}.")

@@ -119,7 +119,7 @@ class Resolver:
 
 def _with_alternatives_apart(rule: Rule, names: Iterator[str]) -> list[Rule]:
     """A rule, then one for each `;` of it that can stand alone, so its other goals count once."""
-    body, parts = list(rule.body), []
+    body, parts = list(rule.body), list[Rule]()
     for place, goal in enumerate(rule.body if len(body) > 1 else ()):
         if isinstance(goal, Compound) and goal.predicate == ";":
             others = (rule.head, *rule.body[:place], *rule.body[place + 1 :])

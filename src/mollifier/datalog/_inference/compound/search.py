@@ -4,7 +4,6 @@
 facts are always followed. Predictions are made only from the likeliest values of a variable.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -266,11 +265,11 @@ def _summed_out(found: Matches, factors: dict[str, set[str]], kept: list[str]) -
     inner = [factor for factor, names in factors.items() if not names.issubset(kept)]
     if not inner:
         return found
-    alone = found._replace(chances=math.prod(found.values[factor] for factor in inner))
+    alone = found._replace(chances=np.prod([found.values[factor] for factor in inner], 0))
     merged = alone.merged(kept)
     factors[inner[0]] = set(kept) & set().union(*map(factors.pop, inner))
     values = {**merged.values, inner[0]: merged.chances}
-    return Matches(values, math.prod(values[factor] for factor in factors), merged.stored)
+    return Matches(values, np.prod([values[factor] for factor in factors], 0), merged.stored)
 
 
 def _likeliest(matches: Matches) -> Matches:
