@@ -151,6 +151,8 @@ def _simplicity(rule: Rule) -> float:
 
 def _counted(rule: LearnedRule, graph: Graph, limit: int) -> LearnedRule:
     """With its counts and its final weight. A rule of weight 1 was given, and keeps that."""
+    if any(atom.predicate not in graph.relation_numbers for atom in atoms_in([rule.clause])):
+        return rule  # An invented predicate has no facts to count.
     try:
         predictions, correct = count(rule.clause, graph.facts, limit=limit)
         rule = replace(rule, predictions=predictions, correct=correct)

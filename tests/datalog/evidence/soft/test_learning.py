@@ -293,3 +293,13 @@ def test_too_many_proofs_split_a_batch_of_queries_or_else_are_refused(family, mo
 def test_training_on_cuda(family, preset, settings):
     task = replace(task_for(family, preset, max_batches=20, copies=3, **settings), device="cuda")
     assert max(learned(task).curve) > 0.6
+
+
+def test_a_predicate_that_only_joins_two_rules_gets_a_name_of_its_own():
+    steps = [("a", "r", "b"), ("b", "s", "c"), ("c", "t", "d"), ("a", "goal", "d")]
+    facts = [(f"{start}{n}", link, f"{end}{n}") for n in range(60) for start, link, end in steps]
+    templates, settings = "6 p(X, Y) :- q(X, Z), w(Z, Y).", {"depth": 2, "epochs": 30}
+    model = datalog.train(facts, templates=templates, preset="gntp", settings=settings, threads=1)
+    heads = {rule.clause.head.predicate for rule in model.rules()}
+    assert any(head.startswith("invented_") for head in heads)
+    assert "invented_" in str(model.ask("goal(a1, d1)", new=True))
