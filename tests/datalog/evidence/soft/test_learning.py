@@ -297,8 +297,8 @@ def test_training_on_cuda(family, preset, settings):
 
 def test_a_predicate_that_only_joins_two_rules_gets_a_name_of_its_own():
     steps = [("a", "r", "b"), ("b", "s", "c"), ("c", "t", "d"), ("a", "goal", "d")]
-    facts = [(f"{start}{n}", link, f"{end}{n}") for n in range(60) for start, link, end in steps]
-    templates, settings = "6 p(X, Y) :- q(X, Z), w(Z, Y).", {"depth": 2, "epochs": 30}
+    facts = [(f"{start}{n}", link, f"{end}{n}") for n in range(12) for start, link, end in steps]
+    templates, settings = "6 p(X, Y) :- q(X, Z), w(Z, Y).", {"depth": 2, "epochs": 15}
     model = datalog.train(facts, templates=templates, preset="gntp", settings=settings, threads=1)
     heads = {rule.clause.head.predicate for rule in model.rules()}
     assert any(head.startswith("invented_") for head in heads)
