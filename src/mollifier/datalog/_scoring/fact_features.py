@@ -23,6 +23,7 @@ Edges = Int32[np.ndarray, "facts 3"]  # Rows of (direction, source, target).
 # Features are measured from these, so that their weights' priors leave the intercept alone.
 _USUAL_LOG_SCORE, _USUAL_EVIDENCE, _USUAL_LOG_SHARE = -3.0, 5.0, -3.0
 _LEAST_LOG_SCORE = -25.0
+_LOOSE = 10  # A feature that is so many times as large has a weight whose prior is looser.
 _KNOTS = (-10, -6, -3, -1.5)  # The log odds may bend at these values of a log score.
 _SUREST = 1 - 1e-4  # A higher score says more about rounding than about the fact.
 
@@ -97,7 +98,7 @@ class FactFeatures:
             "log score": np.mean([*log_scores.values()], axis=0) - _USUAL_LOG_SCORE,
             "evidence": np.mean([side.evidence for side in sides.values()], axis=0)
             - _USUAL_EVIDENCE,
-            "restated": self.restatements.are_restated(self.score.graph, facts_of(edges)),
+            "restated": _LOOSE * self.restatements.are_restated(self.score.graph, facts_of(edges)),
         }
         found |= self._of_ends(edges)
         for end, side in sides.items():

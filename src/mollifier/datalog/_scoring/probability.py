@@ -35,11 +35,12 @@ from mollifier.datalog._scoring.score import Score
 # Before any data: a query's missing answers are shared out by score, from both ends alike.
 _EACH_END = {"expected": 0.5, "enough answers": 0.8, "lead": 0.4, "log score above -1.5": 0.25}
 DEFAULT = Logistic(
-    {"constant": -3.0, "log score": 1.0, "evidence": 0.2, "restated": 12.0}
+    {"constant": -3.0, "log score": 1.0, "evidence": 0.2}
     | {f"{end} {name}": weight for end in ("near", "far") for name, weight in _EACH_END.items()}
 )
 USUAL_MISSING = 0.1
 _SECOND_ANSWER = 5  # How many times its usual rate the evidence can make a second answer.
+_LEAST_FALSE = 0.02  # Among the restated candidates, for each true one.
 _SUREST = 25  # The highest z. No fact that is merely predicted gets a probability of exactly 1.
 
 
@@ -73,8 +74,11 @@ class ProbabilityModel:
         floor = max(fitted[0], missing)
         shares = (np.interp(np.log(floor), np.log(fitted), one) for one in np.eye(len(models)))
         linear = sum(s * model.linear(rows) for s, model in zip(shares, models, strict=True) if s)
-        true, false = self.rates(rows, missing), np.exp(-np.clip(linear, -500, _SUREST))
-        found = true / (np.maximum(true, floors(self.restatements, rows, floor)) + false)
+        true, (floors, scales) = (
+            self.rates(rows, missing),
+            floors_and_scales(self.restatements, rows, floor),
+        )
+        found = true / (np.maximum(true, floors) + scales * np.exp(-np.clip(linear, -500, _SUREST)))
         return np.min([found, *(_bound(rows, end) for end in ("near", "far")[: 2 - rough])], axis=0)
 
     def rates(self, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
@@ -96,11 +100,19 @@ def floor_of(extra: float) -> float:
     return USUAL_MISSING * float(np.exp(np.clip(extra, -20, 20)))
 
 
-def floors(restatements: Restatements, rows: Rows, floor: float) -> Float[np.ndarray, " facts"]:
-    """μ₀ for each fact. The facts that a stored one restates are as many as the lone facts."""
-    others = floor * (1 - restatements.single_share(rows.relations, floor))
-    lone = restatements.lone_share(rows.relations)
-    return np.maximum(np.where(rows.column("restated"), lone, others), 1e-6)
+def floors_and_scales(
+    restatements: Restatements, rows: Rows, floor: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """μ₀ for each fact, and what its e^−z is multiplied by.
+
+    The candidates that a stored fact restates are as many as the lone facts, so the false among
+    them are only those that the floor leaves.
+    """
+    is_restated, lone = rows.column("restated"), restatements.lone_share(rows.relations)
+    singles = floor * restatements.single_share(rows.relations, floor)
+    floors = np.where(is_restated, np.minimum(singles, lone), floor - singles)
+    scales = np.where(is_restated, np.maximum(lone - singles, _LEAST_FALSE * singles), 1)
+    return np.maximum(floors, 1e-6), scales
 
 
 def share_of_kind(rows: Rows, single_shares: np.ndarray) -> Float[np.ndarray, " facts"]:

@@ -285,14 +285,16 @@ def _fitted(
     log_rates = np.log(table.hidden_rates)
 
     @lru_cache(2)
-    def log_floors(extra: float) -> np.ndarray:
-        return np.log(probability.floors(restatements, table.rows, probability.floor_of(extra)))
+    def logs(extra: float) -> np.ndarray:
+        floor = probability.floor_of(extra)
+        return np.log(probability.floors_and_scales(restatements, table.rows, floor))
 
     def link(linear: np.ndarray, extra: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        floors, nudge = log_floors(extra), 1e-4
-        slopes = 0 if floor else (log_floors(extra + nudge) - floors) / nudge
-        false = expit(-linear - floors)
-        return log_rates - np.logaddexp(floors, -linear), false, (false - 1) * slopes
+        (floors, scales), nudge = logs(extra), 1e-4
+        false = expit(scales - linear - floors)
+        slopes = np.zeros((2, 1)) if floor else (logs(extra + nudge) - logs(extra)) / nudge
+        log_odds = log_rates - np.logaddexp(floors, scales - linear)
+        return log_odds, false, (false - 1) * slopes[0] - false * slopes[1]
 
     prior = replace(probability.DEFAULT, extra=np.log((floor or USUAL_MISSING) / USUAL_MISSING))
     return prior.fitted(table.rows, table.is_hidden, table.counts, link, guess)
