@@ -55,8 +55,8 @@ FILES = {
     "weighted.pl": "0.5::wet(lawn).",
     "family.pl": "parent(ann, bob). elder(X) :- parent(X, Y).",
 }
-# The keys under these are there only if a model happens to have such evidence.
-UNPINNED = {"against", "other_proofs"}
+# The keys under these are the data's own, or are there only if a model has such evidence.
+UNPINNED = {"against", "other_proofs", "instead", "bindings", "shapes"}
 
 
 def parameters(name, function):
@@ -108,7 +108,7 @@ def commands(parser):
                 yield from commands(command)
         elif not isinstance(action, argparse._HelpAction):
             name = f"{parser.prog} {' '.join(action.option_strings) or action.dest}"
-            yield name if action.required else f"{name} is optional"
+            yield from [name] if action.required else [name, f"{name} is optional"]
             yield from (f"{name} {choice}" for choice in action.choices or ())
 
 

@@ -25,3 +25,14 @@ def test_format_1_gives_the_scores_that_it_gave_when_it_was_saved(tmp_path):
     model.save(tmp_path / "again")
     for each in (model, datalog.load(tmp_path / "again")):
         np.testing.assert_allclose(each.scores(["grandparent(X, n3)"])[0], expected, atol=1e-4)
+
+
+def test_format_2_opens_with_every_kind_of_evidence():
+    model = datalog.load(Path(__file__).with_name("format-2.mollifier"))
+    kinds = "priors, known, rules, chain, values, similar, constants, text, vectors, soft"
+    assert repr(model) == f"<Model of 111 facts; evidence: {kinds}>"
+    [answer] = model.ask("grandparent('Three', n12)")
+    assert (answer.score, answer.probability) == pytest.approx((0.007437, 0.06562), rel=1e-3)
+    assert model.ask("depth(n20, X)")[0].value == pytest.approx(51.07, abs=0.01)
+    assert model.ask("grandparent('Three', n2)")[0].probability == 0
+    assert model.facts.texts["n7"] == "node 7 under node 3"

@@ -37,7 +37,7 @@ def compared(
 def suitability(triples: Triples, words: Words, direction: int) -> Float[np.ndarray, " entities"]:
     """How well each entity's words suit an answer in this direction, if it is not yet one."""
     text = words.text.toarray()
-    answering = _adjacency(triples, len(text), direction)[0].any(axis=0)
+    answering = _adjacency(triples, len(text), direction)[0].sum(axis=0) > 0
     linked = set(triples[:, ::2].ravel().tolist())
     usual, found = (answering.sum() + 1) / (len(linked) + 1), np.zeros(len(text))
     for entity in np.flatnonzero(~answering):

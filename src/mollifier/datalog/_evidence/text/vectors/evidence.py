@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Float16, Float32, Int32, Int64
@@ -88,7 +88,9 @@ class SentenceVectors(Evidence):
         log.info(f"Encoding {len(new):,} new texts with {self.encoder}.")
         vectors = np.pad(self.vectors, [(0, more), (0, 0)])
         try:
-            found = Encoder(self.encoder)([sentence(graph, graph.entities[e]) for e in new])
+            found = Encoder(self.encoder)(
+                [sentence(graph, graph.entities[e]) for e in new.tolist()]
+            )
             if found.shape[1] != vectors.shape[1]:
                 raise MollifierError(f"it now gives {found.shape[1]} numbers for a text.")
         except MollifierError as error:
@@ -114,7 +116,8 @@ class SentenceVectors(Evidence):
     @classmethod
     def restore(cls, state: State) -> Self:
         arrays = {name: state.tensors[name] for name in ("vectors", "checksums", "centre")}
-        return cls(**state.details, **arrays, parameters=state.part("map").tensors)
+        fields: dict[str, Any] = {**state.details, **arrays}
+        return cls(**fields, parameters=state.part("map").tensors)
 
 
 class VectorScorer(Scorer):
