@@ -10,9 +10,7 @@ from mollifier.datalog._evidence.paths.walk import Body
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
 
-_WIDEST_DETOUR = float(
-    __import__("os").environ.get("WD", 16)
-)  # Paths, from the average entity that can take it.
+_WIDEST_DETOUR = 16  # Paths, from the average entity that can take it.
 
 
 class Variants:
