@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from mollifier._runtime import jit
 from mollifier.cli import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The test run itself uses several processes.
@@ -47,3 +48,9 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """Tests run the kernels, whatever came before. `test_stand_ins.py` holds stand-ins to those."""
+    jit._patience = 0

@@ -8,7 +8,6 @@ from typing import Any
 from mollifier import datalog, forth
 from mollifier._runtime.datasets import example
 from mollifier._runtime.files import read_text
-from mollifier._runtime.progress import log
 from mollifier.cli._common import Commands, add_command, say, say_json
 
 _DIGITS = 24
@@ -52,7 +51,6 @@ def _sort(show: Show) -> dict[str, Any]:
 
 def _prove(show: Show) -> dict[str, Any]:
     show("\nDatalog: a table of geography with a few facts missing, and no rules.\n")
-    log.info("The first run compiles the search, which takes about fifteen seconds.")
     model = datalog.train(example("datalog/geography.tsv"))
     rules = model.rules(top=4)
     show("\nThe rules that it found:")

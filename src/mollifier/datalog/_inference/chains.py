@@ -9,11 +9,13 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from mollifier._runtime.jit import kernel
+from mollifier._runtime.jit import kernel, stand_in
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._language.syntax import Rule
 
 Link = tuple[str, bool]  # A relation, and whether it is followed from its object.
+
+_FEW_STEPS = 3_000_000  # Facts times edges: a bound on a search that Python makes quickly.
 
 
 def as_chain(rule: Rule) -> list[Link] | None:
@@ -52,7 +54,7 @@ def count_chain(head: str, links: list[Link], facts: Facts, limit: int) -> tuple
         both = sparse.vstack([*steps, *(step.T.tocsr() for step in steps)], format="csr")
         ways = np.array([backwards if relation == head else -1 for relation, backwards in links])
         edges = both.indptr.astype(np.int64), both.indices.astype(np.int32)
-        correct = _joined_without_own_fact(*edges, ways.astype(np.int64), *stored.copy())
+        correct = _count_joined(*edges, ways.astype(np.int64), *stored.copy())
     return matrices[0].nnz - stored.shape[1] + correct, correct
 
 
@@ -108,6 +110,15 @@ def _joined_without_own_fact(
             links[end] += 1 - 2 * end
         joined += met
     return joined
+
+
+def _joined_in_python(starts: np.ndarray, targets: np.ndarray, *others: np.ndarray) -> int:
+    if len(targets) * len(others[-1]) > _FEW_STEPS:
+        return NotImplemented
+    return int(_joined_without_own_fact.python(starts.tolist(), targets.tolist(), *others))
+
+
+_count_joined = stand_in(_joined_in_python)(_joined_without_own_fact)
 
 
 def _matrix(facts: Facts, relation: str, backwards: bool) -> sparse.csr_array:

@@ -3,11 +3,27 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from mollifier._runtime.jit import kernel
+from mollifier._runtime.jit import kernel, stand_in
+from mollifier.datalog._graph.tables import spread
 
 _SCAN_FROM = 16  # Where one column in so many is reached, a scan is quicker than a sort.
+_FEW_TERMS = 200_000
 
 
+def _max_product_in_numpy(left: csr_array, rows: np.ndarray, right: csr_array) -> csr_array:
+    owners, entries = spread(left.indptr[rows], left.indptr[rows + 1])
+    firsts, lasts = (right.indptr[left.indices[entries] + end] for end in (0, 1))
+    if (lasts - firsts).sum() > _FEW_TERMS:
+        return NotImplemented
+    (terms, places), width = spread(firsts, lasts), right.shape[1]
+    keys, cells = np.unique(owners[terms] * width + right.indices[places], return_inverse=True)
+    best = np.zeros(len(keys), np.float32)
+    np.maximum.at(best, cells, left.data[entries[terms]] * right.data[places])
+    starts = keys.searchsorted(np.arange(len(rows) + 1) * width).astype(np.int32)
+    return csr_array((best, (keys % width).astype(np.int32), starts), (len(rows), width))
+
+
+@stand_in(_max_product_in_numpy)
 def max_product(left: csr_array, rows: np.ndarray, right: csr_array) -> csr_array:
     """For some `rows` of `left`: the greatest `left[i, k] * right[k, j]`. All must be positive."""
     scratch = np.zeros(right.shape[1], np.float32)  # Its pages cost nothing until they are written.

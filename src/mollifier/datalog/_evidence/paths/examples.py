@@ -1,12 +1,14 @@
 """Training examples for mined rules: a hidden fact's answer, and a sample of negatives."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Float32, Int32, Int64
 
-from mollifier._runtime.jit import helper, kernel
+from mollifier._runtime.jit import helper, kernel, stand_in
+from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
 from mollifier.datalog._graph.index import edge_range
 from mollifier.datalog._graph.tables import spread
@@ -83,6 +85,49 @@ def collect(
     return Examples(first_row, entity[:rows], stands_for[:rows], arrivals, pairs[0], no_priors)
 
 
+def _fill_in_numpy(
+    examples: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    adjacency: Adjacency,
+    trie: Trie,
+    direction: int,
+    hidden: int,
+    pairs: np.ndarray,
+    others: np.ndarray,
+    chance: np.ndarray,
+    frontiers: Frontiers,
+    *_: np.ndarray,
+) -> np.ndarray:
+    if not levels.is_small(adjacency):
+        return NotImplemented
+    (first_row, entities, counts, nothing), (sources, answers) = examples, pairs
+    found = levels.conclusions(
+        adjacency, trie, sources, frontiers.beam, levels.Hidden(hidden, answers)
+    )
+    kept, chances = [nothing], chance.tolist()
+    for example, arrivals in enumerate(levels.split(found, trie, len(sources))):
+        row, total = (
+            first_row[example],
+            levels.added(arrivals["entity"], arrivals["mass"], len(chance)),
+        )
+        stored = adjacency.edges.target[
+            slice(*edge_range(adjacency.edges, sources[example], direction))
+        ]
+        total[stored] = total[answers[example]] = -np.inf
+        entities[row], totals = answers[example], total.tolist()
+        reached = [each for each in dict.fromkeys(arrivals["entity"].tolist()) if totals[each] > 0]
+        end = _draw(reached, totals, chances, entities, counts, row + 1)
+        row_of = np.full(len(chance), -1)
+        row_of[entities[row:end]] = np.arange(row, end)
+        arrivals["entity"] = row_of[arrivals["entity"]]
+        kept.append(arrivals[arrivals["entity"] >= 0])
+        unreached = others[example][total[others[example]] == 0]
+        first_row[example + 1] = last = end + len(unreached)
+        entities[end:last] = unreached
+        counts[end:last] = 1 / (chance[unreached].astype(float) * others.shape[1])
+    return np.concatenate(kept)
+
+
+@stand_in(_fill_in_numpy)
 @kernel
 def _fill(
     examples: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
@@ -153,14 +198,17 @@ def _draw(
     """Draw evenly spaced along chances that favour heavy and popular entities."""
     heavy, popular = 1e-30, 1e-30
     for entity in reached:
-        heavy += total[entity]
-        popular += chance[entity] * np.sqrt(total[entity])
+        mass = 1.0 * total[entity]  # In double precision, whether compiled or not.
+        heavy += mass
+        popular += chance[entity] * math.sqrt(mass)
     room = 1e9 if len(reached) <= _REACHED_NEGATIVES else _REACHED_NEGATIVES
     position = 0.5
     for entity in reached:
-        mass = total[entity]
+        mass = 1.0 * total[entity]
         share = (
-            0.6 * mass / heavy + 0.3 * chance[entity] * np.sqrt(mass) / popular + 0.1 / len(reached)
+            0.6 * mass / heavy
+            + 0.3 * chance[entity] * math.sqrt(mass) / popular
+            + 0.1 / len(reached)
         )
         position += min(1.0, room * share)
         if position >= 1:

@@ -5,6 +5,7 @@ alternatives: one good proof is enough. As *votes*, `Σ vote · m / (m + scale)`
 one another, and a rule can count against an answer.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ _NEAR_CERTAIN, _AMPLE_SUPPORT = 0.95, 20  # A precision, and enough facts to bel
 _SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
 _REGULARISATION = (0.7, 10.0, 3.0, 0.3)  # Of log strengths, votes, the gain and priors.
 _ITERATIONS = 25  # Of L-BFGS. Stopping early regularises too.
+_FEW_ENTRIES = 200_000  # Up to here, SciPy's products are about as quick as the kernel.
+
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # With its gradient.
 
 WEIGHTS = np.dtype([(name, np.float32) for name in ("strength", "vote", "scale", "use")])
 
@@ -61,7 +65,7 @@ def fit(
     penalty = np.repeat(_REGULARISATION, sizes)
     curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])
     log_strengths, rules["vote"], gain, weights = np.split(
-        _minimise(table, default, penalty, curvature), np.cumsum(sizes[:-1])
+        _minimise(_loss(table, count), default, penalty, curvature), np.cumsum(sizes[:-1])
     )
     strengths = rules["strength"] = np.exp(np.minimum(log_strengths, 30))
     rules["use"] = strengths * (proving.T @ (1 / (1 + proving @ strengths))) / facts
@@ -108,20 +112,61 @@ def _default_strengths(
     return _DEFAULT_STRENGTH * _BREVITY**lengths * novelty
 
 
+def _loss(table: tuple[np.ndarray, ...], count: int) -> Loss:
+    """The two forms round differently, so the table's size alone chooses between them."""
+    if len(table[-1]) <= _FEW_ENTRIES:
+        return cross_entropy_in_scipy(count, *table)
+    return lambda parameters: cross_entropy(parameters, *table)
+
+
 def _minimise(
-    table: tuple[np.ndarray, ...], default: np.ndarray, penalty: np.ndarray, curvature: np.ndarray
+    of_data: Loss, default: np.ndarray, penalty: np.ndarray, curvature: np.ndarray
 ) -> np.ndarray:
     """L-BFGS from the default values, in units that even out the loss's expected curvature."""
     unit = 1 / np.sqrt(penalty + curvature)
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         shift = scaled * unit
-        value, gradient = cross_entropy(default + shift, *table)
+        value, gradient = of_data(default + shift)
         return value + (penalty * shift) @ shift / 2, (gradient + penalty * shift) * unit
 
     options = {"maxiter": _ITERATIONS, "ftol": 1e-5, "maxcor": 6}
     found = scipy.optimize.minimize(loss, 0 * default, jac=True, method="L-BFGS-B", options=options)
     return default + found.x * unit
+
+
+def cross_entropy_in_scipy(
+    count: int,
+    first_row: np.ndarray,
+    offsets: np.ndarray,
+    priors: np.ndarray,
+    first_entry: np.ndarray,
+    rules: np.ndarray,
+    masses: np.ndarray,
+    saturated: np.ndarray,
+) -> Loss:
+    """`cross_entropy` of a table for `count` rules, as a function of the parameters."""
+    pooling, voting = (
+        scipy.sparse.csr_array((each.astype(float), rules, first_entry), (len(offsets), count))
+        for each in (masses, saturated)
+    )
+    to_strengths, to_votes, priors = pooling.T, voting.T, priors.astype(float)
+    answers, sizes = first_row[:-1], np.diff(first_row)
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        strengths, gain = np.exp(np.minimum(parameters[:count], 30)), parameters[2 * count]
+        logs = np.log(pools := 1 + pooling @ strengths)
+        logits = offsets + gain * logs + voting @ parameters[count : 2 * count]
+        logits += priors @ parameters[2 * count + 1 :]
+        logits -= np.maximum.reduceat(logits, answers).repeat(sizes)
+        totals = np.add.reduceat(errors := np.exp(logits), answers)
+        errors /= totals.repeat(sizes)
+        errors[answers] -= 1
+        slopes = strengths * gain * (to_strengths @ (errors / pools)), to_votes @ errors
+        gradient = np.concatenate([*slopes, [errors @ logs], errors @ priors])
+        return np.log(totals).sum() - logits[answers].sum(), gradient
+
+    return loss
 
 
 @kernel  # Its sums gather scattered weights, and are slower when vectorised.

@@ -11,7 +11,8 @@ from jaxtyping import Float32, Int, Int32
 from mollifier.datalog._evidence import priors
 from mollifier.datalog._evidence.paths import fitting, mining
 from mollifier.datalog._evidence.paths.examples import UNREACHED_NEGATIVES, Examples, collect
-from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Body, Frontiers, Trie, walk
+from mollifier.datalog._evidence.paths.levels import arrivals_from
+from mollifier.datalog._evidence.paths.walk import Adjacency, Body, Frontiers, Trie
 from mollifier.datalog._graph.index import Graph
 
 Pairs = Int32[np.ndarray, "2 facts"]
@@ -167,11 +168,10 @@ def _ignore_sure_negatives(
 
     Those are missing facts, and a rule that finds them another way must not be blamed for it.
     """
-    arrivals = np.empty(0, ARRIVAL)
-    for example, source in enumerate(examples.source.tolist() if len(sure.rule) else ()):
-        arrivals, count = walk(adjacency, sure, source, -2, -1, frontiers, arrivals)
+    sources = examples.source if len(sure.rule) else examples.source[:0]
+    for example, arrivals in enumerate(arrivals_from(adjacency, sure, sources, frontiers)):
         negatives = slice(examples.first_row[example] + 1, examples.first_row[example + 1])
-        concluded = np.isin(examples.entity[negatives], arrivals["entity"][:count], kind="table")
+        concluded = np.isin(examples.entity[negatives], arrivals["entity"], kind="table")
         examples.stands_for[negatives][concluded] = _NEGLIGIBLE
 
 

@@ -4,13 +4,16 @@ Half-paths grow from both entities and meet in the middle. Around a hub they are
 """
 
 import math
+from collections import defaultdict
+from types import SimpleNamespace
 
 import numpy as np
 from jaxtyping import Int32
 
-from mollifier._runtime.jit import helper, kernel
-from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Body, Frontiers, Trie, walk
-from mollifier.datalog._graph.index import Graph
+from mollifier._runtime.jit import helper, kernel, stand_in
+from mollifier.datalog._evidence.paths import levels
+from mollifier.datalog._evidence.paths.walk import Adjacency, Body, Frontiers, Trie
+from mollifier.datalog._graph.index import Edges, Graph
 
 _HALF_PATHS = 600  # From each entity, at each depth.
 _JOINS = 3000  # For each fact, at each length.
@@ -58,7 +61,7 @@ def mine(
     table = np.zeros(1 << min(_TABLE_BITS, 10 + pairs.shape[1].bit_length()), _TALLY)
     halves = np.empty((2, (length + 1) // 2 + 1, _HALF_PATHS), _HALF)
     meeting = np.full(len(graph.entities), -1, np.int32)
-    _tally(
+    stand_in(_tally_in_python)(_tally)(
         adjacency,
         direction,
         pairs,
@@ -86,12 +89,10 @@ def affordable(
     frontiers: Frontiers,
 ) -> list[Body]:
     """The bodies that give the most worth for the work that a query may take."""
-    bodies, trials = list(worths), sources[:_TRIAL_QUERIES].tolist()
-    trie, arrivals = Trie.of(bodies), np.empty(0, ARRIVAL)
+    bodies, trials = list(worths), sources[:_TRIAL_QUERIES]
     costs = np.zeros(len(bodies))
-    for source in trials:
-        arrivals, count = walk(adjacency, trie, source, -2, -1, frontiers, arrivals)
-        costs += np.bincount(arrivals["rule"][:count], minlength=len(bodies)) / len(trials)
+    for arrivals in levels.arrivals_from(adjacency, Trie.of(bodies), trials, frontiers):
+        costs += np.bincount(arrivals["rule"], minlength=len(bodies)) / len(trials)
     order = np.argsort(
         -np.array([*worths.values()]) / (costs + _COST_OF_A_RULE) ** 0.5, kind="stable"
     )
@@ -111,6 +112,40 @@ def _decode(code: int, base: int, graph: Graph) -> Body:
         direction = digit - 1
         steps.append(direction & ~1 if graph.is_unary[direction // 2] else direction)
     return tuple(steps[::-1])
+
+
+class _Slots(defaultdict):
+    """A hash table of `_TALLY`s as Python objects, which are made as they are asked for."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(lambda: SimpleNamespace(body=0, fact=0, facts=0, mass=0, best=0))
+        self._size = size
+
+    def __len__(self) -> int:
+        return self._size
+
+
+def _tally_in_python(
+    adjacency: Adjacency,
+    direction: int,
+    pairs: np.ndarray,
+    phases: np.ndarray,
+    length: int,
+    base: int,
+    halves: np.ndarray,
+    meeting: np.ndarray,
+    table: np.ndarray,
+) -> object:
+    """The kernel's own code, on the lists and objects with which Python is quickest."""
+    if not levels.is_small(adjacency):
+        return NotImplemented
+    edges = Edges(*(each.tolist() for each in adjacency.edges))
+    lists = adjacency._replace(edges=edges, weight=list(adjacency.weight))  # type: ignore[arg-type]
+    halves = np.array([SimpleNamespace() for _ in range(halves.size)]).reshape(halves.shape)
+    facts, slots = (pairs.astype(object), phases.tolist()), _Slots(len(table))
+    _tally.python(lists, direction, *facts, length, base, halves, meeting.tolist(), slots)
+    table[[*slots]] = [(*vars(entry).values(),) for entry in slots.values()]
+    return None
 
 
 @kernel

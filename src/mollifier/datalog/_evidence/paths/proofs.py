@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mollifier._runtime.jit import helper, kernel
+from mollifier._runtime.jit import helper, kernel, stand_in
+from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.walk import (
     ARRIVAL,
+    STOP,
     Adjacency,
     Body,
     Frontiers,
@@ -75,20 +77,42 @@ class Tracer:
     def _stops_of(self, body: Body) -> list[np.ndarray]:
         """The frontiers that a walk holds before each step of `body`."""
         if body not in self._stops:
-            stops, size, *_ = self._frontiers
-            walk(
-                self._adjacency,
-                Trie.chain(body),
-                self._source,
-                -2,
-                -1,
-                self._frontiers,
-                np.empty(0, ARRIVAL),
-            )
-            self._stops[body] = [stops[depth, : size[depth]].copy() for depth in range(len(body))]
+            chain = Trie.chain(body)
+            self._stops[body] = _stops(self._adjacency, chain, self._source, self._frontiers)
         return self._stops[body]
 
 
+def _stops_in_numpy(
+    adjacency: Adjacency, chain: Trie, source: int, frontiers: Frontiers
+) -> list[np.ndarray]:
+    steps = levels.levels(adjacency, chain, np.array([source]), frontiers.beam)
+    return [levels.records(STOP, own.entity, own.origin, own.mass) for own, _ in steps]
+
+
+@stand_in(_stops_in_numpy)
+def _stops(
+    adjacency: Adjacency, chain: Trie, source: int, frontiers: Frontiers
+) -> list[np.ndarray]:
+    walk(adjacency, chain, source, -2, -1, frontiers, np.empty(0, ARRIVAL))
+    return [frontiers.stops[at, : frontiers.size[at]].copy() for at in range(len(chain.depth))]
+
+
+def _tally_in_numpy(
+    adjacency: Adjacency,
+    unweighted: Adjacency,
+    trie: Trie,
+    source: int,
+    candidates: np.ndarray,
+    frontiers: Frontiers,
+) -> np.ndarray:
+    rows = levels.conclusions(adjacency, trie, np.array([source]), frontiers.beam)
+    rows = rows.at(np.flatnonzero(np.isin(rows.entity, candidates)))
+    place, row = np.nonzero(candidates[:, None] == rows.entity)
+    found = levels.records(TALLY, place, trie.rule[rows.node[row]], rows.mass[row], rows.paths[row])
+    return found[np.argsort(rows.node[row], kind="stable")]
+
+
+@stand_in(_tally_in_numpy)
 @kernel
 def tally(
     adjacency: Adjacency,
@@ -142,9 +166,9 @@ def tally(
 @helper
 def _arriving(
     adjacency: Adjacency, stops: np.ndarray, counts: np.ndarray, direction: int, target: int
-) -> tuple[float, float]:
+) -> tuple[np.float32, np.float32]:
     """The mass that one step carries from `stops` to `target`, and the number of its paths."""
-    mass, paths = 0.0, 0.0
+    mass, paths = np.float32(0), np.float32(0)
     first, last = edge_range(adjacency.edges, np.int64(target), direction ^ 1)
     for at in range(len(stops) if last > first else 0):
         edge = lower_bound(adjacency.edges.target, first, last, np.int64(stops[at].entity))
@@ -157,8 +181,14 @@ def _arriving(
     return mass, paths
 
 
+def _ways_in_python(adjacency: Adjacency, stops: np.ndarray, *step: int) -> np.ndarray:
+    return _ways_in_compiled.python(adjacency, stops.view(np.recarray), *step)
+
+
 @kernel
-def _ways_in(adjacency: Adjacency, stops: np.ndarray, direction: int, target: int) -> np.ndarray:
+def _ways_in_compiled(
+    adjacency: Adjacency, stops: np.ndarray, direction: int, target: int
+) -> np.ndarray:
     """A row of (entity, its mass, its edge's weight) for each stop that steps to `target`."""
     edges, ways, count = adjacency.edges, np.empty((len(stops), 3)), 0
     for stop in stops:
@@ -173,6 +203,9 @@ def _ways_in(adjacency: Adjacency, stops: np.ndarray, direction: int, target: in
             )
             count += 1
     return ways[:count]
+
+
+_ways_in = stand_in(_ways_in_python)(_ways_in_compiled)
 
 
 def as_rule(graph: Graph, direction: int, body: Body) -> Rule:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from mollifier._runtime.jit import kernel
+from mollifier._runtime.jit import kernel, stand_in
+from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
 from mollifier.datalog._graph.index import edge_range, lower_bound
+from mollifier.datalog._graph.tables import spread
 
 SUM = np.dtype([("query", "i4"), ("entity", "i4"), ("pool", "f4"), ("votes", "f4")])
 
@@ -18,6 +20,22 @@ def terms_of(rules: RuleSet, arrivals: np.ndarray, weights: np.ndarray) -> np.nd
     return weights[0] * pooled + weights[1] * own["vote"] * mass / (mass + own["scale"])
 
 
+def _accumulate(
+    adjacency: Adjacency, trie: Trie, weights: np.ndarray, sources: np.ndarray, frontiers: Frontiers
+) -> np.ndarray:
+    if not levels.suits(adjacency, sources):
+        return NotImplemented
+    query, node, entity, _, mass, _ = levels.conclusions(adjacency, trie, sources, frontiers.beam)
+    strength, vote, scale = (
+        weights[name][trie.rule][node] for name in ("strength", "vote", "scale")
+    )
+    cell, firsts = levels.numbered(query * len(frontiers.cells) + entity)
+    parts = strength * mass, vote * mass / (mass + scale)
+    sums = (levels.added(cell, each, len(firsts)) for each in parts)
+    return levels.records(SUM, query[firsts], entity[firsts], *sums)
+
+
+@stand_in(_accumulate)
 @kernel
 def accumulate(
     adjacency: Adjacency,
@@ -49,6 +67,27 @@ def accumulate(
     return sums[:size]
 
 
+def _strongest(
+    adjacency: Adjacency,
+    trie: Trie,
+    strengths: np.ndarray,
+    direction: int,
+    sources: np.ndarray,
+    frontiers: Frontiers,
+    found: np.ndarray,
+) -> object:
+    if not levels.suits(adjacency, sources):
+        return NotImplemented
+    query, node, entity, _, mass, _ = levels.conclusions(adjacency, trie, sources, frontiers.beam)
+    owner, edge = spread(*levels.edge_ranges(adjacency.edges, sources, direction + 0 * sources))
+    size = len(frontiers.cells)
+    stored = np.isin(query * size + entity, owner * size + adjacency.edges.target[edge])
+    parts = strengths[trie.rule[node]] * mass * (~stored & (entity != sources[query]))
+    np.maximum.at(found, query, parts.astype(float))
+    return None
+
+
+@stand_in(_strongest)
 @kernel
 def strongest(
     adjacency: Adjacency,

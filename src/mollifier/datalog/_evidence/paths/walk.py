@@ -21,6 +21,8 @@ Body = tuple[int, ...]
 DAMPING = 0.35  # Between counting paths, at 0, and a random walk's symmetric form, at 0.5.
 WIDEST_STEP = 4096  # A step with more targets than this says too little to be worth taking.
 
+GRADE_SHIFT, LEAST_GRADE = 20, 848  # See `_grade`.
+
 ARRIVAL = np.dtype([("rule", np.int32), ("entity", np.int32), ("mass", np.float32)])
 STOP = np.dtype([("entity", np.int32), ("origin", np.int32), ("mass", np.float32)])
 _CELL = np.dtype([("origin", np.int32), ("mass", np.float32)])
@@ -80,6 +82,10 @@ class Frontiers(NamedTuple):
         stops, size = np.empty((length + 1, beam), STOP), np.zeros(length + 1, np.int32)
         cells, reached = np.zeros(entities, _CELL), np.empty(entities + 1, np.int32)
         return cls(stops, size, cells, reached, np.empty(256, np.int32))
+
+    @property
+    def beam(self) -> int:
+        return self.stops.shape[1]
 
 
 @kernel
@@ -198,7 +204,7 @@ def keep_heaviest(
 def _grade(mass: float) -> int:
     """A float's exponent and first three bits, as a byte that covers 2⁻²¹ to 2¹¹."""
     bits = np.int64(np.float32(mass).view(np.int32))
-    return min(max(int(bits >> 20) - 848, 0), 255)
+    return min(max(int(bits >> GRADE_SHIFT) - LEAST_GRADE, 0), 255)
 
 
 @kernel

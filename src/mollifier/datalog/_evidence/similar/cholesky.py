@@ -5,10 +5,11 @@ SciPy's wrappers of these two LAPACK routines hold the GIL, and NumPy's work in 
 
 import ctypes
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from jaxtyping import Float, Float32
-from numba.extending import get_cython_function_address
+from scipy.linalg import cython_lapack
 from scipy.linalg.blas import strsv
 
 
@@ -43,6 +44,11 @@ def _lapack(name: str, *arguments: int | np.ndarray) -> None:
         raise np.linalg.LinAlgError(f"{name} failed with status {status.value}")
 
 
+@cache
 def _routine(name: str, arguments: int) -> Callable[..., None]:
-    prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)
-    return prototype(get_cython_function_address("scipy.linalg.cython_lapack", name))
+    """Cython publishes a function's address in a capsule, which is named by its signature."""
+    capsule, pointer = cython_lapack.__pyx_capi__[name], ctypes.c_void_p
+    name_of = ctypes.PYFUNCTYPE(pointer, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    opened = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, pointer)
+    address = opened(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name_of(capsule))
+    return ctypes.CFUNCTYPE(None, *[pointer] * arguments)(address)

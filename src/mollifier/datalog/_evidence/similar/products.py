@@ -1,4 +1,7 @@
-"""Products of sparse matrices, in the few shapes for which SciPy's general one is slow."""
+"""Products of sparse matrices, in the few shapes for which SciPy's general one is slow.
+
+Small ones are left to SciPy, which needs no compiler. Sizes alone decide, as the rounding differs.
+"""
 
 import numpy as np
 from jaxtyping import Float, Float32, Int
@@ -7,10 +10,13 @@ from scipy.sparse import csr_array
 from mollifier._runtime.jit import arithmetic_kernel, kernel
 
 _LANES = 32  # Mixtures at a time.
+_SMALL = 1 << 18  # Cells of a table that is quickly multiplied as a dense one.
 
 
 def dense_product(left: csr_array, right: csr_array) -> Float32[np.ndarray, "rows columns"]:
     """`left @ right`, added straight into a dense table."""
+    if _is_small(right) or left.shape[0] == 1:
+        return (left @ right).toarray().astype(np.float32, copy=False)
     table = np.zeros((left.shape[0], right.shape[1]), np.float32)
     _add_product(*_arrays(left), *_arrays(right), table)
     return table
@@ -18,6 +24,9 @@ def dense_product(left: csr_array, right: csr_array) -> Float32[np.ndarray, "row
 
 def gram(matrix: csr_array, rows: Int[np.ndarray, " few"]) -> Float32[np.ndarray, "few few"]:
     """`matrix[rows] @ matrix[rows].T`, with no work on the columns that those rows lack."""
+    if _is_small(matrix):
+        own = matrix.toarray()[rows]
+        return own @ own.T
     return _gram(*_arrays(matrix), rows.astype(np.int64))
 
 
@@ -27,9 +36,17 @@ def mix(
     holders: csr_array,
 ) -> Float32[np.ndarray, "mixtures columns"]:
     """`mixtures @ holders[:, members].T @ holders`, without the table between them."""
+    if _is_small(holders) or len(mixtures) == 1:
+        wide = np.zeros((holders.shape[1], len(mixtures)), np.float32)
+        wide[members] = mixtures.T
+        return np.ascontiguousarray((holders.T @ (holders @ wide)).T)
     rows = np.full(holders.shape[1], -1, np.int32)
     rows[members] = np.arange(len(members))
     return _mix(*_arrays(holders), rows, np.ascontiguousarray(mixtures))
+
+
+def _is_small(matrix: csr_array) -> bool:
+    return matrix.shape[0] * matrix.shape[1] <= _SMALL
 
 
 def _arrays(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

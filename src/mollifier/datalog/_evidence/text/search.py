@@ -4,12 +4,38 @@ import numpy as np
 from jaxtyping import Float32
 from scipy.sparse import csr_array, vstack
 
-from mollifier._runtime.jit import helper, kernel
+from mollifier._runtime.jit import helper, kernel, stand_in
+from mollifier.datalog._graph.tables import rows_of, spread
 
 _BIN_BITS = 21  # Without so many of its last bits, a float falls in one of four bins an octave.
 _CELLS = 1 << 23  # Of a dense product that is held at once.
+_FEW_TERMS = 200_000
 
 
+def _largest_products_in_numpy(
+    left: csr_array, right: csr_array, count: int, barred: csr_array | None = None
+) -> csr_array:
+    firsts, lasts = right.indptr[left.indices], right.indptr[left.indices + 1]
+    if (lasts - firsts).sum() > _FEW_TERMS:
+        return NotImplemented
+    (entries, places), width = spread(firsts, lasts), right.shape[1]
+    keys, cells = np.unique(
+        rows_of(left)[entries] * width + right.indices[places], return_inverse=True
+    )
+    sums, (rows, columns) = np.zeros(len(keys), np.float32), np.divmod(keys, width)
+    np.add.at(sums, cells, np.multiply(left.data[entries], right.data[places], dtype=np.float32))
+    if barred is not None:
+        sums[np.isin(keys, rows_of(barred) * width + barred.indices)] = 0
+    descending, cut = np.lexsort((-sums, rows)), rows.searchsorted(rows) + count
+    cuts = np.where(
+        cut < rows.searchsorted(rows, "right"), sums[descending.take(cut, mode="clip")], 0
+    )
+    kept = sums > cuts
+    where = rows[kept].astype(np.int32), columns[kept].astype(np.int32)
+    return csr_array((sums[kept], where), (left.shape[0], width))
+
+
+@stand_in(_largest_products_in_numpy)
 def largest_products(
     left: csr_array, right: csr_array, count: int, barred: csr_array | None = None
 ) -> csr_array:
