@@ -1,12 +1,15 @@
 """How quickly a trained model answers, and how well it serves entities that it never saw.
 
-    MOLLIFIER_DATA=... python benchmarks/answers.py [--parts scaling checking inductive]
+    MOLLIFIER_DATA=... python benchmarks/answers.py [--parts scaling checking relations inductive]
 
 `scaling` times one `ask`, with five answers and their proofs, on generated graphs of one shape.
 `checking` times `ask --queries --proofs 0` on stored facts of codex-s with their objects changed.
+`relations` times `predict --top 1000` on generated graphs with as many facts, in few relations and
+in many.
 """
 
 import argparse
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -21,6 +24,7 @@ from mollifier._runtime.datasets import fetch
 
 ENTITIES = (14_000, 1_400_000)
 FACTS_TO_CHECK = 50_000
+RELATIONS = (200, 3000)
 
 
 def median_ask(entities, folder):
@@ -57,6 +61,44 @@ def checking(folder):
     print_table(["threads", "facts", "seconds, start-up included", "facts a second"], rows)
 
 
+def many_relations(count, entities=10_000, facts=100_000, kinds=20, links=6):
+    """Entities of some kinds, a few links that many have, and relations with sizes by Zipf's law.
+
+    Each of those holds of one kind of entity, and mostly leads where a chain of two links does.
+    """
+    rng = np.random.default_rng(0)
+    linked = rng.permutation(entities)[(entities * rng.random((links, entities)) ** 2).astype(int)]
+    link, holder = np.nonzero(rng.random(linked.shape) < 0.7)
+    shares = 1 / (20 + np.arange(count - links))
+    own = rng.choice(len(shares), facts - len(link), p=shares / shares.sum())
+    subjects = kinds * rng.integers(entities // kinds, size=len(own)) + own % kinds
+    first, second = rng.integers(links, size=(2, len(shares)))[:, own]
+    objects = linked[second, linked[first, subjects]]
+    objects = np.where(rng.random(len(own)) < 0.8, objects, rng.integers(entities, size=len(own)))
+    columns = ([holder, subjects], [link, links + own], [linked[link, holder], objects])
+    rows = zip(*map(np.concatenate, columns), strict=True)
+    return [(f"e{s}", f"r{r}", f"e{o}") for s, r, o in rows]
+
+
+def relations(folder):
+    rows = []
+    for count in RELATIONS:
+        model = datalog.train(many_relations(count))
+        model.save(folder / "m")
+        command = ("datalog", "predict", folder / "m", "--threads", 1)
+        mollifier(*command, "--relation", "r0")  # Compiles, if that is still to do.
+        run = mollifier(*command, "--top", 1000)
+        chances = [json.loads(line)["probability"] for line in run.output.splitlines()]
+        rows.append((model.summary.relations, model.summary.facts, np.mean(chances), run.seconds))
+    print_table(
+        ["relations", "facts", "mean probability", "seconds", "times the first"],
+        (
+            [f"{count:,}", f"{facts:,}", f"{p:.2f}", f"{s:.1f}", f"{s / rows[0][-1]:.2f}"]
+            for count, facts, p, s in rows
+        ),
+    )
+
+
 def inductive(_):
     train, valid = (fetch(f"wn18rr_v1/{part}.tsv") for part in ("train", "valid"))
     graph, known, test = (fetch(f"wn18rr_v1_ind/{part}.tsv") for part in ("train", "valid", "test"))
@@ -66,7 +108,7 @@ def inductive(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (scaling, checking, inductive)}
+    parts = {part.__name__: part for part in (scaling, checking, relations, inductive)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     for name in parser.parse_args().parts:
