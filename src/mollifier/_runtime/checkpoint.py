@@ -11,6 +11,7 @@ from mollifier._runtime import storage
 from mollifier._runtime.files import PathLike, check_writable
 from mollifier._runtime.progress import log
 from mollifier._runtime.storage import State
+from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.errors import MollifierError
 
 _WORK_PER_SAVE = 20  # Train this many times as long as the last save took, so saving costs 5%.
@@ -20,19 +21,24 @@ class Checkpoint:
     """The checkpoint file of one run. Without a path, it keeps nothing.
 
     `kind` is as for `storage.save`. `run` lists all that decides the run's course, as arrays or
-    as values with a stable `repr`. Of several processes, only the one that `writes` saves.
+    as values with a stable `repr`. Of several processes, only the first uses the file.
     """
 
     def __init__(
-        self, path: PathLike | None, kind: str, run: Iterable[object], *, writes: bool = True
+        self, path: PathLike | None, kind: str, run: Iterable[object], workers: WorkerPool = ALONE
     ) -> None:
-        self._path, self._kind, self._writes, self._due = path, kind, writes, 0.0
-        self._fingerprint = "" if path is None else _fingerprint(run)
-        if path is not None and writes:
+        self._path, self._kind, self._workers, self._due = path, kind, workers, 0.0
+        self._writes = workers.rank == 0
+        self._fingerprint = "" if path is None and workers.size == 1 else _fingerprint(run)
+        workers.agree(self._fingerprint)
+        if path is not None and self._writes:
             check_writable(path)
 
     def load(self) -> State | None:
         """The state that was last saved, or None, with a warning, if there is no file yet."""
+        return self._workers.gather(self._read() if self._writes else None)[0]
+
+    def _read(self) -> State | None:
         if self._path is None:
             raise MollifierError("resume needs the path of a checkpoint.")
         if not Path(self._path).exists():

@@ -42,7 +42,7 @@ def _lines(task: str, total: int) -> Iterator[Advance]:
 
     def advance(steps: int = 1, note: str = "") -> None:
         nonlocal done, last
-        done += steps
+        done = min(done + steps, total)
         if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
             log.info("%s", f"{task}: {done}/{total} {note}".rstrip())

@@ -1,19 +1,19 @@
 """The threads and the processes that share one piece of work."""
 
-import atexit
 import contextlib
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from mollifier._runtime.peers import Peers, join
 from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError
 
@@ -23,54 +23,104 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# How long a process waits for a slow peer. A dead one is noticed by its closed connection.
-_PATIENCE = timedelta(days=7)
+_FROM_THE_BACK = 1 << 32  # One counter holds how many were taken from each end of a queue.
 
 
 @dataclass(frozen=True)
 class WorkerPool:
-    """This process is number `rank` of `size`, and has `threads` threads."""
+    """This process's `threads`, and its `peers`, which have `other_threads` between them."""
 
     threads: int = 1
-    rank: int = 0
-    size: int = 1
+    peers: Peers | None = None
+    other_threads: int = 0
+
+    @property
+    def rank(self) -> int:
+        return self.peers.rank if self.peers else 0
+
+    @property
+    def size(self) -> int:
+        """How many processes there are."""
+        return self.peers.size if self.peers else 1
 
     @property
     def count(self) -> int:
-        return self.threads * self.size
+        """How many threads they have in all."""
+        return self.threads + self.other_threads
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Share `items` out. Every process must call this, and each gets all results in order."""
-        mine = items[self.rank :: self.size]
-        with _native_pools(len(sys.modules)).limit(limits=1):
-            if self.threads == 1 or len(mine) < 2:
-                done = [work(item) for item in mine]
-            else:
-                pool = ThreadPoolExecutor(self.threads)
-                try:
-                    done = list(pool.map(work, mine))
-                finally:
-                    pool.shutdown(cancel_futures=True)
-        parts = self.gather(done)
-        return [parts[place % self.size][place // self.size] for place in range(len(items))]
+    def map(
+        self,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        key: Callable[[Item], int] | None = None,
+    ) -> list[Result]:
+        """Share `items` out. Every process must call this, and each gets all results in order.
+
+        Items with one `key` go to one process, call after call, so that its caches serve them.
+        A process that runs out of its own takes over the last of another's.
+        """
+        if self.peers is None:
+            return self._in_threads(work, items)
+        queues: list[list[int]] = [[] for _ in range(self.size)]
+        for place, item in enumerate(items):
+            queues[(key(item) if key else place) % self.size].append(place)
+        claims, claiming, done = _claims(self.peers, queues), threading.Lock(), {}
+
+        def work_on_next(_: Item) -> None:
+            with claiming:
+                place = next(claims, None)
+            if place is not None:
+                done[place] = work(items[place])
+
+        self._in_threads(work_on_next, items)
+        counts, parts = zip(*self.gather((len(items), done)), strict=True)
+        _check_equal(counts)
+        done = {place: result for part in parts for place, result in part.items()}
+        return [done[place] for place in range(len(items))]
 
     def gather(self, value: Result) -> list[Result]:
         """Every process's `value`, by rank."""
-        if self.size == 1:
-            return [value]
-        values: list[Any] = [None] * self.size
-        with _talking() as (distributed, group):
-            distributed.all_gather_object(values, value, group)
-        return values
+        return self.peers.gather(value) if self.peers else [value]
+
+    def agree(self, value: object) -> None:
+        """Refuse to go on unless every process has the same `value`."""
+        _check_equal(self.gather(value))
 
     def average(self, tensors: Iterable["torch.Tensor"]) -> None:
         """Replace each dense tensor, such as a gradient, by its mean over the processes."""
-        if self.size == 1:
-            return
-        with _talking() as (distributed, group):
+        if self.peers:
             for tensor in tensors:
-                distributed.all_reduce(tensor, group=group)
+                self.peers.sum(tensor)
                 tensor /= self.size
+
+    def _in_threads(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        with _native_pools(len(sys.modules)).limit(limits=1):
+            if self.threads == 1 or len(items) < 2:
+                return [work(item) for item in items]
+            pool = ThreadPoolExecutor(self.threads)
+            try:
+                return list(pool.map(work, items))
+            finally:
+                pool.shutdown(cancel_futures=True)
+
+
+def _claims(peers: Peers, queues: Sequence[Sequence[int]]) -> Iterator[int]:
+    """What this process gets: its own queue from the front, then the others' from the back."""
+    for turn in range(peers.size):
+        queue, taken = queues[owner := (peers.rank + turn) % peers.size], 0
+        while taken < len(queue):
+            counts = peers.add(str(owner), _FROM_THE_BACK if turn else 1)
+            back, front = divmod(counts, _FROM_THE_BACK)
+            if (taken := back + front) <= len(queue):
+                yield queue[-back if turn else front - 1]
+
+
+def _check_equal(values: Sequence[object]) -> None:
+    if others := [rank for rank, value in enumerate(values) if value != values[0]]:
+        raise MollifierError(
+            f"processes 0 and {others[0]} have different inputs or settings. Give every machine "
+            "the same files and the same command."
+        )
 
 
 ALONE = WorkerPool()
@@ -82,17 +132,20 @@ def worker_pool(threads: int | None, distributed: bool | None = False) -> Iterat
 
     With None it works alone too, but tells a user under `torchrun` that the work could be shared.
     """
-    rank, size = 0, 1
-    if _is_one_of_several() and distributed:
-        with _talking() as (_, group):
-            rank, size = group.rank(), group.size()
-    elif _is_one_of_several() and distributed is None:
-        log.warning(
-            "this process is one of several, and works alone. Give distributed=True in all of "
-            "them to share the work, or distributed=False to say that this is meant."
-        )
-    with _native_pools(len(sys.modules)).limit(limits=1, user_api="blas"):  # Ours do the sharing.
-        yield WorkerPool(int(threads or usable_cores()), rank, size)
+    workers = WorkerPool(int(threads or usable_cores()))
+    with contextlib.ExitStack() as stack:
+        if _is_one_of_several() and distributed:
+            peers = join()
+            others = sum(peers.gather(workers.threads)) - workers.threads
+            workers = WorkerPool(workers.threads, peers, others)
+            stack.enter_context(peers.keeping_in_touch())
+        elif _is_one_of_several() and distributed is None:
+            log.warning(
+                "this process is one of several, and works alone. Give distributed=True in all of "
+                "them to share the work, or distributed=False to say that this is meant."
+            )
+        with _native_pools(len(sys.modules)).limit(limits=1, user_api="blas"):  # Ours share it.
+            yield workers
 
 
 @cache
@@ -119,38 +172,3 @@ def _is_one_of_several() -> bool:
 def _native_pools(modules: int) -> ThreadpoolController:
     """The thread pools of BLAS and OpenMP. Finding them is slow, and only an import adds one."""
     return ThreadpoolController()
-
-
-@contextlib.contextmanager
-def _talking() -> Iterator[tuple[Any, Any]]:
-    """Give `torch.distributed` and our process group, and report a peer's failure."""
-    import torch.distributed as distributed
-
-    try:
-        if not distributed.is_initialized():
-            try:
-                distributed.init_process_group("gloo")
-            except ValueError as error:
-                raise MollifierError(
-                    f"WORLD_SIZE is set, but the other processes cannot be found: {error}. "
-                    "Start them all with torchrun, or unset WORLD_SIZE."
-                ) from None
-            atexit.register(_leave, distributed)
-        yield distributed, _own_group(distributed, distributed.group.WORLD)
-    except RuntimeError as error:
-        raise MollifierError(
-            "lost contact with another process. If this was training, the last checkpoint is "
-            f"whole: start again with --resume.\n{error}"
-        ) from None
-
-
-@lru_cache(maxsize=1)
-def _own_group(distributed: Any, world: object) -> Any:
-    """Apart from the `world`, which may be the user's, with another backend and timeout."""
-    return distributed.new_group(backend="gloo", timeout=_PATIENCE)
-
-
-def _leave(distributed: Any) -> None:
-    _own_group.cache_clear()
-    if distributed.is_initialized():
-        distributed.destroy_process_group()

@@ -103,7 +103,7 @@ def train(
             restatements=parts.restatements,
             encoder=opened,
         )
-        keeper = Checkpoint(checkpoint, "datalog checkpoint", _run(task), writes=workers.rank == 0)
+        keeper = Checkpoint(checkpoint, "datalog checkpoint", _run(task), workers)
         with deadline.catching_interrupts():
             learned = stages.learn(task, parts, whole, deadline, keeper, resume)
     return Model(learned, whole, names)

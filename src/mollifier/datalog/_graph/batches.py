@@ -57,7 +57,7 @@ def map_batches(
             return done
 
         runs = list(_runs(_batches(edges, batch_size(width))))
-        return list(itertools.chain(*workers.map(work_through, runs)))
+        return list(itertools.chain(*workers.map(work_through, runs, _relation_of)))
 
 
 def rounds(count: int, deadline: Deadline, share: float, workers: WorkerPool) -> Iterator[slice]:
@@ -80,6 +80,10 @@ def _batches(edges: Int32[np.ndarray, "edges _"], size: int) -> Iterator[Batch]:
         for number, chosen in by_value(rows // size):
             own = sources[number * size : (number + 1) * size].astype(np.int32)
             yield Batch(direction, own, places[chosen], rows[chosen] % size)
+
+
+def _relation_of(run: list[Batch]) -> int:
+    return run[0].direction // 2
 
 
 def _runs(batches: Iterator[Batch]) -> Iterator[list[Batch]]:

@@ -12,7 +12,7 @@ from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof, RuleShare
 from mollifier.datalog._inference.conflicts import Conflicts
 from mollifier.datalog._inference.estimating.estimator import Estimator
-from mollifier.datalog._inference.explaining import Terms, itemised, terms_by_kind
+from mollifier.datalog._inference.explaining import Terms, itemised, labelled, terms_by_kind
 from mollifier.datalog._inference.queries import Query
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._scoring.fact_features import Edges, facts_of, reversed_edges
@@ -62,7 +62,10 @@ class Answerer:
     def judge(
         self, edges: Edges, options: Options, workers: WorkerPool = ALONE
     ) -> Iterator[Answer]:
-        """Answers for facts that are not stored. They are scored now, and explained one by one."""
+        """Answers for facts that are not stored. They are scored now, and explained one by one.
+
+        Several processes share the search for proofs, so they explain them all now.
+        """
         if not len(edges):
             return iter(())
         features, places, triples = (
@@ -81,6 +84,15 @@ class Answerer:
         figures = np.column_stack(
             [self.score.scores(own.sums, own.normalisers), chances, own.normalisers]
         )
+
+        def explained(place: int) -> Answer:
+            [terms] = self._terms(edges[[place]], own.features, options.proofs)
+            edge, its_figures = edges[place].tolist(), figures[place].tolist()
+            return labelled(self._answer(edge, its_figures, terms, options.proofs), {})
+
+        if workers.size > 1 and options.proofs:
+            answers = workers.map(explained, places.tolist(), lambda place: triples[place, 1])
+            return (labelled(answer, self.labels) for answer in answers)
         terms = self._terms(edges, own.features, options.proofs)
         return map(
             self._answer, edges.tolist(), figures.tolist(), terms, itertools.repeat(options.proofs)

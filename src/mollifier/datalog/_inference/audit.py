@@ -15,13 +15,14 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import expit, log_expit, logit
 
 from mollifier._runtime.progress import progress
-from mollifier._runtime.workers import WorkerPool
+from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.doubt import Doubt
 from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.index import Graph, by_value
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._inference.answering import Answerer, Options
+from mollifier.datalog._inference.explaining import labelled
 from mollifier.datalog._scoring.fact_features import (
     Edges,
     FactFeatures,
@@ -84,12 +85,15 @@ def audit(
         for fact, chance in zip(graph.triples[places].tolist(), chances.tolist(), strict=True)
     ]
     explained = max(_ALWAYS_EXPLAINED, np.count_nonzero(chances < 0.5))
-    for fold, own in by_value(folds.number[places[:explained]]):
-        rest = Probabilities(answerer.probabilities.fitted, folds.hiding(fold))
-        more = _explanations(
-            Answerer(rest, answerer.labels), answerer, places[own], options, workers
-        )
-        for place, (instead, reasons) in zip(own.tolist(), more, strict=True):
+
+    def explain(job: tuple[int, np.ndarray]) -> list[tuple[list[Answer], list[str]]]:
+        rest = Probabilities(answerer.probabilities.fitted, folds.hiding(job[0]))
+        return list(_explanations(Answerer(rest, {}), graph, places[job[1]], options))
+
+    jobs = list(by_value(folds.number[places[:explained]]))
+    for (_, own), more in zip(jobs, workers.map(explain, jobs), strict=True):
+        for place, (offers, reasons) in zip(own.tolist(), more, strict=True):
+            instead = [labelled(offer, answerer.labels) for offer in offers]
             doubts[place] = replace(doubts[place], instead=instead, reasons=reasons)
     return doubts
 
@@ -203,31 +207,29 @@ def _features(
 
 
 def _explanations(
-    rest: Answerer, whole: Answerer, places: np.ndarray, options: Options, workers: WorkerPool
+    rest: Answerer, graph: Graph, places: np.ndarray, options: Options
 ) -> Iterator[tuple[list[Answer], list[str]]]:
     """For stored facts that `rest` lacks: the answers that it prefers, and its objections."""
-    graph, score = whole.score.graph, rest.score
+    score = rest.score
     near = rest.probabilities.features.near_edges(graph.triples[places])
     edges = np.concatenate([near, reversed_edges(near)])
-    better = _better(score, edges, workers)
+    better = _better(score, edges)
     found = np.flatnonzero(better[:, 2] != edges[:, 2])
     chances = np.zeros((2, len(places)))
-    chances.flat[found] = rest.probabilities.of(facts_of(better[found]), options.missing, workers)
+    chances.flat[found] = rest.probabilities.of(facts_of(better[found]), options.missing)
     # Another answer from the far end is no alternative, unless that end has only one.
     is_single = [rest.conflicts.is_functional(way) for way in edges[len(places) :, 0].tolist()]
     chances[1] *= is_single
     offered = (chances >= _WORTH_OFFERING) & (chances >= chances[0])
     offers = better.reshape(2, -1, 3).swapaxes(0, 1)[offered.T]
-    answers = zip(
-        rest.judge(offers, options, workers), graph.contains(facts_of(offers)), strict=True
-    )
+    answers = zip(rest.judge(offers, options), graph.contains(facts_of(offers)), strict=True)
     for edge, count in zip(near.tolist(), offered.sum(axis=0).tolist(), strict=True):
         instead = [next(answers) for _ in range(count)]
         reasons = [reason for scorer in score.scorers for reason in scorer.objections(*edge)]
         yield [replace(answer, stored=bool(stored)) for answer, stored in instead], reasons
 
 
-def _better(score: Score, edges: Edges, workers: WorkerPool) -> Edges:
+def _better(score: Score, edges: Edges) -> Edges:
     """Each edge with its query's best candidate as its target."""
 
     def work(batch: Batch) -> tuple[np.ndarray, list[int]]:
@@ -235,6 +237,6 @@ def _better(score: Score, edges: Edges, workers: WorkerPool) -> Edges:
         return batch.edges, [scores.best(row, 1)[0] for row in batch.rows.tolist()]
 
     better = edges.copy()
-    for places, targets in map_batches("", work, edges, score.width, workers):
+    for places, targets in map_batches("", work, edges, score.width, ALONE):
         better[places, 2] = targets
     return better

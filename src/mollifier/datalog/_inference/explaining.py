@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from mollifier.datalog._answers.answer import Factor, Proof, RuleShare
+from mollifier.datalog._answers.answer import Answer, Factor, Proof, RuleShare
 from mollifier.datalog._evidence.protocol import Evidence, Part
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule
@@ -46,6 +47,13 @@ def itemised(terms: Terms, limit: int, labels: Mapping[str, str]) -> dict[str, A
     named = {"other_proofs": others, "priors": priors, "against": against}
     found = {"proofs": proofs, "rules": _by_rule(terms, in_favour, limit, labels)}
     return found | {field: factors(weights) for field, weights in named.items()}
+
+
+def labelled(answer: Answer, labels: Mapping[str, str]) -> Answer:
+    """Answers pass between processes without their labels, which are a whole graph's."""
+    proofs = [replace(proof, labels=labels) for proof in answer.proofs]
+    rules = [replace(rule, labels=labels) for rule in answer.rules]
+    return replace(answer, labels=labels, proofs=proofs, rules=rules)
 
 
 def _by_rule(

@@ -65,7 +65,14 @@ def _shortlist(
         with progress("Looking for missing facts", len(jobs)) as advance:
             for first in range(0, len(jobs), at_once):
                 scan = partial(_scan, probabilities, options, each)
-                found = np.concatenate([found, *workers.map(scan, jobs[first : first + at_once])])
+                found = np.concatenate(
+                    [
+                        found,
+                        *workers.map(
+                            scan, jobs[first : first + at_once], lambda job: job.direction // 2
+                        ),
+                    ]
+                )
                 found = found[np.argsort(-found["rough"], kind="stable")[:size]]
                 advance(min(at_once, len(jobs) - first))
         likely = found[: max(_SHORTEST_LIST // _SHORTLIST, 2 * options.top)]["edge"]
