@@ -1,8 +1,10 @@
 """A trained prover over a graph: the one object that users hold."""
 
+import contextlib
 import itertools
 import math
 import os
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -12,7 +14,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mollifier._runtime.files import PathLike, check_writable
-from mollifier._runtime.workers import ALONE, worker_pool
+from mollifier._runtime.workers import ALONE, WorkerPool, worker_pool
 from mollifier.datalog._answers.answer import Answers, Predictions
 from mollifier.datalog._answers.doubt import Doubts
 from mollifier.datalog._answers.labels import Labels
@@ -181,7 +183,7 @@ class Model:
         """
         sources = [known] if isinstance(known, str | os.PathLike | Facts) else known
         tests, others = read(test), [read(source) for source in sources]
-        with worker_pool(threads, distributed) as workers:
+        with self._workers(threads, distributed) as workers:
             return evaluation.evaluate(self._score, tests, others, workers)
 
     def evaluate_queries(self, path: PathLike, *, missing: float | None = None) -> QueryEvaluation:
@@ -218,7 +220,7 @@ class Model:
         options = self._options(top, proofs, False, missing, candidates, min_probability)
         if relation is not None and self._vocabulary.is_attribute(relation):
             return Predictions(self._answerer.estimator.missing(relation, options.top, proofs))
-        with worker_pool(threads, distributed) as workers:
+        with self._workers(threads, distributed) as workers:
             found = prediction.predict(self._answerer, self._relations(relation), options, workers)
         return Predictions(found)
 
@@ -236,7 +238,7 @@ class Model:
         With `top=None`, all of them. `proofs` are those of the answers that are offered instead.
         """
         options = self._options(top, proofs)
-        with worker_pool(threads, distributed) as workers:
+        with self._workers(threads, distributed) as workers:
             return Doubts(audit.audit(self._answerer, self._relations(relation), options, workers))
 
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> LearnedRules:
@@ -284,6 +286,13 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         """Indexes and caches are left behind."""
         return Model, tuple(getattr(self, field.name) for field in fields(self))
+
+    @contextlib.contextmanager
+    def _workers(self, threads: int | None, distributed: bool) -> Iterator[WorkerPool]:
+        """One machine may hold an older copy of the model."""
+        with worker_pool(threads, distributed) as workers:
+            workers.agree((repr(self), zlib.crc32(self._learned.weights.table.tobytes())))
+            yield workers
 
     def _options(
         self,

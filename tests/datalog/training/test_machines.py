@@ -52,7 +52,8 @@ with workers.worker_pool(1, distributed=True) as pool:
         print(pool.gather(pool.rank), flush=True)
 """
 
-# Runs commands, with as many threads as suit each machine, and notes how many items each took.
+# Runs commands, on unequal threads, and notes how many items each machine took. Last, the second
+# machine has other facts.
 COUNTING = """
 import json, os, pathlib, sys
 from mollifier._runtime import workers
@@ -69,6 +70,8 @@ workers._claims = counted
 for command in json.loads(sys.argv[1]):
     taken.append(0)
     assert main([*command, "--threads", str(1 + int(os.environ["RANK"]))]) == 0
+other = ["--remove", "some.tsv"] * int(os.environ["RANK"])
+assert main(["datalog", "evaluate", "model", "--test", "test.tsv", *other]) == 2
 pathlib.Path("taken.json").write_text(json.dumps(taken))
 """
 
@@ -132,7 +135,9 @@ def machines(world, table, tmp_path):
         yield first, second
 
 
-def test_a_killed_run_resumes_and_all_commands_answer_as_one_process_does(machines, model, cli):
+def test_a_killed_run_resumes_and_all_commands_answer_as_one_process_does(
+    machines, model, cli, table
+):
     first, second = machines
     survivor, victim = (each.python("-c", STALLING, *TRAIN, "--threads=1") for each in machines)
     assert victim.stdout.readline() == "stalled\n", victim.stderr.read()
@@ -148,6 +153,7 @@ def test_a_killed_run_resumes_and_all_commands_answer_as_one_process_does(machin
     ]
 
     model.save(second.folder / "model")  # Where a user would copy the first machine's.
+    table(list(model.facts)[:1], "1/some.tsv")
     launchers = [
         each.python(
             *("-m", "torch.distributed.run", "--nnodes=2", f"--node-rank={each.rank}"),
@@ -159,6 +165,7 @@ def test_a_killed_run_resumes_and_all_commands_answer_as_one_process_does(machin
     (output, notices), (other_output, errors) = (p.communicate(timeout=240) for p in launchers)
     assert [each.returncode for each in launchers] == [0, 0], notices + errors
     assert "Resuming from" in notices
+    assert "error: processes 0 and 1 have different inputs" in notices
     assert datalog.load(first.folder / "model").ask("citizenOf(p0, X)") == model.ask(
         "citizenOf(p0, X)"
     )

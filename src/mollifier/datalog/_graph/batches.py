@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import zlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -47,6 +48,8 @@ def map_batches(
 
     A `task` that has a name shows its progress.
     """
+    if workers.size > 1:
+        workers.agree(zlib.crc32(np.ascontiguousarray(edges).data))
     shown = progress(task, len(edges) // workers.size) if task else contextlib.nullcontext()
     with shown as advance:
 
