@@ -26,14 +26,34 @@ def _max_product_in_numpy(left: csr_array, rows: np.ndarray, right: csr_array) -
 @stand_in(_max_product_in_numpy)
 def max_product(left: csr_array, rows: np.ndarray, right: csr_array) -> csr_array:
     """For some `rows` of `left`: the greatest `left[i, k] * right[k, j]`. All must be positive."""
-    scratch = np.zeros(right.shape[1], np.float32)  # Its pages cost nothing until they are written.
-    found = _max_product(*_arrays(left), rows.astype(np.int64), *_arrays(right), scratch)
-    return csr_array(found, (len(rows), right.shape[1]))
+    width, arrays = right.shape[1], (*_arrays(left), rows.astype(np.int64), *_arrays(right))
+    room = 1 + _room(*arrays[:2], *arrays[3:5], width)
+    values, columns = np.empty(room, np.float32), np.empty(room, np.int32)
+    ends = np.zeros(len(rows) + 1, np.int32)
+    scratch = np.zeros(width, np.float32)  # Its pages cost nothing until they are written.
+    _max_product(*arrays, scratch, values, columns, ends)
+    table = csr_array((values[: ends[-1]], columns[: ends[-1]], ends), (len(rows), width))
+    table.sort_indices()  # Numba's own sort takes longer to compile than any search here.
+    return table
 
 
 def _arrays(table: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """In the one set of types that the kernel is compiled for."""
     return np.asarray(table.indptr, "i4"), np.asarray(table.indices, "i4"), table.data
+
+
+@kernel
+def _room(
+    starts: np.ndarray, middles: np.ndarray, rows: np.ndarray, onward: np.ndarray, width: int
+) -> int:
+    """The most cells that the product can have."""
+    room = 0
+    for row in rows:
+        work = 0
+        for entry in range(starts[row], starts[row + 1]):
+            work += onward[middles[entry] + 1] - onward[middles[entry]]
+        room += work if work < width else width
+    return room
 
 
 @kernel
@@ -46,16 +66,13 @@ def _max_product(
     columns: np.ndarray,
     values: np.ndarray,
     best: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    room = 1
-    for row in rows:
-        work = 0
-        for middle in middles[starts[row] : starts[row + 1]]:
-            work += onward[middle + 1] - onward[middle]
-        room += min(work, len(best))
-    found, reached = np.empty(room, np.float32), np.empty(room, np.int32)
-    ends, size = np.zeros(len(rows) + 1, np.int32), 0
-    for place, row in enumerate(rows):
+    found: np.ndarray,
+    reached: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    size = 0
+    for place in range(len(rows)):
+        row = rows[place]
         first = size
         for entry in range(starts[row], starts[row + 1]):
             middle, factor = middles[entry], factors[entry]
@@ -63,10 +80,9 @@ def _max_product(
                 column = np.uint32(columns[at])  # Unsigned indices skip a check.
                 reached[np.uint64(size)] = column
                 size += best[column] == 0
-                best[column] = max(best[column], factor * values[at])
-        if (size - first) * _SCAN_FROM < len(best):
-            reached[first:size].sort()
-        else:
+                term = factor * values[at]
+                best[column] = term if term > best[column] else best[column]
+        if (size - first) * _SCAN_FROM >= len(best):
             size = first
             for entity in range(len(best)):
                 reached[np.uint64(size)] = entity
@@ -74,4 +90,3 @@ def _max_product(
         for at in range(first, size):
             found[at], best[reached[at]] = best[reached[at]], 0
         ends[place + 1] = size
-    return found[:size], reached[:size], ends
