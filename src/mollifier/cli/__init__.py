@@ -1,9 +1,11 @@
 """The `mollifier` command: arguments in, a library call, and printing."""
 
 import argparse
+import atexit
 import codecs
 import contextlib
 import errno
+import gc
 import io
 import logging
 import os
@@ -28,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status. Without `arguments`, it owns the process."""
     if arguments is None:
         _own_the_process()
+        _collect_less()
     try:
         try:
             options = _parser().parse_args(arguments)
@@ -72,6 +75,12 @@ def _own_the_process() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, interrupt)
     sys.unraisablehook = unraisable
+
+
+def _collect_less() -> None:
+    """Imports and the compiler make many objects that last. Searching them for cycles is slow."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def _spell_out(error: Any) -> tuple[str, int]:

@@ -9,8 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
-import scipy.sparse
+import scipy  # It imports its parts when they are first used.
 from jaxtyping import Float, Float32, Int
 
 from mollifier._runtime.jit import kernel

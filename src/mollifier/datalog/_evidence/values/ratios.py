@@ -6,8 +6,8 @@ Both densities are smoothed histograms, with bins that widen away from the facts
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It imports its parts when they are first used.
 from jaxtyping import Float, Float32
-from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 BINS, BINS_A_UNIT = 96, 6  # They reach 1,500 widths from the median.
@@ -31,7 +31,9 @@ class Ratio(NamedTuple):
         ratio, bandwidth = cls(quantiles, width, []), _BANDWIDTH / len(true) ** 0.2
         own = ratio.bins(true)
         found, expected = (
-            gaussian_filter1d(np.bincount(bins, minlength=BINS) * len(true) / len(bins), bandwidth)
+            scipy.ndimage.gaussian_filter1d(
+                np.bincount(bins, minlength=BINS) * len(true) / len(bins), bandwidth
+            )
             + _PRIOR_COUNT
             for bins in (own, ratio.bins(chance))
         )

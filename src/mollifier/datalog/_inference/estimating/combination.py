@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It imports its parts when they are first used.
 from jaxtyping import Bool, Float
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from mollifier.datalog._inference.estimating import noise
@@ -95,7 +95,9 @@ class Combination(NamedTuple):
 
         bounds = [*[(None, None)] * (rules + 1), (0, None), (0, _MOST_STRETCH)]
         options = {"maxiter": _MOST_STEPS}
-        point = minimize(penalised, prior, jac=True, bounds=bounds, options=options).x
+        point = scipy.optimize.minimize(
+            penalised, prior, jac=True, bounds=bounds, options=options
+        ).x
         combination = cls(point[:-2], point[-2], point[-1], np.zeros(0), floor)
         estimates, sizes, _ = combination._weighed(suggested)
         _, theta = noise.regress(sizes[:, :0], values - estimates, sizes, floor)
