@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from mollifier._runtime import storage
+from mollifier._runtime import blocks, storage
 from mollifier._runtime.files import check_writable, read_text, replacing
 from mollifier.errors import MollifierError
 
@@ -29,7 +29,7 @@ def path(tmp_path):
 
 
 def load(path, kind=KIND):
-    with storage.opened(path, kind) as (details, tensors, _):
+    with storage.opened(path, kind) as (details, tensors, *_):
         return details, {name: tensor.tolist() for name, tensor in tensors.items()}
 
 
@@ -90,10 +90,10 @@ def test_a_changed_type_or_shape_is_refused(path):
 
 
 def test_details_stay_out_of_the_header_and_each_block_has_a_checksum(path):
-    details, large = {"text": "x" * 100_000}, np.ones(storage.BLOCK * 2 + 1, np.uint8)
+    details, large = {"text": "x" * 100_000}, np.ones(blocks.BLOCK * 2 + 1, np.uint8)
     storage.save(path, KIND, details, {"large": large, "scalar": np.float32(2)})
     assert int.from_bytes(path.read_bytes()[:8], "little") < 1000
-    assert len(safetensors.numpy.load_file(path)[".checksums"]) == 1 + 3 + 1
+    assert len(safetensors.numpy.load_file(path)[".checksums"]) == 2 + 3 + 1
     with storage.opened(path, KIND) as saved:
         assert (saved.details, saved.format, saved.tensors["scalar"]) == (details, 2, 2)
 

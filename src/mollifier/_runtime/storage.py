@@ -5,10 +5,12 @@
 
 import contextlib
 import json
+import mmap
 import zlib
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from mollifier._runtime.files import PathLike, reading, replacing
 from mollifier.errors import MollifierError
@@ -16,9 +18,12 @@ from mollifier.errors import MollifierError
 if TYPE_CHECKING:
     import numpy as np
 
+    from mollifier._runtime.blocks import Checked
+
 FORMAT = 2
-BLOCK = 1 << 20  # Bytes of a tensor for each checksum, so that a part can be checked alone.
+MAPPED = "mapped/"  # A tensor whose name starts so stays in the file, and is checked as it is used.
 _KEY, _DETAILS, _CHECKSUMS = "mollifier", ".details", ".checksums"
+_TYPES = {"U8": "u1", "I32": "<i4", "I64": "<i8", "F32": "<f4"}  # Of mapped tensors.
 
 Arrays = dict[str, "np.ndarray"]
 
@@ -51,6 +56,7 @@ class Saved(NamedTuple):
     details: dict[str, Any]
     tensors: Arrays
     format: int
+    mapped: Mapping[str, "Checked"] = {}  # By the rest of their names.
 
 
 def save(
@@ -62,9 +68,13 @@ def save(
     """
     import numpy as np
 
+    from mollifier._runtime.blocks import checksums
+
     arrays = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     arrays[_DETAILS] = np.frombuffer(json.dumps(details).encode(), np.uint8)
-    blocks = np.array(_block_checksums(arrays), np.uint32)
+    blocks = np.array(
+        [crc for name in sorted(arrays) for crc in checksums(arrays[name])], np.uint32
+    )
     header = {"format": FORMAT, "kind": kind, "checksum": _layout_checksum(arrays)}
     with replacing(path) as temporary:
         _write(temporary, arrays | {_CHECKSUMS: blocks}, {_KEY: json.dumps(header)})
@@ -83,9 +93,10 @@ def opened(path: PathLike, kind: str) -> Iterator[Saved]:
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             header = _checked_header(path, kind, file.metadata() or {})
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        details = _checked_details(header, tensors)
-        yield Saved(details, tensors, header["format"])
+            names = file.keys()
+            tensors = {n: file.get_tensor(n) for n in names if not n.startswith(MAPPED)}
+        tensors |= _mapped(path) if len(tensors) < len(names) else {}
+        yield (_format_1 if header["format"] == 1 else _format_2)(path, header, tensors)
     except (
         safetensors.SafetensorError,
         LookupError,
@@ -93,9 +104,7 @@ def opened(path: PathLike, kind: str) -> Iterator[Saved]:
         ValueError,
         RecursionError,
     ) as error:
-        raise MollifierError(
-            f"{path} is cut short or damaged ({error}). Copy it again, or train it again."
-        ) from None
+        _refuse(path, error)
 
 
 def is_model(path: PathLike) -> bool:
@@ -140,25 +149,55 @@ def _write(path: Path, arrays: Arrays, metadata: dict[str, str]) -> None:
     path.chmod(mode)
 
 
-def _checked_details(header: Mapping[str, Any], tensors: Arrays) -> dict[str, Any]:
-    """The details, once the checksums match. The format's own tensors leave `tensors`."""
-    if header["format"] == 1:
-        total = zlib.crc32(json.dumps([header["details"], sorted(tensors)]).encode())
-        for name in sorted(tensors):
-            total = zlib.crc32(tensors[name].data, total)
-        if total == header["checksum"]:
-            return header["details"]
-    else:
-        expected = tensors.pop(_CHECKSUMS).tolist(), header["checksum"]
-        if (_block_checksums(tensors), _layout_checksum(tensors)) == expected:
-            return json.loads(tensors.pop(_DETAILS).tobytes())
-    raise ValueError("its checksum does not match")
+def _mapped(path: PathLike) -> Arrays:
+    """The tensors that stay in the file. The library would copy them."""
+    import numpy as np
+
+    with reading(path), Path(path).open("rb") as file:
+        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    start = 8 + int.from_bytes(data[:8], "little")
+    return {
+        name: np.frombuffer(
+            data[start:][slice(*entry["data_offsets"])], _TYPES[entry["dtype"]]
+        ).reshape(entry["shape"])
+        for name, entry in json.loads(bytes(data[8:start])).items()
+        if name.startswith(MAPPED)
+    }
 
 
-def _block_checksums(arrays: Arrays) -> list[int]:
-    """The CRC-32 of each block of each array, in the order of their names."""
-    flat = (arrays[name].reshape(-1).view("u1") for name in sorted(arrays))
-    return [zlib.crc32(a[at : at + BLOCK].data) for a in flat for at in range(0, len(a), BLOCK)]
+def _format_1(path: PathLike, header: Mapping[str, Any], tensors: Arrays) -> Saved:
+    total = zlib.crc32(json.dumps([header["details"], sorted(tensors)]).encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].data, total)
+    if total != header["checksum"]:
+        _refuse(path)
+    return Saved(header["details"], tensors, 1)
+
+
+def _format_2(path: PathLike, header: Mapping[str, Any], tensors: Arrays) -> Saved:
+    from mollifier._runtime.blocks import Checked, count
+
+    expected, mapped = tensors.pop(_CHECKSUMS), {}
+    if (_layout_checksum(tensors), sum(map(count, tensors.values()))) != (
+        header["checksum"],
+        len(expected),
+    ):
+        _refuse(path)
+    for name in sorted(tensors):
+        own = Checked(tensors[name], expected, partial(_refuse, path))
+        expected = expected[count(tensors[name]) :]
+        if name.startswith(MAPPED):
+            mapped[name.removeprefix(MAPPED)] = own
+            del tensors[name]
+        else:
+            own.whole()
+    return Saved(json.loads(tensors.pop(_DETAILS).tobytes()), tensors, 2, mapped)
+
+
+def _refuse(path: PathLike, cause: object = "its checksum does not match") -> NoReturn:
+    raise MollifierError(
+        f"{path} is cut short or damaged ({cause}). Copy it again, or train it again."
+    ) from None
 
 
 def _layout_checksum(arrays: Arrays) -> int:

@@ -110,7 +110,7 @@ class Model:
             used, names = editing.added(used, facts), {**facts.labels, **names}
         if remove is not None:
             used = editing.removed(used, read_false(remove))
-        if not len(used.triples):
+        if not used.size:
             raise MollifierError("there are no facts to use. Give a file with at least one.")
         evidence = [kind.extended(used) for kind in learned.weights.evidence]
         learned = replace(learned, weights=replace(learned.weights, evidence=evidence))
@@ -271,7 +271,7 @@ class Model:
             found = leading.predictions(self._answerer, relations, options, workers)
             doubts = leading.doubts(self._answerer, relations, options, workers)
         rules = leading.rules(self.rules, [self._graph.relations[r] for r in relations], top)
-        lacking = round(options.missing * sum(len(self._graph.facts_of(r)) for r in relations))
+        lacking = round(options.missing * int(self._graph.sizes[relations].sum()))
         write_report(Report(self.facts, self.summary, tested, lacking, found, doubts, rules), path)
 
     def save(self, path: PathLike) -> None:
@@ -281,7 +281,7 @@ class Model:
 
     def __repr__(self) -> str:
         kinds = ", ".join(kind.name for kind in self._learned.weights.evidence)
-        return f"<Model of {len(self._graph.triples):,} facts; evidence: {kinds}>"
+        return f"<Model of {self._graph.size:,} facts; evidence: {kinds}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Indexes and caches are left behind."""
@@ -311,7 +311,7 @@ class Model:
             raise MollifierError("min_probability must be from 0 to 1, and missing above 0.")
         rate = self._answerer.probabilities.fitted.assumed
         if missing is not None:
-            stored = sum(len(self._graph.facts_of(relation)) for relation in self._relations(None))
+            stored = int(self._graph.sizes[self._relations(None)].sum())
             rate = missing / max(1, stored)
         if isinstance(candidates, str | os.PathLike):
             candidates = read_names(candidates)

@@ -1,11 +1,12 @@
 """What can be said of a candidate without a proof."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int32
 
+from mollifier._runtime.recent import Recent
 from mollifier.datalog._evidence.protocol import (
     Choice,
     Evidence,
@@ -25,7 +26,7 @@ DEFAULT_WEIGHTS = {
     "whether it is the entity asked about": -2.0,
     "whether another fact joins the pair": 0.0,
 }
-_DIRECTIONS_KEPT = 16  # Enough for every thread's current relation, both ways.
+_CELLS_KEPT = 1 << 24  # Entities, times the directions whose priors are kept.
 
 
 def of_counts(answered: np.ndarray, degree: np.ndarray) -> list[np.ndarray]:
@@ -49,16 +50,16 @@ class Priors(Evidence):
 
 class PriorScorer(Scorer):
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._of_candidates = lru_cache(_DIRECTIONS_KEPT)(self._find_of_candidates)
+        self._graph, self._present = graph, max(1, int(np.count_nonzero(graph.degrees)))
+        self._of_candidates = Recent[int, list[np.ndarray]](_CELLS_KEPT // len(graph.entities))
 
     def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
-        edges, shape = self._graph.edges, (len(sources), len(self._graph.entities))
+        edges, shape = self._graph.edges_at(sources), (len(sources), len(self._graph.entities))
         [itself] = sparse_tables(np.arange(len(sources)), sources, [np.ones(len(sources))], shape)
         rows, places = spread(edges.start[sources], edges.start[sources + 1])
         [joined] = sparse_tables(rows, edges.target[places], [np.ones(len(rows))], shape)
         joined.data[:] = 1
-        return [*self._of_candidates(direction), itself, joined]
+        return [*self._of_candidates.get(direction, self._find_of_candidates), itself, joined]
 
     def explain(
         self,
@@ -78,10 +79,17 @@ class PriorScorer(Scorer):
 
     def _find_of_candidates(self, direction: int) -> list[np.ndarray]:
         """The priors that no source changes, each measured from its average."""
-        degrees = self._graph.degrees.astype(np.float32)
-        answered = np.bincount(self._graph.pairs(direction)[1], minlength=len(degrees))
-        priors = np.array(of_counts(answered.astype(np.float32), degrees), np.float32)
-        return list(priors - priors.sum(1, keepdims=True) / max(1, int(np.count_nonzero(degrees))))
+        answered = self._graph.fan_sizes(direction ^ 1).astype(np.float32)
+        counted = [np.log1p(answered), np.sign(answered)]
+        return [*map(self._centred, counted), self._of_degrees]
+
+    @cached_property
+    def _of_degrees(self) -> np.ndarray:
+        return self._centred(np.log1p(self._graph.degrees, dtype=np.float32))
+
+    def _centred(self, prior: np.ndarray) -> np.ndarray:
+        prior -= prior.sum() / self._present
+        return prior
 
 
 KIND = Kind(lambda task: Choice(), lambda task: Learner(Priors()), lambda state, reader: Priors())

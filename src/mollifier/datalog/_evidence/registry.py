@@ -26,6 +26,9 @@ KINDS = {
     "soft": soft.KIND,
 }
 
+# These build tables of the whole graph in memory, at a few hundred bytes a fact.
+_IN_MEMORY, _MOST_IN_MEMORY = ("chain", "similar", "constants"), 16_000_000
+
 
 def check_names(settings: Settings) -> None:
     for name in {*kinds_in(settings.evidence), *kinds_in(settings.without)} - KINDS.keys():
@@ -40,10 +43,29 @@ def choose(task: Task) -> dict[str, Choice]:
     if settings.preset != "default":
         return {"soft": Choice(reason=f"the preset is {settings.preset}")}
     named, chosen = kinds_in(settings.evidence), dict[str, Choice]()
+    left_out = [*kinds_in(settings.without), *_too_large(task)]
     for name, kind in KINDS.items():
-        if name in (named or KINDS) and name not in kinds_in(settings.without):
+        if name in (named or KINDS) and name not in left_out:
             choice = kind.is_possible(task) and (Choice() if named else kind.choose(task))
             chosen |= {name: choice} if choice else {}
     if not chosen:
         raise MollifierError("the settings leave no kind of evidence. Name one in `evidence`.")
     return chosen
+
+
+def notes(task: Task) -> list[str]:
+    """What to say of the kinds that the graph's size rules out."""
+    if not (names := _too_large(task)):
+        return []
+    return [
+        f"Leaving out {', '.join(names)}: past {_MOST_IN_MEMORY:,} facts they need much memory. "
+        "The setting `evidence` can name them."
+    ]
+
+
+def _too_large(task: Task) -> list[str]:
+    settings = task.settings
+    if task.graph.size <= _MOST_IN_MEMORY or settings.evidence or settings.preset != "default":
+        return []
+    wanted = [*kinds_in(settings.without), *["chain"] * bool(settings.chain)]
+    return [name for name in _IN_MEMORY if name not in wanted]

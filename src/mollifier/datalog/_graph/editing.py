@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mollifier._runtime import scratch
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._graph.index import Graph
@@ -33,7 +34,7 @@ def added(graph: Graph, new: Facts) -> Graph:
     denied = set(old.negatives).difference(new if old.negatives else ()).union(new.negatives)
     facts = replace(
         old,
-        triples=np.concatenate([old.triples, triples[fresh]]),
+        triples=scratch.joined([old.triples, triples[fresh]]),
         weights=weights,
         negatives=sorted(denied),
         texts={**old.texts, **new.texts},
@@ -60,9 +61,10 @@ def _without(graph: Graph, facts: Iterable[tuple[str, str, str]]) -> Graph:
     if not (unwanted := Facts.of(facts)):
         return graph
     places, old = graph.find(graph.numbered(unwanted)), graph.facts
-    places = places[places >= 0]
-    weights = None if old.weights is None else np.delete(old.weights, places)
-    return Graph(replace(old, triples=np.delete(old.triples, places, axis=0), weights=weights))
+    is_kept = np.ones(graph.size, bool)
+    is_kept[places[places >= 0]] = False
+    weights = None if old.weights is None else scratch.selected(old.weights, is_kept)
+    return Graph(replace(old, triples=scratch.selected(old.triples, is_kept), weights=weights))
 
 
 def _weights(facts: Facts) -> np.ndarray:

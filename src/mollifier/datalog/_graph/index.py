@@ -1,68 +1,64 @@
-"""The indexed knowledge base.
+"""The indexed knowledge base. A query is a direction (see `edges.py`) and a *source* entity."""
 
-Searches follow a relation either way, so they number its two *directions*: `2 * r` leads from
-a subject to its objects and `2 * r + 1` from an object to its subjects. `direction ^ 1` is the
-way back. A query is a direction and a *source* entity.
-"""
-
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 import scipy.sparse
-from jaxtyping import Bool, Int, Int32, Int64
+from jaxtyping import Bool, Float32, Int, Int32, Int64
 
-from mollifier._runtime.jit import helper
+from mollifier._runtime import scratch
+from mollifier.datalog._graph import counts
+from mollifier.datalog._graph.counts import ByRelation, Fans
+from mollifier.datalog._graph.edges import Edges
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.name_table import NameTable, Numbers
 from mollifier.datalog._graph.tables import spread
 from mollifier.datalog._language.syntax import Atom, Term
 
+Result = TypeVar("Result")
 
-class Edges(NamedTuple):
-    """Each fact as two edges, one a direction, sorted by source, direction and target."""
-
-    start: Int64[np.ndarray, " entities_and_one"]
-    direction: Int32[np.ndarray, " edges"]
-    target: Int32[np.ndarray, " edges"]
-    fact: Int32[np.ndarray, " edges"]
-
-
-@helper
-def edge_range(edges: Edges, source: int, direction: int) -> tuple[int, int]:
-    """Where the edges that leave `source` in `direction` begin and end."""
-    end = edges.start[source + 1]
-    first = lower_bound(edges.direction, edges.start[source], end, direction)
-    if first == end or edges.direction[first] != direction:
-        return first, first
-    return first, lower_bound(edges.direction, first + 1, end, direction + 1)
-
-
-@helper
-def lower_bound(values: np.ndarray, low: int, high: int, value: int) -> int:
-    """The first place in the sorted `values[low:high]` that holds `value` or more."""
-    while low < high:
-        middle = (low + high) >> 1
-        if values[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+# That of the edge weights in a saved index: between counting paths, at 0, and a random walk's
+# symmetric form, at 0.5.
+DAMPING = 0.35
 
 
 class Graph:
-    """Facts, indexed by entity and by relation. Names need not be sorted, or be in any fact."""
+    """Facts, indexed by entity and by relation. Names need not be sorted, or be in any fact.
+
+    Each part of the index is built when it is first used, and lies on disk if it is large.
+    Answering a query uses only the methods that name their entities or their relation, since
+    a `MappedGraph` reads no more than it is asked for.
+    """
 
     def __init__(self, facts: Facts) -> None:
-        self.facts = facts
+        self._facts, self.size = facts, len(facts)
         self.entities: Sequence[str] = facts.entities
         self.relations: Sequence[str] = facts.relations
-        self.triples = facts.triples
+        self.texts, self.values = facts.texts, facts.values
+        self._weights: dict[float, np.ndarray] = {}
+
+    @cached_property
+    def facts(self) -> Facts:
+        return self._facts
+
+    @property
+    def triples(self) -> Int32[np.ndarray, "facts 3"]:
+        return self.facts.triples
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its edges lie on disk."""
+        return 2 * self.size > scratch.SPAN
 
     def holding(self, triples: Int32[np.ndarray, "facts 3"]) -> "Graph":
         """A graph of other facts, with the same numbers for the same names."""
-        return Graph(replace(self.facts, triples=triples, weights=None))
+        return Graph(replace(self._facts, triples=triples, weights=None))
+
+    def without(self, hidden: Bool[np.ndarray, " facts"]) -> "Graph":
+        return self.holding(scratch.selected(self.triples, scratch.mapped(np.invert, hidden)))
 
     def naming(
         self,
@@ -76,8 +72,8 @@ class Graph:
         return Graph(
             replace(
                 old,
-                entities=list(dict.fromkeys([*old.entities, *entities])),
-                relations=list(dict.fromkeys([*old.relations, *relations])),
+                entities=_extended(old.entities, entities),
+                relations=_extended(old.relations, relations),
                 unary=old.unary.union(unary),
                 phrases=old.phrases.union(phrases),
             )
@@ -96,11 +92,17 @@ class Graph:
 
     def find(self, triples: Int32[np.ndarray, "facts 3"]) -> Int[np.ndarray, " facts"]:
         """Where each of these stands among the stored facts, or -1."""
-        if not len(self.triples):
-            return np.full(len(triples), -1)
-        (stored, order), asked = self._sorted_keys, self._keys(triples)
-        places = np.minimum(stored.searchsorted(asked), len(stored) - 1)
-        return np.where((triples >= 0).all(axis=1) & (stored[places] == asked), order[places], -1)
+        found, is_named = np.full(len(triples), -1), (triples >= 0).all(axis=1)
+        if self.size:
+            subjects, relations, objects = triples[is_named].T
+            edges = self.edges_at(subjects)
+            places = edges.lower_bounds(subjects, 2 * relations, objects)
+            is_stored = places < edges.start[subjects + 1]
+            places *= is_stored
+            is_stored &= edges.direction[places] == 2 * relations
+            is_stored &= edges.target[places] == objects
+            found[is_named] = np.where(is_stored, edges.fact[places], -1)
+        return found
 
     def sorted_facts(self) -> Facts:
         """The same facts as `Facts` promises them: names and rows in order, and no unused name."""
@@ -123,24 +125,16 @@ class Graph:
             weights=None if weights is None else weights[rows],
         )
 
-    def _keys(self, triples: np.ndarray) -> np.ndarray:
-        sizes = (len(self.entities), len(self.relations), len(self.entities))
-        return np.ravel_multi_index(tuple(triples.T), sizes, mode="clip")
-
-    @cached_property
-    def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
-        keys = self._keys(self.triples)
-        order = np.argsort(keys, kind="stable")
-        return keys[order], order
-
     @cached_property
     def negatives(self) -> "Graph":
         """The facts that are known to be false, as far as this graph has their names."""
-        false = self.numbered(Facts.of(self.facts.negatives)) if self.facts.negatives else None
-        return self.holding(self.triples[:0] if false is None else false[(false >= 0).all(axis=1)])
+        false = self.numbered(Facts.of(self._facts.negatives))
+        return self.holding(false[(false >= 0).all(axis=1)])
 
     @cached_property
-    def entity_numbers(self) -> dict[str, int]:
+    def entity_numbers(self) -> Mapping[str, int]:
+        if isinstance(self.entities, NameTable):
+            return Numbers(self.entities)
         return {name: number for number, name in enumerate(self.entities)}
 
     @cached_property
@@ -149,11 +143,11 @@ class Graph:
 
     @cached_property
     def is_unary(self) -> Bool[np.ndarray, " relations"]:
-        return np.array([name in self.facts.unary for name in self.relations], bool)
+        return np.array([name in self._facts.unary for name in self.relations], bool)
 
     @cached_property
     def is_phrase(self) -> Bool[np.ndarray, " relations"]:
-        return np.array([name in self.facts.phrases for name in self.relations], bool)
+        return np.array([name in self._facts.phrases for name in self.relations], bool)
 
     @cached_property
     def is_goal(self) -> Bool[np.ndarray, " relations"]:
@@ -166,43 +160,81 @@ class Graph:
 
     @cached_property
     def edges(self) -> Edges:
-        directions, sources, targets = both_ways(self.triples).T
-        wide = sources.astype(np.int64) * (2 * len(self.relations)) + directions
-        order = np.argsort(wide * len(self.entities) + targets)
-        start = np.zeros(len(self.entities) + 1, np.int64)
-        np.cumsum(np.bincount(sources, minlength=len(self.entities)), out=start[1:])
-        fact = (order % max(1, len(self.triples))).astype(np.int32)
-        return Edges(start, directions[order], targets[order], fact)
+        return Edges.of(self.triples, len(self.entities), len(self.relations))
+
+    def edges_at(self, sources: Int[np.ndarray, " some"]) -> Edges:
+        """`edges`, of which only those that leave these entities will be read."""
+        return self.edges
+
+    def edge_weights(self, damping: float) -> Float32[np.ndarray, " edges"]:
+        if damping not in self._weights:
+            self._weights[damping] = counts.edge_weights(self.edges, self.fans, damping)
+        return self._weights[damping]
+
+    def searched(self, damping: float, search: Callable[[Edges, np.ndarray], Result]) -> Result:
+        """What `search` makes of the edges and their weights, which it finds by `edge_range`."""
+        return search(self.edges, self.edge_weights(damping))
 
     @cached_property
     def degrees(self) -> Int64[np.ndarray, " entities"]:
         return np.diff(self.edges.start)
 
     @cached_property
-    def fan_outs(self) -> scipy.sparse.csr_array:
-        """For each entity and direction, how many edges leave."""
-        edges, shape = self.edges, (len(self.entities), 2 * len(self.relations))
-        ones = np.ones(len(edges.direction), np.int32)
-        counts = scipy.sparse.csr_array((ones, edges.direction, edges.start), shape, copy=True)
-        counts.sum_duplicates()
-        return counts
+    def fans(self) -> Fans:
+        return Fans.of(self.edges)
+
+    def fans_at(self, sources: Int[np.ndarray, " some"]) -> Fans:
+        """`fans`, of which only these entities' will be read."""
+        return self.fans
 
     @cached_property
-    def _by_relation(self) -> list[np.ndarray]:
-        return group(self.triples[:, 1], len(self.relations))
+    def fan_outs(self) -> scipy.sparse.csr_array:
+        """For each entity and direction, how many edges leave."""
+        (start, direction, size), shape = self.fans, (len(self.entities), 2 * len(self.relations))
+        return scipy.sparse.csr_array((size, direction, start), shape)
+
+    @cached_property
+    def moments(self) -> Int64[np.ndarray, "2 directions"]:
+        return self.fans.moments(2 * len(self.relations))
+
+    @cached_property
+    def overlaps(self) -> Int64[np.ndarray, "some 3"]:
+        return counts.overlaps(self.edges, len(self.relations))
+
+    @cached_property
+    def sizes(self) -> Int64[np.ndarray, " relations"]:
+        """How many facts each relation has."""
+        return np.diff(self._relation_starts)
+
+    @cached_property
+    def by_relation(self) -> ByRelation:
+        return ByRelation.of(self.triples, self._relation_starts)
 
     def facts_of(self, relation: int) -> Int[np.ndarray, " facts"]:
         """The rows of `triples` that hold `relation`."""
-        return self._by_relation[relation]
+        return self._of_relation("fact", relation)
+
+    def holds(self, chosen: Bool[np.ndarray, " relations"]) -> Bool[np.ndarray, " facts"]:
+        """Which rows of `triples` hold one of some relations."""
+        return scratch.mapped(chosen.take, self.triples[:, 1])
+
+    def ends(self, direction: int) -> Int32[np.ndarray, " facts"]:
+        """The sources of a direction's edges, in the order of `facts_of`."""
+        return self._of_relation("object" if direction % 2 else "subject", direction // 2)
+
+    def fan_sizes(self, direction: int) -> Int32[np.ndarray, " entities"]:
+        """How many edges leave each entity in a direction."""
+        sizes = np.zeros(len(self.entities), np.int32)
+        np.add.at(sizes, self.ends(direction), np.int32(1))
+        return sizes
 
     def pairs(self, direction: int) -> tuple[np.ndarray, np.ndarray]:
         """The sources and targets of a direction's edges, in the order of `facts_of`."""
-        subjects, _, objects = self.triples[self.facts_of(direction // 2)].T.copy()
-        return (objects, subjects) if direction % 2 else (subjects, objects)
+        return self.ends(direction).copy(), self.ends(direction ^ 1).copy()
 
     def targets(self, direction: int, source: int) -> Int32[np.ndarray, " targets"]:
         """The stored answers to a query, in order."""
-        edges = self.edges
+        edges = self.edges_at(np.array([source]))
         first, last = edges.start[source : source + 2].tolist()
         low, high = edges.direction[first:last].searchsorted(
             np.array([direction, direction + 1], np.int32)
@@ -211,11 +243,12 @@ class Graph:
 
     def answers(self, direction: int, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The stored answers to several queries: each one's place in `sources`, and itself."""
-        if not len(self.triples):
+        if not self.size:
             return sources[:0], sources[:0]
-        rows, edges = spread(self.edges.start[sources], self.edges.start[sources + 1])
-        chosen = self.edges.direction[edges] == direction
-        return rows[chosen], self.edges.target[edges[chosen]]
+        edges = self.edges_at(sources)
+        rows, places = spread(edges.start[sources], edges.start[sources + 1])
+        chosen = edges.direction[places] == direction
+        return rows[chosen], edges.target[places[chosen]]
 
     def atom(self, direction: int, source: Term | int, target: Term | int) -> Atom:
         """The atom that an edge stands for. Its ends are entity numbers or terms."""
@@ -234,6 +267,20 @@ class Graph:
     def fact_atom(self, fact: int) -> Atom:
         subject, relation, object_ = self.triples[fact].tolist()
         return self.atom(2 * relation, subject, object_)
+
+    @cached_property
+    def _relation_starts(self) -> Int64[np.ndarray, " relations_and_one"]:
+        return scratch.starts([self.triples[:, 1]], len(self.relations))
+
+    def _of_relation(self, column: str, relation: int) -> np.ndarray:
+        first, last = self._relation_starts[relation : relation + 2]
+        return getattr(self.by_relation, column)[first:last]
+
+
+def _extended(names: Sequence[str], more: Iterable[str]) -> Sequence[str]:
+    if isinstance(names, NameTable):
+        return names.extended(more)
+    return list(dict.fromkeys([*names, *more]))
 
 
 def both_ways(triples: Int32[np.ndarray, "facts 3"]) -> Int32[np.ndarray, "edges 3"]:

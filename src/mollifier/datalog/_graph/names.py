@@ -4,38 +4,45 @@ import difflib
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 
+from mollifier.datalog._graph.name_table import Numbers
 from mollifier.errors import MollifierError
 
-_SHOWN = 10
+_SHOWN, _BESIDE = 10, 500
 _COMPARED = 100_000  # The most names to search for a near miss.
 
 
 class Names:
     """The entities, or the relations, that a query may use."""
 
-    def __init__(self, noun: str, numbers: Mapping[str, int], labels: Mapping[str, str]) -> None:
-        self._noun, self._numbers, self._labels = noun, numbers, labels
+    def __init__(
+        self,
+        noun: str,
+        numbers: Mapping[str, int],
+        labels: Mapping[str, str],
+        is_usable: Callable[[int], bool] = lambda number: True,
+    ) -> None:
+        self._noun, self._numbers, self._labels, self._is_usable = noun, numbers, labels, is_usable
 
     def __contains__(self, text: str) -> bool:
-        return text in self._numbers or text in self._labelled
+        return self._is_name(text) or text in self._labelled
 
     def meanings(self, text: str) -> list[int]:
         """The symbol named `text`, then those labelled so."""
         names = dict.fromkeys([text, *self._labelled.get(text, [])])
-        return [self._numbers[name] for name in names if name in self._numbers]
+        return [self._numbers[name] for name in names if self._is_name(name)]
 
     def number(self, text: str) -> int:
         """The symbol named `text`, or else the only one labelled so."""
-        if text in self._numbers:
+        if self._is_name(text):
             return self._numbers[text]
         match self._labelled.get(text, []):
             case [name]:
                 return self._numbers[name]
             case []:
-                choices = [*self._labelled, *self._numbers]
+                choices = [*self._labelled, *filter(self._is_name, self._near(text))]
                 raise MollifierError(f"unknown {self._noun} {text!r}.{suggestion(text, choices)}")
             case names:
                 listed = ", ".join(map(repr, names[:_SHOWN])) + (", …" * (len(names) > _SHOWN))
@@ -44,11 +51,19 @@ class Names:
                     f"have it: {listed}."
                 )
 
+    def _is_name(self, text: str) -> bool:
+        return text in self._numbers and self._is_usable(self._numbers[text])
+
+    def _near(self, text: str) -> Collection[str]:
+        """All the names or, of very many, those that are sorted beside `text`."""
+        numbers = self._numbers
+        return numbers.table.around(text, _BESIDE) if isinstance(numbers, Numbers) else numbers
+
     @cached_property
     def _labelled(self) -> dict[str, list[str]]:
         names = defaultdict(list)
         for name, label in self._labels.items():
-            if name in self._numbers:
+            if self._is_name(name):
                 names[label].append(name)
         return dict(names)
 

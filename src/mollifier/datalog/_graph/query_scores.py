@@ -15,6 +15,8 @@ from mollifier.datalog._graph.tables import Table, cells, rows_of
 
 _LARGEST_SUM = 700  # Its exponential still fits in a double.
 _TAIL_SHARE = 6  # One draw in so many is of the candidates that are left to the baseline.
+_AT_ONCE = 1 << 16  # Exponentials, which then stay in the cache.
+_SPARE = 16  # So many times as many of a baseline's best are found as are asked for.
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly, so they serve as repeatable phases.
 
 
@@ -25,26 +27,38 @@ class Baseline:
     sums: Float32[np.ndarray, " entities"]
 
     @cached_property
-    def masses(self) -> Float[np.ndarray, " entities"]:
-        return _exp(self.sums)
-
-    @cached_property
     def total(self) -> float:
-        return float(self.masses.sum())
+        """The sum of their exponentials."""
+        parts = np.split(self.sums, range(_AT_ONCE, len(self.sums), _AT_ONCE))
+        return float(sum(_exp(part).sum() for part in parts))
 
     @cached_property
     def ascending(self) -> Float32[np.ndarray, " entities"]:
         return np.sort(self.sums)
 
     @cached_property
-    def best_first(self) -> Int[np.ndarray, " entities"]:
-        return np.argsort(-self.sums, kind="stable")
-
-    @cached_property
     def cumulative(self) -> Float[np.ndarray, " entities_and_one"]:
         """The running total of the chances with which entities are drawn, from 0 to 1."""
-        running = np.cumsum(np.append(0, np.sqrt(self.masses)))
-        return running / running[-1]
+        running = np.zeros(len(self.sums) + 1)
+        np.sqrt(_exp(self.sums), out=running[1:])
+        np.cumsum(running, out=running)
+        running /= running[-1]
+        return running
+
+    def best(self, count: int) -> Int[np.ndarray, " some"]:
+        """The entities with the highest sums, with ties in the order of their numbers."""
+        if len(best := self._best[0]) < min(count, len(self.sums)):
+            place = max(0, len(self.sums) - _SPARE * count)
+            cut = np.partition(self.sums, place)[place]
+            above, tied = np.flatnonzero(self.sums > cut), np.flatnonzero(self.sums == cut)
+            above = above[np.argsort(-self.sums[above], kind="stable")]
+            best = self._best[0] = np.append(above, tied[: _SPARE * count])
+        return best[:count]
+
+    @cached_property
+    def _best(self) -> list[np.ndarray]:
+        """The longest such list so far."""
+        return [np.empty(0, int)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +96,7 @@ class QueryScores:
             np.bincount(rows, masses, len(self.sources))
             for masses in (
                 _exp(self.baseline.sums[reached] + self.evidence.data),
-                self.baseline.masses[reached],
+                _exp(self.baseline.sums[reached]),
             )
         )
         return np.log(with_evidence + np.maximum(self.baseline.total - without, 1e-300))
@@ -155,9 +169,9 @@ class QueryScores:
         entities, sums = self._reached(row)
         if len(entities) == len(self.baseline.sums):
             return entities, sums
-        others = self.baseline.best_first[: 2 * count]
+        others = self.baseline.best(2 * count)
         if np.count_nonzero(fresh := ~_within(entities, others)) < count:
-            others = self.baseline.best_first[: count + len(entities)]
+            others = self.baseline.best(count + len(entities))
             fresh = ~_within(entities, others)
         others = others[fresh][:count]
         order = np.argsort(entities := np.append(entities, others), kind="stable")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Int32
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from mollifier.datalog._graph.index import Graph, both_ways
+from mollifier.datalog._graph.index import Graph
 
 Triples = Int32[np.ndarray, "facts 3"]
 
@@ -27,16 +27,11 @@ class Restatements(NamedTuple):
 
     @classmethod
     def of(cls, graph: Graph) -> "Restatements":
-        usable = graph.triples[graph.is_goal[graph.triples[:, 1]]]
-        directions, sources, targets = both_ways(usable[usable[:, 0] != usable[:, 2]]).T
-        ends = sources.astype(np.int64) * len(graph.entities) + targets
-        rows = np.unique(ends, return_inverse=True)[1]
-        shape = (len(rows), 2 * len(graph.relations))
-        joined = csr_array((np.ones(len(rows), np.int32), (rows, directions)), shape)
-        shared, sizes = (joined.T @ joined).tocoo(), np.bincount(directions, minlength=shape[1])
-        (one, other), counts = shared.coords, shared.data
+        one, other, counts = graph.overlaps.T
+        sizes = np.bincount(one, counts * (one == other), 2 * len(graph.relations))
         enough = np.maximum(_LEAST_SHARED * np.maximum(sizes[one], sizes[other]), _FEWEST_SHARED)
         chosen = (one != other) & (one % 2 == 0) & (counts >= enough)
+        chosen &= graph.is_goal[one // 2] & graph.is_goal[other // 2]
         lone = np.ones(len(graph.relations))
         np.minimum.at(lone, one[chosen] // 2, 1 - counts[chosen] / sizes[one[chosen]])
         pairs = zip((one[chosen] // 2).tolist(), other[chosen].tolist(), strict=True)
@@ -58,7 +53,7 @@ class Restatements(NamedTuple):
     def single_share_of(self, graph: Graph, hidden: Triples) -> Float[np.ndarray, " relations"]:
         """The same share as it is among facts that are `hidden` from a graph, for each relation."""
         size = len(graph.relations)
-        expected = self.single_share(np.arange(size), max(1, len(hidden)) / len(graph.triples))
+        expected = self.single_share(np.arange(size), max(1, len(hidden)) / graph.size)
         singles = np.bincount(hidden[:, 1], self.are_restated(graph, hidden), size)
         return (singles + expected) / (np.bincount(hidden[:, 1], minlength=size) + 1)
 

@@ -2,8 +2,6 @@
 
 from functools import cache
 
-import numpy as np
-
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._scoring.ends import Ends
 
@@ -32,13 +30,6 @@ class Conflicts:
         return [graph.names_of(s, relation, o) for s, o in others]
 
     def _find_is_one_way(self, relation: int) -> bool:
-        """False, to save the look, where no entity stands at both ends of the relation."""
-        subjects, objects = (ends.astype(np.int64) for ends in self._graph.pairs(2 * relation))
-        size = len(self._graph.entities)
-        mirrored = np.isin(objects * size + subjects, subjects * size + objects) & (
-            subjects != objects
-        )
-        is_rare = len(subjects) >= _FEWEST_FACTS and mirrored.sum() <= max(
-            2, _ONE_WAY * len(subjects)
-        )
-        return bool(is_rare and np.isin(subjects, objects).any())
+        (one, other, counts), size = self._graph.overlaps.T, self._graph.sizes[relation]
+        mirrored = counts[(one == 2 * relation) & (other == 2 * relation + 1)].sum()
+        return bool(size >= _FEWEST_FACTS and mirrored <= max(2, _ONE_WAY * size))

@@ -12,7 +12,7 @@ from mollifier._runtime.progress import log
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.frames import frame_of
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._graph.index import group
+from mollifier.datalog._graph.index import Graph, both_ways, by_value, group
 from mollifier.datalog._graph.ranking import ranks
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import MollifierError
@@ -60,7 +60,7 @@ def evaluate(score: Score, test: Facts, known: Sequence[Facts], workers: WorkerP
     found = np.full((2, len(test)), (np.count_nonzero(score.present) + 1) / 2)
     found[:, leaked] = 1
     if (ranked := seen & ~leaked).any():
-        filtered = graph.holding(np.concatenate([graph.triples, true]))
+        filtered = graph.holding(np.concatenate([_stored_answers(graph, triples[ranked]), true]))
         found[:, ranked] = ranks(score.queries, score.width, triples[ranked], filtered, workers)
     if not seen.all():
         log.warning(
@@ -82,6 +82,17 @@ def evaluate(score: Score, test: Facts, known: Sequence[Facts], workers: WorkerP
         n: summary(rows) for n, rows in zip(test.relations, places, strict=True) if len(rows)
     }
     return summary(np.arange(len(test)), relations=relations, seconds=time.perf_counter() - start)
+
+
+def _stored_answers(graph: Graph, triples: np.ndarray) -> np.ndarray:
+    """The stored facts that answer the same queries as these do."""
+    edges, found = both_ways(triples), []
+    for direction, places in by_value(edges[:, 0]):
+        sources = np.unique(edges[places, 1])
+        rows, targets = graph.answers(direction, sources)
+        ends = np.column_stack([sources[rows], np.full_like(targets, direction // 2), targets])
+        found.append(ends[:, ::-1] if direction % 2 else ends)
+    return np.unique(np.concatenate(found), axis=0)
 
 
 def _seen(score: Score, triples: np.ndarray) -> np.ndarray:

@@ -32,10 +32,9 @@ class Vocabulary:
 
     def __init__(self, score: Score, labels: Mapping[str, str]) -> None:
         graph = self._graph = score.graph
-        present = np.flatnonzero(score.present).tolist()
-        self.entities = Names("entity", {graph.entities[e]: e for e in present}, labels)
+        self.entities = Names("entity", graph.entity_numbers, labels, score.present.item)
         self.relations = Names("relation", graph.relation_numbers, labels)
-        self._attributes = [name for name, each in graph.facts.values.items() if each.of]
+        self._attributes = [name for name, each in graph.values.items() if each.of]
         self._described = Names("entity", graph.entity_numbers, labels)
 
     def query(self, query: str | Atom) -> Query | Cell:

@@ -122,7 +122,7 @@ class Contents:
         entities, ends = _ranks(pl.concat([rows["subject"], rows["object"]]))
         relations, links = _ranks(rows["relation"])
         subjects, objects = np.split(ends, 2)
-        _warn_of_twins(chain(entities, relations))
+        warn_of_twins(chain(entities, relations))
         columns = [subjects, links, objects]
         weights = None
         if "weight" in rows and rows["weight"].count():
@@ -176,7 +176,7 @@ def _plain_names(names: Sequence[str]) -> dict[str, str]:
     return plain
 
 
-def _warn_of_twins(names: Iterable[str]) -> None:
+def warn_of_twins(names: Iterable[str]) -> None:
     """Warn of names that look alike, as `é` is one character in one and two in the other."""
     accented = set(filterfalse(str.isascii, names))
     for name in sorted(name for name in accented if not unicodedata.is_normalized("NFC", name)):
@@ -191,12 +191,16 @@ def _without(rows: pl.DataFrame, false: pl.DataFrame) -> pl.DataFrame:
     both = rows.join(false, TRIPLE, "semi").select(TRIPLE).unique() if len(false) else false
     if both.is_empty():
         return rows
-    subject, relation, object_ = both.sort(TRIPLE).row(0)
+    warn_of_both(len(both), both.sort(TRIPLE).row(0))
+    return rows.join(both, TRIPLE, "anti")
+
+
+def warn_of_both(count: int, example: Sequence[str]) -> None:
+    subject, relation, object_ = example
     log.warning(
         "Taking as false %s given as both true and false, such as %s.",
-        *(counted(len(both), "fact"), Atom(relation, (subject, object_))),
+        *(counted(count, "fact"), Atom(relation, (subject, object_))),
     )
-    return rows.join(both, TRIPLE, "anti")
 
 
 def _ranks(names: pl.Series) -> tuple[list[str], Int32[np.ndarray, " names"]]:

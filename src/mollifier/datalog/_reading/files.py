@@ -28,6 +28,7 @@ class Format(enum.Enum):
 
 
 SQLITE_SIGNATURE = b"SQLite format 3\0"
+GZIP_SIGNATURE = b"\x1f\x8b"
 _START = 1 << 16  # So many bytes show a format, even after a long comment.
 _ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".tar", ".tgz", ".7z")
 _SIGNATURES = {SQLITE_SIGNATURE: Format.SQLITE, b"PAR1\x15": Format.PARQUET}
@@ -54,6 +55,14 @@ def without_password(url: object) -> str:
     return re.sub(r"(?s)(:/+[^:/]*):.*@", r"\1:***@", start, count=1).partition("?")[0]
 
 
+def suffix_of(path: PathLike) -> str:
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def damaged(path: PathLike, error: Exception) -> MollifierError:
+    return MollifierError(f"{path} is cut short or damaged ({error}). Copy it again.")
+
+
 @dataclass(frozen=True)
 class File:
     """A file that is read once, so it may be a pipe. `suffix` is the one before any `.gz`."""
@@ -67,18 +76,16 @@ class File:
     def at(cls, path: PathLike, encoding: str | None = None) -> "File":
         if is_url(path):
             raise MollifierError(f"{without_password(path)} is a URL. Here, give a file.")
-        suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+        suffix = suffix_of(path)
         if suffix in _ARCHIVES:
             raise MollifierError(f"{path}: {suffix} files are not read. Unpack it first.")
         with reading(path):
             data = Path(path).read_bytes()
-        if data.startswith(b"\x1f\x8b"):
+        if data.startswith(GZIP_SIGNATURE):
             try:
                 data = gzip.decompress(data)
             except (OSError, EOFError, zlib.error) as error:
-                raise MollifierError(
-                    f"{path} is cut short or damaged ({error}). Copy it again."
-                ) from None
+                raise damaged(path, error) from None
         return cls(str(path), suffix, data, encoding)
 
     @property

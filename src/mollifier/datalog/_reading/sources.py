@@ -29,7 +29,9 @@ from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
 from mollifier.datalog._reading.files import File
 from mollifier.datalog._reading.nodes import nodes as nodes_of
 from mollifier.datalog._reading.options import Assignments, Options, assignments
+from mollifier.datalog._reading.pieces import is_large_table, read_pieces
 from mollifier.datalog._reading.queries import Query, queries
+from mollifier.datalog._reading.spill import Spill
 from mollifier.datalog._reading.table import Table
 from mollifier.errors import MollifierError
 
@@ -83,15 +85,18 @@ def read(
         return plans[0][0]
     parts: list[Contents] = []
     readings: list[tuple[str, str]] = []
+    spill = Spill()
     for each, reader in plans:
-        parts.append(reader(each, options))
+        in_pieces = reader is _facts and is_large_table(each, encoding)
+        own = read_pieces(each, options) if in_pieces else [reader(each, options)]
+        parts.append(Contents.joined(map(spill.rest_of, own)))
         told = [(formats.name_of(each), "\n".join(parts[-1].reading))]
         readings += each.sources if isinstance(each, Facts) else told
     options.check_all_used()
     _warn_of_shared_keys(
         [part for part, plan in zip(parts, plans, strict=True) if plan[1] is _nodes]
     )
-    return replace(Contents.joined(parts).numbered(), sources=readings)
+    return replace(spill.numbered(Contents.joined(parts)), sources=readings)
 
 
 def kept_apart(facts: Facts, entities: Sequence[str]) -> Facts:

@@ -17,7 +17,7 @@ def migrated(saved: Saved) -> Saved:
 
 def _from_format_1(saved: Saved) -> Saved:
     """Format 1 had a sixth prior, which was a weighted sum of the first four, and a calibration."""
-    details, tensors, _ = saved
+    details, tensors, *_ = saved
     evidence = {n: own | _FORMAT_1_CONSTANTS.get(n, {}) for n, own in details["evidence"].items()}
     if "priors" in evidence:
         fitted, weights = tensors.pop("priors/fitted"), tensors["weights"]

@@ -122,7 +122,8 @@ class FactFeatures:
 
     def sources(self, direction: int) -> Int[np.ndarray, " sources"]:
         """The entities worth asking about. Those in no fact could be of any kind."""
-        return np.union1d(self.ends.plausible(direction), self._strangers)
+        found = np.append(self.ends.plausible(direction), self._strangers)
+        return np.sort(found, kind="stable")
 
     def priorities(self, direction: int, sources: Int[np.ndarray, " some"]) -> np.ndarray:
         """A cheap guess at how likely each query is to have a missing answer that can be found."""
@@ -133,10 +134,8 @@ class FactFeatures:
         found: dict[str, np.ndarray] = {}
         is_softmax = np.array(self.score.weights.softmax)
         for direction, places in by_value(edges[:, 0]) if len(edges) else [(0, np.empty(0, int))]:
-            size = len(self.score.graph.facts_of(direction // 2))
-            own = {
-                "size": np.log((size + 1) / (len(self.score.graph.triples) + 1)) - _USUAL_LOG_SHARE
-            }
+            size = self.score.graph.sizes[direction // 2]
+            own = {"size": np.log((size + 1) / (self.score.graph.size + 1)) - _USUAL_LOG_SHARE}
             for end, way, column in (("near", direction, 1), ("far", direction ^ 1, 2)):
                 features = self.ends.features(way, edges[places, column])
                 features["fan-out"] = np.log((size + 1) / (self.ends.profile(way).sources + 1))

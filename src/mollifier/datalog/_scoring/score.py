@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int32
 
+from mollifier._runtime.recent import Recent
 from mollifier.datalog._evidence.protocol import Evidence, Part
 from mollifier.datalog._graph.batches import batch_size
 from mollifier.datalog._graph.index import Graph
@@ -19,7 +20,7 @@ from mollifier.datalog._graph.tables import Table, sparse_tables
 # of two gives it back exactly.
 _SHARPNESS = 16
 _USUAL_REACH = 2048  # Cells in a row of a sparse table, for sizing batches.
-_BASELINE_CELLS = 1 << 23  # In all the baselines that are kept, at about 30 bytes each.
+_BASELINE_CELLS = 1 << 24  # In all the baselines that are kept, at about 16 bytes each.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class Score:
             present = graph.degrees > 0
             present[[graph.entity_numbers[n] for each in self.scorers for n in each.names]] = True
         self.present = present
-        self._baselines: dict[int, Baseline] = {}
+        self._baselines = self._no_baselines()
 
     @property
     def width(self) -> int:
@@ -91,12 +92,12 @@ class Score:
         scorers = dict(zip(map(id, self.weights.evidence), self.scorers, strict=True))
         score = copy.copy(self)
         score.weights, score.scorers = weights, [scorers[id(kind)] for kind in weights.evidence]
-        score._baselines = {}
+        score._baselines = self._no_baselines()
         return score
 
     def without(self, hidden: Bool[np.ndarray, " facts"]) -> "Score":
         """The same weights and candidates, over a graph that lacks some of the stored facts."""
-        return Score(self.weights, self.graph.holding(self.graph.triples[~hidden]), self.present)
+        return Score(self.weights, self.graph.without(hidden), self.present)
 
     def queries(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> QueryScores:
         """Score one batch of queries."""
@@ -107,7 +108,8 @@ class Score:
         for weight, feature in sorted(terms, key=lambda term: term[1].size):
             if feature.ndim == 2:
                 evidence = evidence + weight * feature
-        return QueryScores(direction, sources, self._baseline(direction, terms), evidence, features)
+        baseline = self._baselines.get(direction, lambda _: self._baseline(terms))
+        return QueryScores(direction, sources, baseline, evidence, features)
 
     def batches(self, direction: int, sources: np.ndarray) -> Iterator[QueryScores]:
         """Score any number of queries, in order."""
@@ -144,10 +146,9 @@ class Score:
         shape = (len(sources), len(self.graph.entities))
         return sparse_tables(rows, entities, [np.full(len(rows), -np.inf)], shape)[0]
 
-    def _baseline(self, direction: int, terms: Sequence[tuple[np.float32, Table]]) -> Baseline:
-        if not (baseline := self._baselines.get(direction)):
-            sums = np.where(self.present, np.float32(0), np.float32(-np.inf))
-            baseline = Baseline(sum((w * each for w, each in terms if each.ndim == 1), sums))
-            is_full = len(self._baselines) >= max(4, _BASELINE_CELLS // len(sums))
-            self._baselines = {**({} if is_full else self._baselines), direction: baseline}
-        return baseline
+    def _baseline(self, terms: Sequence[tuple[np.float32, Table]]) -> Baseline:
+        sums = np.where(self.present, np.float32(0), np.float32(-np.inf))
+        return Baseline(sum((w * each for w, each in terms if each.ndim == 1), sums))
+
+    def _no_baselines(self) -> Recent[int, Baseline]:
+        return Recent(_BASELINE_CELLS // len(self.graph.entities))

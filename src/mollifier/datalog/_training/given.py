@@ -35,11 +35,10 @@ def read_given(
 
 
 def describe(graph: Graph) -> str:
-    counts = np.bincount(graph.triples[:, 1], minlength=len(graph.relations))
-    mentions, relations = counts[graph.is_phrase].sum(), np.count_nonzero(~graph.is_phrase)
-    example = graph.fact_atom(int(np.argmax(graph.is_goal[graph.triples[:, 1]])))
+    mentions, relations = graph.sizes[graph.is_phrase].sum(), np.count_nonzero(~graph.is_phrase)
+    example = graph.fact_atom(int(np.argmax(graph.holds(graph.is_goal))))
     return (
-        f"Read {len(graph.triples) - mentions:,} facts about {len(graph.entities):,} entities in "
+        f"Read {graph.size - mentions:,} facts about {len(graph.entities):,} entities in "
         f"{relations:,} relations, such as {example}"
         + (f", and {mentions:,} mentions." if mentions else ".")
     )

@@ -105,7 +105,7 @@ def enough_views(
         yield view
     for _ in range(_MOST_VIEWS if hidden < _AMPLE_HIDDEN // 3 else 0):
         held = held_out(score.graph, restatements, is_target, rng)
-        facts = score.graph.triples[held & is_target[score.graph.triples[:, 1]]]
+        facts = score.graph.triples[held & score.graph.holds(is_target)]
         if len(facts):
             yield View(score.without(held), facts, score.graph.holding(facts))
         if (hidden := hidden + len(facts)) >= _AMPLE_HIDDEN:
@@ -209,7 +209,7 @@ def _other_queries(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rows of (direction, source) without a hidden answer, and how many queries each stands for."""
     graph, present = features.score.graph, np.flatnonzero(features.score.present)
-    shares = np.bincount(graph.triples[:, 1], minlength=len(is_target)) ** 0.75 * is_target
+    shares = graph.sizes**0.75 * is_target
     for relation, stands_for in zip(*_draw(shares, count / 4, rng), strict=True):
         direction = int(features.ends.leading(relation))
         quota = count * shares[relation] * stands_for / shares.sum()
@@ -270,7 +270,7 @@ def _hidden_rates(
     view: View, restatements: Restatements, is_target: np.ndarray, rows: Rows
 ) -> np.ndarray:
     graph, all_hidden = view.score.graph, view.all_hidden.triples
-    rate = len(view.hidden) / (len(all_hidden) + np.count_nonzero(is_target[graph.triples[:, 1]]))
+    rate = len(view.hidden) / (len(all_hidden) + graph.sizes @ is_target)
     singles = restatements.single_share_of(graph, all_hidden)[rows.relations]
     return rate * probability.share_of_kind(rows, singles)
 

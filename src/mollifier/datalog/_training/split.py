@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int32
 
+from mollifier._runtime import scratch
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
@@ -15,6 +16,8 @@ Triples = Int32[np.ndarray, "facts 3"]
 _FEWEST_TO_SPLIT = 200  # A tenth of fewer facts would measure nothing, and rules need them all.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000  # So many pin an MRR down to about .005.
 FOLD_SHARE, _MOST_FOLDS = 0.025, 4  # Of the graph, which scores much the same without so few.
+_POOL = 200_000  # Facts of a large graph, among which some are held out.
+_SCRAMBLE = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which scatters regular numbers.
 _FINDINGS_SHOWN = 5
 
 
@@ -49,16 +52,16 @@ def split(graph: Graph, valid: Facts | None, is_target: np.ndarray, seed: int) -
         given = unleaked(graph, valid, "validation")
         given = given[is_target[given[:, 1]] & ~graph.negatives.contains(given)]
         if len(given):
-            restatements = Restatements.of(graph.holding(np.concatenate([graph.triples, given])))
+            restatements = Restatements.of(graph.holding(scratch.joined([graph.triples, given])))
             notes = [f"Validating on {len(given):,} given facts."]
             return Split(
                 graph, given, False, restatements, notes + _found(graph, restatements, given)
             )
         log.warning("no validation fact is both new and about known names, so none is used.")
-    restatements, held = Restatements.of(graph), np.zeros(len(graph.triples), bool)
-    if np.count_nonzero(is_target[graph.triples[:, 1]]) >= _FEWEST_TO_SPLIT:
+    restatements, held = Restatements.of(graph), scratch.zeros(graph.size, bool)
+    if graph.sizes @ is_target >= _FEWEST_TO_SPLIT:
         held = held_out(graph, restatements, is_target, np.random.default_rng(seed))
-    rest, hidden = graph.holding(graph.triples[~held]), graph.triples[held]
+    rest, hidden = graph.without(held), graph.triples[held]
     hidden = hidden[is_target[hidden[:, 1]]]
     if not len(hidden):
         note = "Too few facts to hold any out: the evidence keeps its default weights."
@@ -74,31 +77,51 @@ def held_out(
 
     A fact takes with it those that restate it, except as often as the graph lacks single halves.
     """
-    subjects, relations, objects = graph.triples.T
-    wanted, groups = is_target[relations], restatements.groups(graph)
-    rate = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / max(1, int(wanted.sum())))
-    singles = restatements.single_share(relations, rate)
+    rows = _pool(graph, restatements, is_target) if graph.is_large else np.arange(graph.size)
+    pool = graph.holding(graph.triples[rows]) if graph.is_large else graph
+    subjects, relations, objects = pool.triples.T
+    wanted, groups = is_target[relations], restatements.groups(pool)
+    rate, overall = (
+        min(_HELD_OUT_SHARE, _MOST_HELD_OUT / max(1, int(each.sizes @ is_target)))
+        for each in (pool, graph)
+    )
+    singles = restatements.single_share(relations, overall)
     chosen = np.zeros(len(groups), bool)  # By group.
     chosen[groups[wanted]] = True
     chosen &= rng.random(len(groups)) < rate
     taken_whole = chosen[groups] & (rng.random(len(groups))[groups] >= singles)
     held = taken_whole | (wanted & (rng.random(len(groups)) < rate * singles))
-    kept = _have_texts(graph)
-    kept[subjects[~held]] = kept[objects[~held]] = True
-    taught = np.bincount(relations[~held], minlength=len(graph.relations)) > 0
-    return held & kept[subjects] & kept[objects] & taught[relations]
+    lost = graph.holding(pool.triples[held])
+    kept, taught = _have_texts(graph) | (graph.degrees > lost.degrees), graph.sizes > lost.sizes
+    found = scratch.zeros(graph.size, bool)
+    found[rows[held & kept[subjects] & kept[objects] & taught[relations]]] = True
+    return found
+
+
+def _pool(graph: Graph, restatements: Restatements, is_target: np.ndarray) -> np.ndarray:
+    """The rows of a sample of a large graph's target facts, with all that restate them."""
+    is_relevant = is_target.copy()
+    for relation, direction in restatements.pairs:
+        is_relevant[direction // 2] |= is_target[relation]
+    stride = max(1, int(graph.sizes @ is_target) // _POOL)
+
+    def is_drawn(triples: Triples) -> np.ndarray:
+        pairs = (triples[:, 0] ^ triples[:, 2]).astype(np.uint64) * _SCRAMBLE
+        return is_relevant[triples[:, 1]] & ((pairs >> 32) % stride == 0)
+
+    return np.flatnonzero(scratch.mapped(is_drawn, graph.triples))
 
 
 def _have_texts(graph: Graph) -> Bool[np.ndarray, " entities"]:
     """Those that can be asked about even if they are in no fact."""
     found = np.zeros(len(graph.entities), bool)
-    found[[graph.entity_numbers[name] for name in graph.facts.texts]] = True
+    found[[graph.entity_numbers[name] for name in graph.texts]] = True
     return found
 
 
 def fold_count(valid: Triples, graph: Graph) -> int:
     """In how many folds to cross-validate the weights."""
-    return int(np.clip(np.ceil(len(valid) / len(graph.triples) / FOLD_SHARE), 2, _MOST_FOLDS))
+    return int(np.clip(np.ceil(len(valid) / graph.size / FOLD_SHARE), 2, _MOST_FOLDS))
 
 
 def fold_of(one: np.ndarray, other: np.ndarray, folds: int) -> np.ndarray:

@@ -35,7 +35,7 @@ def learn(
         log.info(note)
         notes.append(note)
 
-    for note in split.notes:
+    for note in [*split.notes, *registry.notes(task)]:
         tell(note)
     states = saved.unnested() if resume and (saved := checkpoint.load()) else {}
     choices = registry.choose(task)
@@ -60,7 +60,7 @@ def learn(
         stopped=deadline.stopped,
         first_right={name: each.first_right for name, each in weighed.quality.items()},
         calibration=[(each.probability, each.true, each.facts) for each in bins],
-        missing=round(fitted.assumed * np.count_nonzero(task.is_target[whole.triples[:, 1]])),
+        missing=round(fitted.assumed * int(whole.sizes @ task.is_target)),
     )
     _log_quality(summary)
     return Learned(task.settings, weighed.score.weights, fitted, summary, sorted(task.targets))
@@ -125,7 +125,7 @@ def _fit_probabilities(
     if split.is_stored:
         return fitted, bins
     # Validation facts that the user gave are not stored, so the graph lacks those too.
-    more = len(task.valid) / int(task.is_target[task.graph.triples[:, 1]].sum())
+    more = len(task.valid) / int(task.graph.sizes @ task.is_target)
     wider = replace(fitted, unstored=more, assumed=fitted.assumed + more)
     return replace(wider, restatements=Restatements.of(task.graph)), bins
 
@@ -136,12 +136,11 @@ def _views(task: Task, split: Split, whole: Graph, weighed: Weighed) -> Iterator
     Where the model will store them, the other folds are put back, so that scores are as in use.
     """
     score, valid, folds = weighed.score, task.valid, len(weighed.by_fold)
-    held = ~task.graph.contains(whole.triples)
     for fold, weights in enumerate(weighed.by_fold):
         own = valid[fold_of(valid[:, 0], valid[:, 2], folds) == fold]
         if split.is_stored and len(valid) > FOLD_SHARE * len(whole.triples):
-            hidden = held & (fold_of(whole.triples[:, 0], whole.triples[:, 2], folds) == fold)
-            rest = whole.holding(whole.triples[~hidden])
+            hidden = fold_of(whole.triples[:, 0], whole.triples[:, 2], folds) == fold
+            rest = whole.without(hidden & ~task.graph.contains(whole.triples))
             yield View(Score(weights, rest, score.present), own, whole.holding(own))
         else:
             yield View(score.reweighted(weights), own, whole.holding(valid))

@@ -121,7 +121,7 @@ class Sketch(nn.Module):
         limits: Limits = DEFAULT_LIMITS,
     ) -> Self:
         """Open a saved model. Its `modules`, if it had any, are given again and get its weights."""
-        with storage.opened(path, KIND) as (details, tensors, _):
+        with storage.opened(path, KIND) as (details, tensors, *_):
             if sorted(key.lower() for key in modules or {}) != details["modules"]:
                 raise MollifierError(
                     f"{path} was saved with these modules: {details['modules']}. In Python, "

@@ -3,10 +3,10 @@
 import itertools
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Int32
@@ -17,16 +17,17 @@ from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.scoring import SUM, accumulate, strongest, terms_of
 from mollifier.datalog._evidence.paths.variants import Variants
 from mollifier.datalog._evidence.paths.walk import (
-    DAMPING,
     WIDEST_STEP,
     Adjacency,
     Body,
     Frontiers,
 )
 from mollifier.datalog._evidence.protocol import Evidence, Part, Scorer, State, WeightedRule
-from mollifier.datalog._graph.index import Graph, group
+from mollifier.datalog._graph.index import DAMPING, Graph, group
 from mollifier.datalog._graph.tables import Table, sparse_tables
 from mollifier.datalog._language.proofs import Derivation
+
+Result = TypeVar("Result")
 
 _NAME = "mined rules"
 _RULES_TO_SCREEN = 12  # The most useful few find most of what all do, at a fraction of the cost.
@@ -87,7 +88,7 @@ class MinedRules(Evidence):
 class RuleScorer(Scorer):
     def __init__(self, mined: MinedRules, graph: Graph) -> None:
         self._sets, self._beam, self._graph = mined.sets, mined.beam, graph
-        self._adjacency = Adjacency.of(graph, mined.damping, mined.widest_step)
+        self._damping, self._widest_step = mined.damping, mined.widest_step
         self._local = threading.local()
         self._rule = cache(partial(proofs.as_rule, graph))
 
@@ -95,7 +96,9 @@ class RuleScorer(Scorer):
         sums, gain = np.empty(0, SUM), 0.0
         if rules := self._sets.get(direction):
             trie, sources = self._sets[direction].trie, np.ascontiguousarray(sources, np.int32)
-            sums = accumulate(self._adjacency, trie, rules.weights, sources, self._frontiers)
+            sums = self._walked(
+                lambda edges: accumulate(edges, trie, rules.weights, sources, self._frontiers)
+            )
             gain = rules.gain
         pooled = gain * np.log(1 + sums["pool"])  # Several times as quick as `log1p`.
         shape = (len(sources), len(self._graph.entities))
@@ -111,9 +114,14 @@ class RuleScorer(Scorer):
     ) -> list[list[Part]]:
         if direction not in self._sets:
             return [[] for _ in candidates]
-        edges, targets = (self._adjacency, self._unweighted), np.array(candidates, np.int32)
-        tallies = proofs.tally(*edges, self._sets[direction].trie, source, targets, self._frontiers)
-        tracer = proofs.Tracer(self._adjacency, source, self._frontiers)
+        trie, targets = self._sets[direction].trie, np.array(candidates, np.int32)
+
+        def tally(edges: Adjacency) -> tuple[np.ndarray, proofs.Tracer]:
+            unweighted, frontiers = edges._replace(damping=0.0), self._frontiers
+            found = proofs.tally(edges, unweighted, trie, source, targets, frontiers)
+            return found, proofs.Tracer(edges, source, frontiers)  # It needs no other edges.
+
+        tallies, tracer = self._walked(tally)
         return [
             self._parts(direction, candidate, tallies[own], weights, tracer, limit)
             for candidate, own in zip(
@@ -125,12 +133,17 @@ class RuleScorer(Scorer):
         self, direction: int, sources: Int32[np.ndarray, " queries"]
     ) -> Float[np.ndarray, " queries"]:
         """The strongest new conclusion of the few most useful rules."""
-        found = np.zeros(len(sources))
-        if rules := self._sets.get(direction):
-            best = rules.most_useful(_RULES_TO_SCREEN)
-            trie, strengths = best.trie, best.weights["strength"].copy()
-            strongest(self._adjacency, trie, strengths, direction, sources, self._frontiers, found)
-        return found
+        if not (rules := self._sets.get(direction)):
+            return np.zeros(len(sources))
+        best = rules.most_useful(_RULES_TO_SCREEN)
+        trie, strengths = best.trie, best.weights["strength"].copy()
+
+        def search(edges: Adjacency) -> np.ndarray:
+            found = np.zeros(len(sources))
+            strongest(edges, trie, strengths, direction, sources, self._frontiers, found)
+            return found
+
+        return self._walked(search)
 
     def rules(self) -> list[WeightedRule]:
         """One rule of each family, weighing the family's part in proving its relation's facts."""
@@ -199,9 +212,11 @@ class RuleScorer(Scorer):
     def _variants(self) -> Variants:
         return Variants(self._graph)
 
-    @cached_property
-    def _unweighted(self) -> Adjacency:
-        return self._adjacency._replace(weight=np.ones_like(self._adjacency.weight))
+    def _walked(self, walk: Callable[[Adjacency], Result]) -> Result:
+        damping, widest = self._damping, self._widest_step
+        return self._graph.searched(
+            damping, lambda edges, weight: walk(Adjacency.over(edges, weight, damping, widest))
+        )
 
     @property
     def _frontiers(self) -> Frontiers:

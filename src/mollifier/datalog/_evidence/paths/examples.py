@@ -10,7 +10,7 @@ from jaxtyping import Float, Float32, Int32, Int64
 from mollifier._runtime.jit import helper, kernel, stand_in
 from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
-from mollifier.datalog._graph.index import edge_range
+from mollifier.datalog._graph.edges import edge_range
 from mollifier.datalog._graph.tables import spread
 
 # Sampled for each example, from the candidates that some rule reaches and from the others.

@@ -82,9 +82,7 @@ class RuleLearner(Learner):
     def _plan(self) -> list[list[_Job]]:
         """The work that is left. Examples are shared by the square root of a relation's size."""
         graph, settings, workers = self._task.graph, self._task.settings, self._task.workers
-        sizes = (
-            np.bincount(graph.triples[:, 1], minlength=len(graph.relations)) * self._task.is_target
-        )
+        sizes = graph.sizes * self._task.is_target
         fair = settings.examples * np.sqrt(sizes) / max(1, 2 * np.sqrt(sizes).sum())
         examples = np.minimum(np.ceil(fair), np.minimum(sizes, _MOST_EXAMPLES)).astype(int).tolist()
         masks = fair * _FACTS_INDEXED_FOR_AN_EXAMPLE // len(graph.triples)
@@ -110,7 +108,8 @@ class RuleLearner(Learner):
 
     def _learn(self, job: _Job) -> tuple[RuleSet, np.ndarray] | None:
         rng = np.random.default_rng([self._task.seed, job.direction])
-        restated = Restated(self._groups, self._whole_shares[job.direction // 2])
+        groups = self._groups if job.effort.masks else np.empty(0, int)
+        restated = Restated(groups, self._whole_shares[job.direction // 2])
         return learn(self._task.graph, self._adjacency, job.direction, job.effort, restated, rng)
 
     @cached_property

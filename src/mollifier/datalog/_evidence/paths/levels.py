@@ -20,7 +20,7 @@ from mollifier.datalog._evidence.paths.walk import (
     Trie,
     walk,
 )
-from mollifier.datalog._graph.index import Edges
+from mollifier.datalog._graph.edges import Edges
 from mollifier.datalog._graph.tables import spread
 
 _SMALL_GRAPH = 40_000  # Its paths of two steps. The time to train follows their number.
@@ -200,13 +200,9 @@ def edge_ranges(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`edge_range` for many, by one binary search for each distinct question."""
     places, firsts = numbered(entities * (directions.max(initial=0) + np.int64(1)) + directions)
-    entities, wanted = entities[firsts], directions[firsts] + [[0], [1]]
-    low, high = edges.start[entities] + 0 * wanted, edges.start[entities + 1] + 0 * wanted
-    while (unsettled := low < high).any():
-        middle = (low + high) >> 1
-        is_before = unsettled & (edges.direction.take(middle, mode="clip") < wanted)
-        low, high = np.where(is_before, middle + 1, low), np.where(is_before, high, middle)
-    return low[0][places], low[1][places]
+    entities, directions = entities[firsts], directions[firsts]
+    first, last = edges.lower_bounds(entities, np.stack([directions, directions + 1]), 0)
+    return first[places], last[places]
 
 
 def _heaviest(rows: Level, barred: np.ndarray, beam: int) -> Level:

@@ -13,7 +13,9 @@ from jaxtyping import Int32
 from mollifier._runtime.jit import helper, kernel, stand_in
 from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.walk import Adjacency, Body, Frontiers, Trie
-from mollifier.datalog._graph.index import Edges, Graph
+from mollifier.datalog._graph.counts import neighbour_count
+from mollifier.datalog._graph.edges import Edges
+from mollifier.datalog._graph.index import Graph
 
 _HALF_PATHS = 600  # From each entity, at each depth.
 _JOINS = 3000  # For each fact, at each length.
@@ -39,10 +41,9 @@ def natural_length(graph: Graph) -> int:
 
     A very small graph gets short bodies, since long ones would fit it by chance.
     """
-    ends = np.sort(graph.triples[:, ::2], axis=1).astype(np.int64)
-    links = np.count_nonzero(np.diff(np.sort(ends[:, 0] * len(graph.entities) + ends[:, 1]))) + 1
-    neighbours = max(2.0, float(2 * links / np.count_nonzero(graph.degrees)))
-    listable, testable = 2 * math.log(_LISTED_HALVES, neighbours), math.log2(len(graph.triples) / 8)
+    joined = neighbour_count(graph.edges, len(graph.relations))
+    neighbours = max(2.0, float(joined / np.count_nonzero(graph.degrees)))
+    listable, testable = 2 * math.log(_LISTED_HALVES, neighbours), math.log2(graph.size / 8)
     return max(_SHORTEST, int(min(listable, testable, _LONGEST)))
 
 

@@ -21,7 +21,8 @@ from mollifier.datalog._evidence.paths.walk import (
     take_step,
     walk,
 )
-from mollifier.datalog._graph.index import Graph, edge_range, lower_bound
+from mollifier.datalog._graph.edges import edge_range, lower_bound
+from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Variable
 

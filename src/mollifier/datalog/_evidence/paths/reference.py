@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from mollifier.datalog._evidence.paths.learning import RuleSet
-from mollifier.datalog._evidence.paths.walk import DAMPING, Body
-from mollifier.datalog._graph.index import both_ways
+from mollifier.datalog._evidence.paths.walk import Body
+from mollifier.datalog._graph.index import DAMPING, both_ways
 
 
 def paths(triples: np.ndarray, body: Body, source: int) -> dict[tuple[int, ...], float]:

@@ -6,7 +6,7 @@ from mollifier._runtime.jit import kernel, stand_in
 from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
-from mollifier.datalog._graph.index import edge_range, lower_bound
+from mollifier.datalog._graph.edges import edge_range, lower_bound
 from mollifier.datalog._graph.tables import spread
 
 SUM = np.dtype([("query", "i4"), ("entity", "i4"), ("pool", "f4"), ("votes", "f4")])

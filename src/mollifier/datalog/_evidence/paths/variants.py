@@ -26,10 +26,7 @@ class Variants:
             for back in (0, 1):
                 step = 2 * relation + back
                 self._usual[step] = min(self._usual[step], self._usual[other ^ back])
-        fans, steps = graph.fan_outs, np.arange(len(self._usual))
-        sources, paths = (
-            np.bincount(fans.indices, fans.data.astype(float) ** n, len(steps)) for n in (0, 2)
-        )
+        (sources, paths), steps = graph.moments, np.arange(len(self._usual))
         self._is_near = (paths[steps ^ 1] <= _WIDEST_DETOUR * sources).tolist()
         self._forms = cache(self._find_forms)
 

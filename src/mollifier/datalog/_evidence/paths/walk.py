@@ -13,12 +13,12 @@ import numpy as np
 from jaxtyping import Float32, Int32
 
 from mollifier._runtime.jit import helper, kernel
-from mollifier.datalog._graph.index import Edges, Graph, edge_range
+from mollifier.datalog._graph.edges import Edges, edge_range
+from mollifier.datalog._graph.index import DAMPING, Graph
 
 Body = tuple[int, ...]
 
-# New models take these two, and keep them in their files.
-DAMPING = 0.35  # Between counting paths, at 0, and a random walk's symmetric form, at 0.5.
+# New models keep this, and the damping, in their files.
 WIDEST_STEP = 4096  # A step with more targets than this says too little to be worth taking.
 
 GRADE_SHIFT, LEAST_GRADE = 20, 848  # See `_grade`.
@@ -38,10 +38,15 @@ class Adjacency(NamedTuple):
 
     @classmethod
     def of(cls, graph: Graph, damping: float = DAMPING, widest: int = WIDEST_STEP) -> "Adjacency":
-        sizes, facts = graph.fan_outs.data, graph.edges.fact
-        both_ends = np.bincount(facts, np.repeat(np.log(sizes), sizes))
-        weights = np.exp(-damping * both_ends).astype(np.float32)[facts]
-        return cls(graph.edges, weights, damping, widest)
+        return cls.over(graph.edges, graph.edge_weights(damping), damping, widest)
+
+    @classmethod
+    def over(cls, edges: Edges, weight: np.ndarray, damping: float, widest: int) -> "Adjacency":
+        """With read-only arrays, as a mapped graph has, so that a kernel is compiled only once."""
+        *columns, weight = views = [each.view() for each in (*edges[:-1], weight)]
+        for view in views:
+            view.flags.writeable = False
+        return cls(Edges(*columns, edges.marks), weight, damping, widest)
 
 
 class Trie(NamedTuple):
@@ -160,7 +165,7 @@ def take_step(
                 reached[np.uint64(found)] = target
                 found += fresh
                 cell.origin = entity if fresh else -1
-                cell.mass += mass * weights[edge]
+                cell.mass += mass * weights[edge] if damping else mass
     if head >= 0 and cells[head].mass:
         first, last = edge_range(edges, head, direction ^ 1)
         cells[head].mass *= _weight_gain(last - first, damping)

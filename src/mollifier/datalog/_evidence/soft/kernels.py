@@ -3,7 +3,7 @@
 import numpy as np
 
 from mollifier._runtime.jit import helper, kernel
-from mollifier.datalog._graph.index import Edges
+from mollifier.datalog._graph.edges import Edges
 
 MIN, TIMES, PLUS = 0, 1, 2  # The ways that `join` can combine two scores.
 

@@ -64,7 +64,7 @@ class SharedWords(Evidence):
         return {f"{n}, at the {ends[end]}": how.weight for n, how, end in self.features} | {_FIT: 1}
 
     def over(self, graph: Graph) -> "WordScorer":
-        entities, texts = graph.entities, graph.facts.texts
+        entities, texts = graph.entities, graph.texts
         same = [each for each in self._latest if each.entities is entities and each.texts is texts]
         self._latest[:] = same = same or [Words(entities, texts, self.weighting)]
         return WordScorer(self, same[0], graph)
@@ -93,7 +93,7 @@ class WordScorer(Scorer):
         self._features, self._reach = evidence.features, evidence.budgets.candidates
         self._words, self._graph = words, graph
         self._profiles = Profiles(words, graph, evidence.budgets)
-        self.names = graph.facts.texts.keys()
+        self.names = graph.texts.keys()
 
     def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
         settled, tables = Neighbours(self._graph).settled(direction, sources), list[Table]()
@@ -174,8 +174,8 @@ class WordScorer(Scorer):
 
 
 KIND = Kind(
-    lambda task: Choice(Use.ON_TRIAL, f"{len(task.graph.facts.texts):,} entities have a text"),
+    lambda task: Choice(Use.ON_TRIAL, f"{len(task.graph.texts):,} entities have a text"),
     lambda task: Learner(SharedWords()),
     lambda state, reader: SharedWords.restore(state),
-    lambda task: bool(task.graph.facts.texts),
+    lambda task: bool(task.graph.texts),
 )

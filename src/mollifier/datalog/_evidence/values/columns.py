@@ -50,7 +50,7 @@ class Columns:
     """A graph's values, each attribute made on first use. By default they choose the scales."""
 
     def __init__(self, graph: Graph, scales: Mapping[str, Scale] | None = None) -> None:
-        self.graph, self.attributes = graph, sorted(graph.facts.values)
+        self.graph, self.attributes = graph, sorted(graph.values)
         self.scale = cache(lambda name: scales[name] if scales else Scale.of(self._of(name)))
         self.scaled = cache(self._scaled)
 
@@ -70,7 +70,7 @@ class Columns:
         return csr_array((np.ones(len(entities), np.int32), entities, starts), shape).T.tocsr()
 
     def _of(self, attribute: str) -> Attribute:
-        return self.graph.facts.values.get(attribute) or Attribute({})
+        return self.graph.values.get(attribute) or Attribute({})
 
     def _scaled(self, attribute: str) -> Column:
         of, numbers = self._of(attribute).of, self.graph.entity_numbers

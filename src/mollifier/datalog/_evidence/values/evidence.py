@@ -103,7 +103,7 @@ class ValueScorer(Scorer):
         strangers = (
             graph.entities[entity] for entity in np.flatnonzero(graph.degrees == 0).tolist()
         )
-        used = [graph.facts.values[name].of for name in values.scales.keys() & graph.facts.values]
+        used = [graph.values[name].of for name in values.scales.keys() & graph.values]
         self.names = [name for name in strangers if any(name in of for of in used)]
 
     def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:

@@ -40,5 +40,5 @@ KIND = Kind(
     lambda task: Choice(),
     ValueLearner,
     lambda state, reader: Values.restored(state),
-    is_possible=lambda task: bool(task.graph.facts.values),
+    is_possible=lambda task: bool(task.graph.values),
 )

@@ -31,7 +31,7 @@ def features(values: Values, graph: Graph, direction: int, source: int, target: 
 
 def _end(values: Values, graph: Graph, comparison: Comparison, end: int, entity: int) -> float:
     def value(name: str, holder: int) -> float:
-        stored = graph.facts.values[name].of.get(graph.entities[holder], math.nan)
+        stored = graph.values[name].of.get(graph.entities[holder], math.nan)
         return float(values.scales[name].forward(np.array(stored)))
 
     if (name := comparison.ends[end]) is not None:

@@ -77,5 +77,5 @@ class Programs:
             ends = graph.pairs(2 * relation)[: 1 if graph.is_unary[relation] else 2]
             for row in np.column_stack(ends).tolist():
                 yield [name, *(graph.entities[end] for end in row)]
-        elif attribute := graph.facts.values.get(name):
+        elif attribute := graph.values.get(name):
             yield from ([name, entity, numeral(value)] for entity, value in attribute.of.items())

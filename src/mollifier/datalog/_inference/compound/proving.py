@@ -71,7 +71,7 @@ class Prover:
         names = [str(term) for term in goal.arguments]
         relation = graph.relation_numbers.get(goal.predicate)
         if relation is None:
-            stated = goal.predicate in graph.facts.values and len(names) == 2
+            stated = goal.predicate in graph.values and len(names) == 2
             return [(1.0, Derivation(goal, goal))] if stated else []
         ends = [graph.entity_numbers.get(name, -1) for name in names]
         if len(ends) != (1 if graph.is_unary[relation] else 2):

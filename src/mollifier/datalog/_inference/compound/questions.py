@@ -38,7 +38,7 @@ class Resolver:
             each.rule for s in score.scorers if isinstance(s, KnownScorer) for each in s.rules()
         ]
         self._definitions = [rule for rule in known if self._is_empty(rule.head.predicate)]
-        self._predicates = [*score.graph.relations, *score.graph.facts.values]
+        self._predicates = [*score.graph.relations, *score.graph.values]
         numbers = {name: number for number, name in enumerate(self._predicates)}
         self._names = Names("relation", numbers, {n: labels[n] for n in numbers if n in labels})
 

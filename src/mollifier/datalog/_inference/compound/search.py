@@ -142,9 +142,9 @@ class Search:
         graph, (name, arity, *_) = self.graph, goal.predicate
         relation = graph.relation_numbers.get(name)
         if relation is None:
-            if arity != 2 or name not in graph.facts.values:
+            if arity != 2 or name not in graph.values:
                 return []
-            values = graph.facts.values[name].of
+            values = graph.values[name].of
             names = map(self.name, known.values["0"].tolist()) if "0" in known.values else values
             rows = [(self.number(e), self.number(numeral(values[e]))) for e in names if e in values]
             return [

@@ -32,7 +32,7 @@ class Estimator:
 
     def answer(self, attribute: str, entity: int, proofs: int, new: bool = False) -> Estimate:
         """With `new`, a stored value is estimated from the rest of the graph."""
-        is_hidden = new and len(self._graph.facts.values[attribute].of) > 1
+        is_hidden = new and len(self._graph.values[attribute].of) > 1
         propagation = self._propagation((attribute, entity) if is_hidden else None)
         return next(Explainer(propagation, self._labels, attribute).answers([entity], proofs))
 

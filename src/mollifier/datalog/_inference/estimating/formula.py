@@ -58,7 +58,7 @@ def fit(paths: Paths, attribute: str) -> Formula:
     # The conformal quantile: a new error is as likely to take any rank among these.
     rank = min(1, COVERAGE * (len(errors) + 1) / len(errors))
     reach = np.quantile(np.abs(errors) / np.sqrt(variances), rank, method="inverted_cdf")
-    stored, is_date = paths.columns.graph.facts.values[attribute]
+    stored, is_date = paths.columns.graph.values[attribute]
     distinct = np.unique(np.fromiter(stored.values(), float))
     return formula._replace(
         reach=float(reach),

@@ -48,12 +48,12 @@ FEATURES = (
 
 def sentence(graph: Graph, entity: str) -> str:
     """What the encoder reads: the entity's name and its description."""
-    return ", ".join(filter(None, name_and_description(entity, graph.facts.texts.get(entity, ""))))
+    return ", ".join(filter(None, name_and_description(entity, graph.texts.get(entity, ""))))
 
 
 def checksums(graph: Graph) -> Int64[np.ndarray, " entities"]:
     """Of each entity's text. It is 0 for one that has none."""
-    texts = (graph.facts.texts.get(entity, "") for entity in graph.entities)
+    texts = (graph.texts.get(entity, "") for entity in graph.entities)
     return np.array([zlib.crc32(text.encode()) for text in texts], np.int64)
 
 
@@ -126,7 +126,7 @@ class VectorScorer(Scorer):
         self._own = evidence.centred(len(graph.entities))
         self._around = network.unit(self._neighbours.all @ self._own)
         self._places = lru_cache(_DIRECTIONS_KEPT)(self._find_places)
-        self.names = graph.facts.texts.keys()
+        self.names = graph.texts.keys()
 
     def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
         settled = self._neighbours.settled(direction, sources)

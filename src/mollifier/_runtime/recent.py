@@ -1,0 +1,31 @@
+"""A cache for results that are too large to keep many of."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+_FEWEST = 2  # A relation's two directions.
+
+
+class Recent(Generic[Key, Value]):
+    """Keeps the latest results, and also each thread's last, which no other thread pushes out."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._kept, self._own = (
+            max(_FEWEST, size),
+            dict[Key, Value](),
+            threading.local(),
+        )
+
+    def get(self, key: Key, make: Callable[[Key], Value]) -> Value:
+        own = vars(self._own)
+        if key not in own.get("last", ()):
+            own.clear()
+            value = self._kept.get(key)
+            own["last"] = {key: make(key) if value is None else value}
+            if value is None:
+                self._kept = dict([*self._kept.items()][1 - self._size :]) | own["last"]
+        return own["last"][key]
