@@ -27,7 +27,8 @@ class Fans(NamedTuple):
         for own in map(edges.of_run, runs):
             directions = edges.direction[own]
             is_first[own][1:] |= directions[1:] != directions[:-1]
-        direction, size = (scratch.zeros(np.count_nonzero(is_first) - 1, np.int32) for _ in "ds")
+        count = int(np.count_nonzero(is_first)) - 1
+        direction, size = scratch.zeros(count, np.int32), scratch.zeros(count, np.int32)
         for run, own in zip(runs, map(edges.of_run, runs), strict=True):
             firsts, before = own.start + np.flatnonzero(is_first[own]), start[run.start]
             start[1:][run] = before + firsts.searchsorted(edges.start[1:][run])

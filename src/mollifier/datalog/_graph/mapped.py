@@ -88,12 +88,13 @@ class MappedGraph(Graph):
         while damping == DAMPING and weights.share_checked < _WORTH_CHECKING_ALL:
             start = self._saved["edges/start"].whole()
             firsts, lasts = (start.take((groups + n) << GROUP_BITS, mode="clip") for n in (0, 1))
-            *columns, weight = (
+            direction, target, weight = (
                 self._saved[name].within(firsts, lasts) for name in [*_EDGES[:2], _WEIGHTS]
             )
             self._marks[groups] = CHECKED
             # A search reads no fact's row, and has its own marks, which no other thread clears.
-            edges = Edges(start, *columns, self._saved["edges/fact"].unchecked, self._marks.copy())
+            rows = self._saved["edges/fact"].unchecked
+            edges = Edges(start, direction, target, rows, self._marks.copy())
             result = search(edges, weight)
             if not len(groups := np.flatnonzero(edges.marks == WANTED)):
                 return result

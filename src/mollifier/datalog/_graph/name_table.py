@@ -94,7 +94,9 @@ class NameTable(Sequence[str]):
     def __repr__(self) -> str:
         """It tells tables apart, as a checkpoint needs."""
         text, start = self.arrays()
-        checksum = zlib.crc32(repr(self.more).encode(), zlib.crc32(text, zlib.crc32(start)))
+        checksum = zlib.crc32(
+            repr(self.more).encode(), zlib.crc32(text.data, zlib.crc32(start.data))
+        )
         return f"<{len(self):,} names, CRC-32 {checksum:08x}>"
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -43,10 +43,11 @@ class Adjacency(NamedTuple):
     @classmethod
     def over(cls, edges: Edges, weight: np.ndarray, damping: float, widest: int) -> "Adjacency":
         """With read-only arrays, as a mapped graph has, so that a kernel is compiled only once."""
-        *columns, weight = views = [each.view() for each in (*edges[:-1], weight)]
+        views = [each.view() for each in (*edges[:-1], weight)]
         for view in views:
             view.flags.writeable = False
-        return cls(Edges(*columns, edges.marks), weight, damping, widest)
+        start, direction, target, fact, weight = views
+        return cls(Edges(start, direction, target, fact, edges.marks), weight, damping, widest)
 
 
 class Trie(NamedTuple):
