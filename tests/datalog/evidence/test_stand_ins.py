@@ -194,7 +194,9 @@ from mollifier._runtime import jit
 jit._patience = float("inf")  # However slow this machine is.
 assert cli.main(["datalog", "train", sys.argv[1], "--out", "model"]) == 0
 assert cli.main(["datalog", "ask", "model", "speaks(porto, X)"]) == 0
-assert cli.main(["datalog", "rules", "model"]) == 0
+for command in ("rules", "predict", "audit"):
+    assert cli.main(["datalog", command, "model"]) == 0
+assert cli.main(["datalog", "report", "model", "--out", "report.html"]) == 0
 """
     command = [sys.executable, "-c", code, example("datalog/geography.tsv")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
