@@ -227,7 +227,7 @@ def test_a_mapped_model_of_format_2_opens():
 
 def test_training_on_disk_finds_the_planted_rule_and_says_what_it_leaves_out(monkeypatch):
     monkeypatch.setattr(scratch, "SPAN", 2000)
-    monkeypatch.setattr(registry, "_MOST_IN_MEMORY", 2000)
+    monkeypatch.setattr(registry, "_MOST_FACTS", dict.fromkeys(registry._MOST_FACTS, 2000))
     model = datalog.train(planted(1000), settings={"examples": 400}, threads=1)
     assert model.rules(relation="goal")[0].rule == "goal(X, Y) :- p(X, Z), q(Z, Y)"
     assert repr(model).endswith("evidence: priors, rules>")

@@ -26,8 +26,8 @@ KINDS = {
     "soft": soft.KIND,
 }
 
-# These build tables of the whole graph in memory, at a few hundred bytes a fact.
-_IN_MEMORY, _MOST_IN_MEMORY = ("chain", "similar", "constants"), 16_000_000
+# These hold the whole graph in memory, at hundreds of bytes a fact.
+_MOST_FACTS = {"chain": 2_000_000, "similar": 16_000_000, "constants": 16_000_000}
 
 
 def check_names(settings: Settings) -> None:
@@ -58,14 +58,14 @@ def notes(task: Task) -> list[str]:
     if not (names := _too_large(task)):
         return []
     return [
-        f"Leaving out {', '.join(names)}: past {_MOST_IN_MEMORY:,} facts they need much memory. "
-        "The setting `evidence` can name them."
+        f"Leaving out {', '.join(names)}: on so large a graph, that needs much memory. "
+        "The setting `evidence` can ask for it."
     ]
 
 
 def _too_large(task: Task) -> list[str]:
     settings = task.settings
-    if task.graph.size <= _MOST_IN_MEMORY or settings.evidence or settings.preset != "default":
+    if settings.evidence or settings.preset != "default":
         return []
-    wanted = [*kinds_in(settings.without), *["chain"] * bool(settings.chain)]
-    return [name for name in _IN_MEMORY if name not in wanted]
+    decided = [*kinds_in(settings.without), *["chain"] * bool(settings.chain)]
+    return [n for n, most in _MOST_FACTS.items() if task.graph.size > most and n not in decided]
