@@ -27,7 +27,7 @@ from mollifier.cli._sources import add_source_options, read_facts, read_sources,
 if TYPE_CHECKING:
     from mollifier.datalog import Model
 
-_SETTING_FLAGS = ("depth", "epochs", "max_facts", "chain")
+_SETTING_FLAGS = ("effort", "depth", "epochs", "max_facts", "chain")
 _INPUTS = ("rules", "templates", "mentions", "encoder", "target")
 _OPTIONS = ("preset", "seed", "threads", "device", "time")
 
@@ -62,6 +62,7 @@ def _add_options(parser: argparse.ArgumentParser) -> None:
     add("--remove", type=source, action="append", metavar="F", help="facts to leave out")
     add("--target", action="append", default=[], metavar="R", help="a relation to spend effort on")
     add("--preset", choices=["default", "gntp", "ntp"], default="default")
+    add("--effort", type=float, metavar="X", help="4 buys the last thousandths; default: 1")
     add("--depth", type=natural, metavar="N", help="how deeply rules call rules in soft proofs")
     add("--chain", action="store_true", default=None, help="apply rules to their own conclusions")
     add("--epochs", type=natural, metavar="N", help="the most epochs of soft unification")

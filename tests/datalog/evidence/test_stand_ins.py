@@ -90,7 +90,7 @@ def test_mining_agrees_to_the_last_bit(seed, size, length):
     def work():
         worths = mining.mine(graph, adjacency, 0, pairs, length, 50, np.random.default_rng(0))
         frontiers = Frontiers.empty(size[0], length, 5)
-        return [*worths.items()], mining.affordable(worths, adjacency, pairs[0], frontiers)
+        return [*worths.items()], mining.affordable(worths, adjacency, pairs[0], frontiers, 100)
 
     plain, compiled = both_ways(work)
     assert plain == compiled

@@ -36,3 +36,8 @@ def test_format_2_opens_with_every_kind_of_evidence():
     assert model.ask("depth(n20, X)")[0].value == pytest.approx(51.07, abs=0.01)
     assert model.ask("grandparent('Three', n2)")[0].probability == 0
     assert model.facts.texts["n7"] == "node 7 under node 3"
+
+
+@pytest.mark.parametrize("name", ["format-1.mollifier", "format-2.mollifier"])
+def test_a_setting_that_a_file_lacks_has_its_default(name):
+    assert datalog.load(Path(__file__).with_name(name)).settings["effort"] == 1

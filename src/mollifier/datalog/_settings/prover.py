@@ -13,6 +13,7 @@ from mollifier.errors import MollifierError
 
 _LISTS = ("evidence", "without")
 _RANGES = {
+    "effort": (0.1, 100),
     "rule_length": (0, 8),
     "rules_per_relation": (1, 100_000),
     "examples": (1, math.inf),
@@ -27,6 +28,7 @@ class Settings:
     """Which evidence is gathered, and how much is spent on each kind."""
 
     preset: str = "default"
+    effort: float = 1.0  # Scales the budgets of training, and lowers the gain that work must bring.
     evidence: str = ""  # Kinds to use, joined by commas. If empty, the prover chooses.
     without: str = ""  # Kinds to leave out of that choice.
     rule_length: int = 0  # The longest mined body. With 0, the graph's shape decides.

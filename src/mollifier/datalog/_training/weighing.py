@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mollifier._runtime.deadline import Deadline
+from mollifier.datalog._evidence.gains import hoped_for
 from mollifier.datalog._evidence.protocol import Evidence, Task
 from mollifier.datalog._graph.batches import rounds
 from mollifier.datalog._graph.index import both_ways, by_value
@@ -138,9 +139,7 @@ def _pays(problem: _Problem, others: Sequence[Evidence], samples: Samples, entit
         softmax.losses(own, each.folded(each.for_graph(own)).table)
         for each, own in ((problem, samples), problem.only(others, samples))
     )
-    gains = without - with_it
-    hoped_for = gains.mean() + gains.std() / np.sqrt(len(gains))
-    return hoped_for >= _WORTH_ITS_TIME * min(1, entities / _COSTLY_ENTITIES)
+    return hoped_for(without - with_it) >= _WORTH_ITS_TIME * min(1, entities / _COSTLY_ENTITIES)
 
 
 def _curve(problem: _Problem, samples: Samples) -> list[tuple[str, float]]:

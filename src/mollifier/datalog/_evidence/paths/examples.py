@@ -14,7 +14,7 @@ from mollifier.datalog._graph.edges import edge_range
 from mollifier.datalog._graph.tables import spread
 
 # Sampled for each example, from the candidates that some rule reaches and from the others.
-_REACHED_NEGATIVES = 40
+_REACHED_NEGATIVES = 14, 100  # Between these, half the square root of the number of entities.
 UNREACHED_NEGATIVES = 12
 
 
@@ -71,14 +71,15 @@ def collect(
     Negatives that a rule reaches are drawn by their mass. `others` were drawn with each entity's
     `chance`, and stand for those that no rule reaches.
     """
-    most = pairs.shape[1] * (2 + _REACHED_NEGATIVES + others.shape[1])
+    draws = int(np.clip(math.sqrt(len(chance)) / 2, *_REACHED_NEGATIVES))
+    most = pairs.shape[1] * (2 + draws + others.shape[1])
     first_row = np.zeros(pairs.shape[1] + 1, np.int64)
     entity, stands_for = np.empty(most, np.int32), np.ones(most, np.float32)
     marks = np.zeros(len(chance), np.float32), np.full(len(chance), -1, np.int32)
     hidden, chance = direction if stored else -2, chance.astype(np.float32)
     empty = (first_row, entity, stands_for, np.empty(0, ARRIVAL))
     arrivals = _fill(
-        empty, adjacency, trie, direction, hidden, pairs, others, chance, frontiers, *marks
+        empty, adjacency, trie, direction, hidden, pairs, others, chance, frontiers, draws, *marks
     )
     rows = first_row[-1]
     no_priors = np.empty((rows, 0), np.float32)
@@ -95,6 +96,7 @@ def _fill_in_numpy(
     others: np.ndarray,
     chance: np.ndarray,
     frontiers: Frontiers,
+    draws: int,
     *_: np.ndarray,
 ) -> np.ndarray:
     if not levels.is_small(adjacency):
@@ -115,7 +117,7 @@ def _fill_in_numpy(
         total[stored] = total[answers[example]] = -np.inf
         entities[row], totals = answers[example], total.tolist()
         reached = [each for each in dict.fromkeys(arrivals["entity"].tolist()) if totals[each] > 0]
-        end = _draw(reached, totals, chances, entities, counts, row + 1)
+        end = _draw(reached, totals, chances, entities, counts, row + 1, draws)
         row_of = np.full(len(chance), -1)
         row_of[entities[row:end]] = np.arange(row, end)
         arrivals["entity"] = row_of[arrivals["entity"]]
@@ -139,6 +141,7 @@ def _fill(
     others: np.ndarray,
     chance: np.ndarray,
     frontiers: Frontiers,
+    draws: int,
     total: np.ndarray,
     row_of: np.ndarray,
 ) -> np.ndarray:
@@ -153,7 +156,7 @@ def _fill(
         total[answer] = -np.inf
         reached = frontiers.reached[: _add_up(arrivals[:count], total, frontiers.reached)]
         entities[rows] = answer
-        end = _draw(reached, total, chance, entities, counts, rows + 1)
+        end = _draw(reached, total, chance, entities, counts, rows + 1, draws)
         for row in range(rows, end):
             row_of[entities[row]] = row
         if size + count > len(kept):
@@ -194,6 +197,7 @@ def _draw(
     entities: np.ndarray,
     counts: np.ndarray,
     row: int,
+    draws: int,
 ) -> int:
     """Draw evenly spaced along chances that favour heavy and popular entities."""
     heavy, popular = 1e-30, 1e-30
@@ -201,7 +205,7 @@ def _draw(
         mass = 1.0 * total[entity]  # In double precision, whether compiled or not.
         heavy += mass
         popular += chance[entity] * math.sqrt(mass)
-    room = 1e9 if len(reached) <= _REACHED_NEGATIVES else _REACHED_NEGATIVES
+    room = 1e9 if len(reached) <= draws else draws
     position = 0.5
     for entity in reached:
         mass = 1.0 * total[entity]

@@ -9,15 +9,21 @@ import numpy as np
 from mollifier.datalog._evidence import priors
 from mollifier.datalog._evidence.paths import mining
 from mollifier.datalog._evidence.paths.evidence import MinedRules
-from mollifier.datalog._evidence.paths.learning import Effort, Restated, RuleSet, learn
+from mollifier.datalog._evidence.paths.learning import Effort, Restated, RuleSet, Validation, learn
 from mollifier.datalog._evidence.paths.walk import Adjacency
 from mollifier.datalog._evidence.protocol import Learner, State, Task
 
-_MOST_EXAMPLES = 6000  # For one direction.
+# These budgets grow with the setting `effort`.
+_MOST_EXAMPLES, _MOST_ARRIVALS = 3500, 11_000_000  # For one direction, in all its examples.
+_ARRIVALS_PER_QUERY = 12_000  # About half a millisecond.
+_ARRIVALS_PER_ROOT = 150  # In a small graph a query gets fewer, by the root of its entities.
+_NATS_FOR_AN_EXAMPLE = 1e-6  # What it must take off the whole graph's mean validation loss.
+
+_MOST_VALID = 200  # Validation facts that judge one direction.
 _EXAMPLES_IN_A_STEP, _EXAMPLES_IN_A_HURRIED_STEP = 4000, 800  # For each worker.
 _EXAMPLES_TO_START = 100  # What a job costs before its first example, in examples.
 _FACTS_INDEXED_FOR_AN_EXAMPLE = 600  # Indexing so many facts takes as long as one example.
-_FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=32)
+_FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=32, arrivals=_ARRIVALS_PER_QUERY)
 _PRIORS = list(priors.DEFAULT_WEIGHTS)[:4]  # Those that are weighed beside the rules.
 
 
@@ -83,12 +89,16 @@ class RuleLearner(Learner):
         """The work that is left. Examples are shared by the square root of a relation's size."""
         graph, settings, workers = self._task.graph, self._task.settings, self._task.workers
         sizes = graph.sizes * self._task.is_target
-        fair = settings.examples * np.sqrt(sizes) / max(1, 2 * np.sqrt(sizes).sum())
-        examples = np.minimum(np.ceil(fair), np.minimum(sizes, _MOST_EXAMPLES)).astype(int).tolist()
+        effort = settings.effort
+        fair = settings.examples * effort * np.sqrt(sizes) / max(1, 2 * np.sqrt(sizes).sum())
+        examples = np.minimum(np.ceil(fair), np.minimum(sizes, np.ceil(_MOST_EXAMPLES * effort)))
+        examples = examples.astype(int).tolist()
         masks = fair * _FACTS_INDEXED_FOR_AN_EXAMPLE // len(graph.triples)
-        full = Effort(self._length, settings.rules_per_relation, 0, settings.beam)
+        full = Effort(self._length, settings.rules_per_relation, 0, settings.beam, 0)
         efforts = [
-            full._replace(examples=count, masks=int(most), spare=spare)
+            full._replace(
+                examples=count, arrivals=self._arrivals(count), masks=int(most), spare=spare
+            )
             for count, most, spare in zip(examples, masks, fair >= 2 * sizes, strict=True)
         ]
         jobs = [
@@ -106,11 +116,26 @@ class RuleLearner(Learner):
         ]
         return _in_steps(looks + jobs, workers.count, _EXAMPLES_IN_A_HURRIED_STEP)
 
+    def _arrivals(self, examples: int) -> int:
+        """The budget of each query, in a direction that has so many examples."""
+        effort, entities = self._task.settings.effort, len(self._task.graph.entities)
+        each = min(_ARRIVALS_PER_QUERY, _ARRIVALS_PER_ROOT * entities**0.5) * effort**0.5
+        return int(min(each, _MOST_ARRIVALS * effort**1.5 / max(1, examples)))
+
     def _learn(self, job: _Job) -> tuple[RuleSet, np.ndarray] | None:
         rng = np.random.default_rng([self._task.seed, job.direction])
         groups = self._groups if job.effort.masks else np.empty(0, int)
         restated = Restated(groups, self._whole_shares[job.direction // 2])
-        return learn(self._task.graph, self._adjacency, job.direction, job.effort, restated, rng)
+        how = (job.effort, restated, self._validation(job.direction))
+        return learn(self._task.graph, self._adjacency, job.direction, *how, rng)
+
+    def _validation(self, direction: int) -> Validation:
+        valid, rng = self._task.valid, np.random.default_rng(self._task.seed)
+        own = rng.permutation(valid[valid[:, 1] == direction // 2])
+        pairs = own[:_MOST_VALID, :: -2 if direction % 2 else 2].T
+        share = max(1, len(own)) / max(1, 2 * len(valid))
+        price = _NATS_FOR_AN_EXAMPLE / self._task.settings.effort**2 / share
+        return Validation(np.ascontiguousarray(pairs, np.int32), price)
 
     @cached_property
     def _groups(self) -> np.ndarray:

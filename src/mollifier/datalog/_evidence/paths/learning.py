@@ -1,6 +1,6 @@
 """One direction's rules, from mining to weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float32, Int, Int32
 
 from mollifier.datalog._evidence import priors
-from mollifier.datalog._evidence.paths import fitting, mining
+from mollifier.datalog._evidence.paths import fitting, mining, stopping
 from mollifier.datalog._evidence.paths.examples import UNREACHED_NEGATIVES, Examples, collect
 from mollifier.datalog._evidence.paths.levels import arrivals_from
 from mollifier.datalog._evidence.paths.walk import Adjacency, Body, Frontiers, Trie
@@ -21,6 +21,9 @@ _FACTS_TO_MINE = 50  # Times the square of the longest body, since longer bodies
 _RULES_FOR_NO_EXAMPLES, _RULES_FOR_EACH_EXAMPLE = 30, 2  # More could not be weighed.
 _FEW_ANSWERS = (2, 3)  # So few that a source may well lack them all.
 _FEW_ANSWER_MASKS, _RESTATEMENT_MASKS = 4, 10  # Each mask hides one part in so many.
+_ARRIVALS_FOR_A_RULE = 4  # A budget of arrivals could not afford more rules than this implies.
+_FEWEST_VALID = 30  # Fewer validation facts cannot tell when to stop.
+_RULES_IF_USELESS = 24  # They cost little, and one may prove facts too rare for validation to show.
 _NEGLIGIBLE = 1e-9  # A weight that takes a row out of the loss, whose logarithm is finite.
 
 
@@ -29,6 +32,7 @@ class Effort(NamedTuple):
     rules: int
     examples: int
     beam: int
+    arrivals: int  # How many conclusions the rules may draw for one query.
     masks: int = 0  # How many times the graph may be indexed again, with some facts masked.
     spare: bool = False  # Whether the budget lets each fact be an example twice.
 
@@ -57,6 +61,13 @@ class Restated(NamedTuple):
     whole_share: float  # Of its missing facts, those that nothing stored restates.
 
 
+class Validation(NamedTuple):
+    """A direction's validation facts, and by how many nats an example must lower their loss."""
+
+    pairs: Pairs
+    price: float
+
+
 class _Lesson(NamedTuple):
     """Facts to prove in a graph. If they are `stored` there, each is hidden from its own proofs."""
 
@@ -71,6 +82,7 @@ def learn(
     direction: int,
     effort: Effort,
     restated: Restated,
+    validation: Validation,
     rng: np.random.Generator,
 ) -> tuple[RuleSet, Float32[np.ndarray, " priors"]] | None:
     """Mine and weigh one direction's rules. Also gives the weights of the first four priors."""
@@ -82,13 +94,15 @@ def learn(
     frontiers = Frontiers.empty(len(graph.entities), effort.length, effort.beam)
     sample = np.ascontiguousarray(chosen[:, : _FACTS_TO_MINE * effort.length**2])
     most = min(effort.rules, _RULES_FOR_NO_EXAMPLES + _RULES_FOR_EACH_EXAMPLE * chosen.shape[1])
+    most = min(most, effort.arrivals // _ARRIVALS_FOR_A_RULE)
     worths = mining.mine(graph, adjacency, direction, sample, effort.length, most, rng)
     # In the order of a walk, so that its results need no sorting.
-    bodies = sorted(mining.affordable(worths, adjacency, chosen[0], frontiers))
+    bodies = sorted(mining.affordable(worths, adjacency, chosen[0], frontiers, effort.arrivals))
     if not bodies:
         return None
     popularity = np.bincount(pairs[1], minlength=len(graph.entities))
     chance, trie = (popularity / pairs.shape[1] + 1 / len(popularity)) / 2, Trie.of(bodies)
+    lengths, answers = np.array([*map(len, bodies)]), np.bincount(pairs[0], minlength=len(chance))
 
     def follow(lesson: _Lesson) -> Examples:
         own, asked, stored = lesson
@@ -98,21 +112,44 @@ def learn(
         found = collect(edges, trie, direction, asked, stored, others, chance, frontiers)
         return found._replace(priors=_priors(lesson, direction, found))
 
-    few = np.isin(np.bincount(pairs[0])[pairs[0]], _FEW_ANSWERS)
+    def fit(examples: Examples) -> fitting.Fitted:
+        return fitting.fit(examples, lengths, answers[examples.source])
+
+    few = np.isin(answers[pairs[0]], _FEW_ANSWERS)
     lacks_all = effort.spare and effort.masks >= _FEW_ANSWER_MASKS and few.mean() > 0.5
-    lessons = _without_restatements(graph, direction, chosen, restated, effort.masks, rng)
-    lessons += _without_any_answer(graph, direction, few, rng) if lacks_all else ()
-    parts = [*map(follow, lessons)]
-    examples, answers = Examples.joined(parts), np.bincount(pairs[0], minlength=len(popularity))
+    stored, *masked = _without_restatements(graph, direction, chosen, restated, effort.masks, rng)
+    masked += _without_any_answer(graph, direction, few, rng) if lacks_all else ()
+    parts = [*map(follow, masked)]
+    own, is_useless = _while_it_pays(stored, parts, validation, follow, fit)
+    examples = Examples.joined([own, *parts])
     if lacks_all:
-        sure = fitting.near_certain(parts[0], answers[parts[0].source], len(bodies))
+        sure = fitting.near_certain(own, answers[own.source], len(bodies))
         _ignore_sure_negatives(examples, Trie.of([bodies[n] for n in sure]), adjacency, frontiers)
     false = rng.permutation(np.stack(graph.negatives.pairs(direction)), axis=1)
     if false.size:
         wrong = follow(_Lesson(graph, np.ascontiguousarray(false[:, : effort.examples])))
         examples = examples.contrasted_with(wrong, rng)
-    fitted = fitting.fit(examples, np.array([*map(len, bodies)]), answers[examples.source])
-    return RuleSet(bodies, fitted.rules, fitted.gain), fitted.priors
+    fitted = fit(examples)
+    rules = RuleSet(bodies, fitted.rules, fitted.gain)
+    return rules.most_useful(_RULES_IF_USELESS) if is_useless else rules, fitted.priors
+
+
+def _while_it_pays(
+    stored: _Lesson,
+    others: list[Examples],
+    validation: Validation,
+    follow: Callable[[_Lesson], Examples],
+    fit: Callable[[Examples], fitting.Fitted],
+) -> stopping.Outcome:
+    sizes = stopping.rounds(stored.pairs.shape[1])
+    if len(sizes) == 1 or validation.pairs.shape[1] < _FEWEST_VALID:
+        return stopping.Outcome(follow(stored))
+
+    def follow_some(part: slice) -> Examples:
+        return follow(stored._replace(pairs=np.ascontiguousarray(stored.pairs[:, part])))
+
+    valid = follow(_Lesson(stored.graph, validation.pairs))
+    return stopping.while_it_pays(sizes, follow_some, fit, others, valid, validation.price)
 
 
 def _without_restatements(

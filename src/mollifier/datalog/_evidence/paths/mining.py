@@ -22,8 +22,6 @@ _JOINS = 3000  # For each fact, at each length.
 _TABLE_BITS = 18  # The hash table of bodies then fits in a core's cache, or nearly.
 _BREVITY = 0.7  # What each further step does to a body's worth.
 _TRIAL_QUERIES = 24  # On which each body's cost is measured.
-# The budget of one query, in conclusions: about a tenth of a millisecond, or less in a tiny graph.
-_ARRIVALS_PER_QUERY, _ARRIVALS_PER_ENTITY = 12_000, 40
 _COST_OF_A_RULE = 10  # In arrivals, even where it leads nowhere.
 
 _LISTED_HALVES = 400  # Bodies are as long as two halves that an entity has about so many of.
@@ -88,8 +86,9 @@ def affordable(
     adjacency: Adjacency,
     sources: Int32[np.ndarray, " facts"],
     frontiers: Frontiers,
+    budget: int,
 ) -> list[Body]:
-    """The bodies that give the most worth for the work that a query may take."""
+    """The bodies that give the most worth for a `budget` of arrivals in each query."""
     bodies, trials = list(worths), sources[:_TRIAL_QUERIES]
     costs = np.zeros(len(bodies))
     for arrivals in levels.arrivals_from(adjacency, Trie.of(bodies), trials, frontiers):
@@ -98,12 +97,7 @@ def affordable(
         -np.array([*worths.values()]) / (costs + _COST_OF_A_RULE) ** 0.5, kind="stable"
     )
     spent = np.cumsum(costs[order]) - costs[order]
-    return [
-        bodies[place]
-        for place in order[
-            spent < min(_ARRIVALS_PER_QUERY, _ARRIVALS_PER_ENTITY * len(frontiers.cells))
-        ]
-    ]
+    return [bodies[place] for place in order[spent < budget]]
 
 
 def _decode(code: int, base: int, graph: Graph) -> Body:

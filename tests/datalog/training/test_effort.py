@@ -1,0 +1,85 @@
+"""Training stops when it stops paying, and the setting `effort` buys more of it."""
+
+import random
+
+import numpy as np
+import pytest
+
+from mollifier import MollifierError, datalog
+from mollifier.datalog._evidence.paths import fitting, learning, stopping
+
+RULES_ALONE = {"evidence": "priors,rules"}
+
+
+def noise(facts, entities, relation="r"):
+    rng = random.Random(relation)
+    pairs = {(rng.randrange(entities), rng.randrange(entities)) for _ in range(facts)}
+    return [(f"e{a}", relation, f"e{b}") for a, b in sorted(pairs)]
+
+
+@pytest.fixture
+def followed(monkeypatch):
+    """How many stored facts each call took as examples."""
+    counts, collect = [], learning.collect
+
+    def counting(adjacency, trie, direction, pairs, stored, *others):
+        counts.append(pairs.shape[1] * stored)
+        return collect(adjacency, trie, direction, pairs, stored, *others)
+
+    monkeypatch.setattr(learning, "collect", counting)
+    return counts
+
+
+def test_rules_for_noise_are_given_up_after_the_first_round(followed):
+    datalog.train(noise(2000, 200), settings=RULES_ALONE, threads=1)
+    assert 0 < sum(followed) < 2 * 2000 / 10
+
+
+def test_rules_that_pay_get_more_examples_than_noise(followed):
+    steps = noise(900, 500, "step")
+    twice = {(a, "twice", d) for a, _, b in steps for c, _, d in steps if b == c}
+    model = datalog.train([*steps, *sorted(twice)], target="twice", settings=RULES_ALONE, threads=1)
+    assert sum(followed) > 2 * len(twice) / 5
+    assert model.rules(relation="twice")[0].rule == "twice(X, Y) :- step(X, Z), step(Z, Y)"
+
+
+def test_more_effort_follows_more_examples(world, followed):
+    def examples(effort):
+        followed.clear()
+        datalog.train(world(0)[0], settings={"effort": effort, "examples": 200}, threads=1)
+        return sum(followed)
+
+    assert examples(0.25) < examples(1) < examples(4)
+
+
+def test_validation_is_judged_by_the_loss_that_is_fitted(world, monkeypatch):
+    pairs, fit, minimise, found = [], fitting.fit, fitting._minimise, []
+
+    def minimising(loss, *others):
+        found.append(loss(best := minimise(loss, *others))[0])
+        return best
+
+    def comparing(examples, *others):
+        fitted = fit(examples, *others)
+        pairs.append((stopping.losses(examples, fitted).sum(), found[-1]))
+        return fitted
+
+    monkeypatch.setattr(fitting, "_minimise", minimising)
+    monkeypatch.setattr(fitting, "fit", comparing)
+    datalog.train(world(0)[0], settings=RULES_ALONE, threads=1)
+    assert pairs
+    np.testing.assert_allclose(*zip(*pairs, strict=True), rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("effort", [0, -1, 101, float("nan"), "much", True])
+def test_an_effort_out_of_range_is_refused(effort):
+    with pytest.raises(MollifierError, match=r"effort must be a number from 0\.1 to 100"):
+        datalog.train([("a", "r", "b")], settings={"effort": effort})
+
+
+def test_the_flag_is_the_setting_and_is_saved(cli, table, tmp_path):
+    command = ("datalog", "train", table(noise(30, 10)), "--out", tmp_path / "m", "--json")
+    assert cli(*command, "--effort", 2.5).json["settings"]["effort"] == 2.5
+    assert datalog.load(tmp_path / "m").settings["effort"] == 2.5
+    refused = cli(*command, "--effort", 0)
+    assert (refused.status, "from 0.1 to 100" in refused.err) == (2, True)
