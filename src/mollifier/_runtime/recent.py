@@ -14,11 +14,8 @@ class Recent(Generic[Key, Value]):
     """Keeps the latest results, and also each thread's last, which no other thread pushes out."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._kept, self._own = (
-            max(_FEWEST, size),
-            dict[Key, Value](),
-            threading.local(),
-        )
+        self._size, self._kept = max(_FEWEST, size), dict[Key, Value]()
+        self._own, self._keeping = threading.local(), threading.Lock()
 
     def get(self, key: Key, make: Callable[[Key], Value]) -> Value:
         own = vars(self._own)
@@ -27,5 +24,8 @@ class Recent(Generic[Key, Value]):
             value = self._kept.get(key)
             own["last"] = {key: make(key) if value is None else value}
             if value is None:
-                self._kept = dict([*self._kept.items()][1 - self._size :]) | own["last"]
+                with self._keeping:
+                    self._kept |= own["last"]
+                    if len(self._kept) > self._size:
+                        del self._kept[next(iter(self._kept))]
         return own["last"][key]

@@ -24,6 +24,7 @@ from mollifier.datalog._evidence.text.search import largest_products
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.chains import count_chain
+from mollifier.datalog._scoring.ends import Ends
 
 seeds, beams = st.integers(0, 1000), st.sampled_from([1, 3, 100])
 sizes = st.sampled_from([(3, 4), (7, 25), (12, 150), (90, 400)])  # Entities, and facts.
@@ -120,6 +121,13 @@ def test_counts_of_a_chain_agree(seed, size):
     links = [("rs"[step // 2], bool(step % 2)) for step in bodies_of(rng)[0]]
     plain, compiled = both_ways(lambda: count_chain("r", links, facts, 10**6))
     assert plain == compiled
+
+
+@given(seeds, sizes, st.integers(0, 3))
+def test_what_ends_lack_agrees_to_the_last_bit(seed, size, direction):
+    rng = np.random.default_rng(seed)
+    ends, entities = Ends(graph_of(rng, *size)), rng.integers(size[0], size=9)
+    np.testing.assert_equal(*both_ways(lambda: ends.features(direction, entities)))
 
 
 @given(seeds, st.sampled_from([1, 40]), st.sampled_from([0, 10_000]))

@@ -23,6 +23,7 @@ _SHORTLIST, _SHORTEST_LIST = 4, 2000  # Times the facts asked for, and in all.
 _ROUGHNESS = 8  # The rough probability is seldom this many times too low.
 _PAYING = 0.04  # Shortlisted facts for each query, below which a relation's search ends.
 _LARGEST_JOB, _JOBS_AT_ONCE = 512, 8  # In queries, and for each worker.
+_SMALLEST_BUNDLE = 100  # In queries.
 
 _FOUND = np.dtype([("rough", float), ("edge", np.int32, 3)])
 
@@ -56,29 +57,35 @@ def _shortlist(
     size = max(_SHORTEST_LIST, _SHORTLIST * options.top)
     each = min(size, max(_LEAST_CANDIDATES, _FIRST_CANDIDATES // max(1, queries)))
     found, at_once = np.empty(0, _FOUND), _JOBS_AT_ONCE * workers.count
+    scan = partial(_scan, probabilities, options, each)
     while pending:
         jobs = [
             _Job(direction, sources[at : min(at + _LARGEST_JOB, end)])
             for direction, sources in pending
             for at in range(start, min(end, len(sources)), _LARGEST_JOB)
         ]
+        bundles = list(_bundled(jobs))
         with progress("Looking for missing facts", len(jobs)) as advance:
-            for first in range(0, len(jobs), at_once):
-                scan = partial(_scan, probabilities, options, each)
-                found = np.concatenate(
-                    [
-                        found,
-                        *workers.map(
-                            scan, jobs[first : first + at_once], lambda job: job.direction // 2
-                        ),
-                    ]
-                )
+            for first in range(0, len(bundles), at_once):
+                some = bundles[first : first + at_once]
+                scanned = workers.map(scan, some, lambda bundle: bundle[0].direction // 2)
+                found = np.concatenate([found, *scanned])
                 found = found[np.argsort(-found["rough"], kind="stable")[:size]]
-                advance(min(at_once, len(jobs) - first))
+                advance(sum(map(len, some)))
         likely = found[: max(_SHORTEST_LIST // _SHORTLIST, 2 * options.top)]["edge"]
         pending = [job for job in pending if len(job.sources) > end and _pays(likely, job, end)]
         start, end = end, 2 * end
     return found
+
+
+def _bundled(jobs: list[_Job]) -> Iterator[list[_Job]]:
+    """Small jobs go together, so that their candidates are judged at once."""
+    bundle: list[_Job] = []
+    for job in jobs:
+        bundle.append(job)
+        if sum(len(each.sources) for each in bundle) >= _SMALLEST_BUNDLE or job is jobs[-1]:
+            yield bundle
+            bundle = []
 
 
 def _in_order(probabilities: Probabilities, options: Options, relation: int) -> _Job:
@@ -100,16 +107,18 @@ def _pays(listed: np.ndarray, job: _Job, scanned: int) -> bool:
     return bool(theirs.sum() >= _PAYING * len(later))
 
 
-def _scan(probabilities: Probabilities, options: Options, each: int, job: _Job) -> np.ndarray:
+def _scan(
+    probabilities: Probabilities, options: Options, each: int, jobs: list[_Job]
+) -> np.ndarray:
     """The leading candidates of some queries, with their rough probabilities."""
     score, parts, edges = probabilities.score, [], []
-    among = None if job.direction % 2 else options.candidates
-    for scores in score.batches(job.direction, job.sources):
-        stored, _ = score.graph.answers(job.direction, scores.sources)
+    for scores in (scores for job in jobs for scores in score.batches(*job)):
+        among = None if scores.direction % 2 else options.candidates
+        stored, _ = score.graph.answers(scores.direction, scores.sources)
         counts = each + np.bincount(stored, minlength=len(scores.sources)) // 2
         best = [scores.best(row, count, among) for row, count in enumerate(counts.tolist())]
         rows, targets = np.repeat(np.arange(len(best)), [*map(len, best)]), np.concatenate(best)
-        edges.append(np.column_stack([job.direction + 0 * rows, scores.sources[rows], targets]))
+        edges.append(np.column_stack([scores.direction + 0 * rows, scores.sources[rows], targets]))
         parts.append(Standing.of(scores, rows, targets))
     found = np.empty(sum(map(len, edges)), _FOUND)
     found["edge"] = np.concatenate(edges)

@@ -127,7 +127,7 @@ class FactFeatures:
 
     def priorities(self, direction: int, sources: Int[np.ndarray, " some"]) -> np.ndarray:
         """A cheap guess at how likely each query is to have a missing answer that can be found."""
-        expected = np.exp(self.ends.features(direction, sources)["expected"])
+        expected = np.exp(self.ends.expected(direction, sources))
         return expected * (1 + self.score.promise(direction, sources))
 
     def _of_ends(self, edges: Edges) -> dict[str, np.ndarray]:

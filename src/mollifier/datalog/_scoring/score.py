@@ -106,7 +106,7 @@ class Score:
         terms = list(zip(weights, features, strict=True))
         evidence = self._barred(direction, sources)
         for weight, feature in sorted(terms, key=lambda term: term[1].size):
-            if feature.ndim == 2:
+            if feature.ndim == 2 and feature.size:
                 evidence = evidence + weight * feature
         baseline = self._baselines.get(direction, lambda _: self._baseline(terms))
         return QueryScores(direction, sources, baseline, evidence, features)
