@@ -21,7 +21,7 @@ from mollifier.datalog._answers.labels import Labels
 from mollifier.datalog._graph import editing
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._inference import audit, evaluation, prediction
+from mollifier.datalog._inference import audit, evaluation, prediction, rule_counts
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.asking import ask_many
 from mollifier.datalog._inference.compound.answering import Asker
@@ -245,9 +245,7 @@ class Model:
         """The weightiest rules, of all relations or of one, with their counts in the facts."""
         if relation is not None:
             relation = self._graph.relations[self._vocabulary.relations.number(relation)]
-        rules = list_rules(
-            self._score, relation, self._learned.settings.max_facts, Labels(self._labels)
-        )
+        rules = list_rules(self._score, relation, self._counter, Labels(self._labels))
         return LearnedRules(itertools.islice(rules, top))
 
     def report(
@@ -330,6 +328,10 @@ class Model:
     @cached_property
     def _score(self) -> Score:
         return Score(self._learned.weights, self._graph)
+
+    @cached_property
+    def _counter(self) -> rule_counts.RuleCounter:
+        return rule_counts.counter(self._graph.facts, self._learned.settings.max_facts)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

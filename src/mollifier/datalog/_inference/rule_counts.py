@@ -1,5 +1,9 @@
 """How a rule fares in the stored facts: what it concludes, and an example."""
 
+from collections.abc import Callable
+from functools import cache
+
+from mollifier.datalog._exact import TooManyFacts
 from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._exact.graphs import database_of
 from mollifier.datalog._exact.rows import Packing
@@ -10,6 +14,8 @@ from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule
 
 _TRIES = 500  # Stored facts that are tried as a rule's example.
+
+RuleCounter = Callable[[Rule], tuple[int, int] | None]
 
 
 def count(rule: Rule, facts: Facts, *, limit: int = MAX_FACTS) -> tuple[int, int]:
@@ -31,6 +37,19 @@ def count(rule: Rule, facts: Facts, *, limit: int = MAX_FACTS) -> tuple[int, int
         matches = (split.values(row, 1 + len(echoes)) for row in rows)
         rows = {fact for fact, *premises in matches if fact not in premises}
     return len(rows), sum(map(solver.relations[head.predicate].rounds.__contains__, rows))
+
+
+def counter(facts: Facts, limit: int) -> RuleCounter:
+    """`count` for one graph, once for each rule. It gives None past the limit."""
+
+    @cache
+    def counts(rule: Rule) -> tuple[int, int] | None:
+        try:
+            return count(rule, facts, limit=limit)
+        except TooManyFacts:
+            return None
+
+    return counts
 
 
 def example(rule: Rule, facts: Facts) -> Derivation | None:

@@ -10,9 +10,8 @@ import numpy as np
 
 from mollifier.datalog._answers.frames import frame_of
 from mollifier.datalog._answers.labels import namer
-from mollifier.datalog._exact import TooManyFacts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._inference.rule_counts import count
+from mollifier.datalog._inference.rule_counts import RuleCounter
 from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable, atoms_in, quoted
 from mollifier.datalog._language.wording import rule_text
 from mollifier.datalog._scoring.score import Score
@@ -111,7 +110,7 @@ class LearnedRules(list[LearnedRule]):
 
 
 def list_rules(
-    score: Score, relation: str | None, max_facts: int, labels: Mapping[str, str]
+    score: Score, relation: str | None, counter: RuleCounter, labels: Mapping[str, str]
 ) -> Iterator[LearnedRule]:
     """The weightiest first, where a learned rule weighs less for being long or often wrong.
 
@@ -121,7 +120,7 @@ def list_rules(
     for place, rule in enumerate(_distinct(score, relation, labels)):
         while counted and -counted[0][0] >= rule.weight:
             yield heapq.heappop(counted)[2]
-        rule = _counted(rule, score.graph, max_facts)
+        rule = _counted(rule, score.graph, counter)
         heapq.heappush(counted, (-rule.weight, place, rule))
     yield from (rule for _, _, rule in sorted(counted))
 
@@ -149,16 +148,14 @@ def _simplicity(rule: Rule) -> float:
     return _BREVITY ** max(0, len(rule.body) + is_recursive - 2)
 
 
-def _counted(rule: LearnedRule, graph: Graph, limit: int) -> LearnedRule:
+def _counted(rule: LearnedRule, graph: Graph, counter: RuleCounter) -> LearnedRule:
     """With its counts and its final weight. A rule of weight 1 was given, and keeps that."""
     if any(atom.predicate not in graph.relation_numbers for atom in atoms_in([rule.clause])):
         return rule  # An invented predicate has no facts to count.
-    try:
-        predictions, correct = count(rule.clause, graph.facts, limit=limit)
-        rule = replace(rule, predictions=predictions, correct=correct)
-        confidence = correct / (predictions + _UNSEEN_ERRORS)
-    except TooManyFacts:
-        confidence = 0
+    confidence = 0.0
+    if counts := counter(rule.clause):
+        rule = replace(rule, predictions=counts[0], correct=counts[1])
+        confidence = counts[1] / (counts[0] + _UNSEEN_ERRORS)
     if rule.weight >= 1:
         return rule
     gain = confidence - _by_guessing(graph, rule.clause.head.predicate)
@@ -179,8 +176,15 @@ def _indicators(atoms: Iterable[Atom]) -> list[str]:
 def _canonical(rule: Rule) -> str:
     """The same text for rules that differ only in their variables' names and their atoms' order."""
     body = tuple(dict.fromkeys(rule.body))
-    orders = itertools.permutations(body) if len(body) <= _MOST_ATOMS_TO_REORDER else [body]
+    orders = _orders(body) if len(body) <= _MOST_ATOMS_TO_REORDER else [body]
     return min(str(_renamed(Rule(rule.head, order))) for order in orders)
+
+
+def _orders(body: tuple[Atom, ...]) -> Iterator[tuple[Atom, ...]]:
+    """Every order of the atoms that has their predicates in order."""
+    predicates = sorted({atom.predicate for atom in body})
+    alike = (itertools.permutations(a for a in body if a.predicate == p) for p in predicates)
+    return (sum(parts, ()) for parts in itertools.product(*alike))
 
 
 def _renamed(rule: Rule) -> Rule:
