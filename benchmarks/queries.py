@@ -1,10 +1,12 @@
 """Queries with several goals: the MRR of their hard answers, and how long `ask` takes.
 
 Give a folder that holds train.tsv, valid.tsv and test_queries.jsonl. `evaluate` ranks every entity.
-`ask` is timed on a tenth of the queries, for five new answers with their proofs.
+`ask` is timed on a tenth of the queries, for five new answers with their proofs, on a copy of the
+model that has cached nothing.
 """
 
 import argparse
+import copy
 import json
 import statistics
 import time
@@ -34,7 +36,7 @@ def main() -> None:
     for seed in range(options.seeds):
         model = datalog.train(folder / "train.tsv", valid=folder / "valid.tsv", seed=seed)
         found = model.evaluate_queries(folder / options.queries)
-        asking = asking_time(model, folder / options.queries)
+        asking = asking_time(copy.copy(model), folder / options.queries)
         rows.append([*found.shapes.values(), found.mrr, found.median_seconds, asking])
     *mrrs, ranking, asking = map(statistics.mean, zip(*rows, strict=True))
     row = [*(f"{mrr:.3f}" for mrr in mrrs), *(f"{1000 * t:.0f} ms" for t in (ranking, asking))]

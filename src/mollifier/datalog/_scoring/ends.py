@@ -146,6 +146,10 @@ class Ends:
             found[run] = table @ goes_with
         return np.flatnonzero(found)
 
+    def answers(self, direction: int, entities: np.ndarray) -> Int[np.ndarray, " _"]:
+        """How many are stored for each entity."""
+        return self._kinds(direction, entities).answers
+
     def expected(self, direction: int, entities: np.ndarray) -> Float[np.ndarray, " _"]:
         """The log of the answers that each entity lacks, up to a constant."""
         return self._kinds(direction, entities).expected(self.profile(direction))

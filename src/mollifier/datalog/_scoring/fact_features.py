@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, Int32
 
+from mollifier._runtime.recent import Recent
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.index import by_value
@@ -25,6 +26,7 @@ _USUAL_LOG_SCORE, _USUAL_EVIDENCE, _USUAL_LOG_SHARE = -3.0, 5.0, -3.0
 _LEAST_LOG_SCORE = -25.0
 _LOOSE = 10  # A feature that is so many times as large has a weight whose prior is looser.
 _KNOTS = (-10, -6, -3, -1.5)  # The log odds may bend at these values of a log score.
+_PRIORITIES_KEPT = 1 << 22  # Queries with several goals come back to the same entities.
 _SUREST = 1 - 1e-4  # A higher score says more about rounding than about the fact.
 
 
@@ -60,6 +62,7 @@ class FactFeatures:
     def __init__(self, score: Score, restatements: Restatements) -> None:
         self.score, self.restatements, self.ends = score, restatements, Ends(score.graph)
         self._strangers = np.flatnonzero(score.present & (score.graph.degrees == 0))
+        self._priorities = Recent[int, np.ndarray](_PRIORITIES_KEPT // len(score.graph.entities))
 
     def near_edges(self, triples: Triples) -> Edges:
         """Each fact as the edge that leaves its near end."""
@@ -127,8 +130,11 @@ class FactFeatures:
 
     def priorities(self, direction: int, sources: Int[np.ndarray, " some"]) -> np.ndarray:
         """A cheap guess at how likely each query is to have a missing answer that can be found."""
-        expected = np.exp(self.ends.expected(direction, sources))
-        return expected * (1 + self.score.promise(direction, sources))
+        known = self._priorities.get(direction, lambda _: np.zeros(len(self.score.graph.entities)))
+        if len(new := sources[known[sources] == 0]):
+            expected = np.exp(self.ends.expected(direction, new))
+            known[new] = expected * (1 + self.score.promise(direction, new))
+        return known[sources]
 
     def _of_ends(self, edges: Edges) -> dict[str, np.ndarray]:
         found: dict[str, np.ndarray] = {}

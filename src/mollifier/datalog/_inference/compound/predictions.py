@@ -145,8 +145,8 @@ class Predictions:
         this end's share, times its answers over the other end's.
         """
         features, direction = self._probabilities.features, int(edges[0, 0])
-        mine = features.ends.features(direction, edges[:, 1])["answers"]
-        theirs = features.ends.features(direction ^ 1, edges[:, 2])["answers"]
+        mine = np.log1p(features.ends.answers(direction, edges[:, 1]))
+        theirs = np.log1p(features.ends.answers(direction ^ 1, edges[:, 2]))
         other = own._replace(normalisers=own.normalisers - mine + theirs)
         if features.ends.leading(np.array([direction // 2]))[0] == direction:
             rows = features.rows(edges, own, other)

@@ -76,7 +76,7 @@ class Prover:
         ends = [graph.entity_numbers.get(name, -1) for name in names]
         if len(ends) != (1 if graph.is_unary[relation] else 2):
             return []
-        if graph.contains(np.array([[ends[0], relation, ends[-1]]]))[0]:
+        if min(ends) >= 0 and ends[-1] in graph.targets(2 * relation, ends[0]):
             return [(1.0, Derivation(goal, goal))]
         subjects, objects, chances = search.predictions.of(relation)
         own = chances[(subjects == ends[0]) & (objects == ends[-1])].tolist()
