@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -20,6 +21,8 @@ else:
     Commands = Any
 
 Handler = Callable[[argparse.Namespace], int | None]
+
+_JSON = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
 def add_group(commands: Commands, name: str, summary: str) -> Commands:
@@ -91,7 +94,7 @@ def say(text: object = "", file: TextIO | None = None) -> None:
 
 def say_json(value: object) -> None:
     """Print one line for programs."""
-    print(json.dumps(value, allow_nan=False))
+    sys.stdout.write(f"{_JSON.encode(value)}\n")
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -15,7 +15,7 @@ from mollifier.datalog._language.parser import Question
 from mollifier.datalog._language.syntax import Atom
 from mollifier.errors import MollifierError
 
-_AT_ONCE = 20_000  # Queries. The more facts are checked together, the more of them share a query.
+_AT_ONCE = 100_000  # Queries. The more facts are checked together, the more of them share a query.
 
 _Result = TypeVar("_Result")
 

@@ -1,12 +1,13 @@
 """The stored facts that cannot well be true together with some other fact."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._scoring.ends import Ends
 
 _ONE_WAY, _FEWEST_FACTS = 0.01, 30  # The most that are mirrored, and enough facts to tell.
 _SHOWN = 5
+_ANSWERS_KEPT = 1 << 15  # Of queries. Facts that are checked together share many.
 
 
 class Conflicts:
@@ -14,20 +15,22 @@ class Conflicts:
         self._graph = graph
         self.is_functional = cache(lambda direction: ends.profile(direction).is_functional)
         self._is_one_way = cache(self._find_is_one_way)
+        self._answers = lru_cache(_ANSWERS_KEPT)(self._first_answers)
 
     def of(self, subject: int, relation: int, object_: int) -> list[tuple[str, str, str]]:
         """Other answers where an entity has only one, and a mirror where a relation has none."""
         graph, found = self._graph, []
         if self.is_functional(2 * relation):
-            found += [(subject, other) for other in graph.targets(2 * relation, subject).tolist()]
+            found += [(subject, other) for other in self._answers(2 * relation, subject)]
         if self.is_functional(2 * relation + 1):
-            found += [
-                (other, object_) for other in graph.targets(2 * relation + 1, object_).tolist()
-            ]
+            found += [(other, object_) for other in self._answers(2 * relation + 1, object_)]
         if self._is_one_way(relation) and subject in graph.targets(2 * relation, object_):
             found.append((object_, subject))
         others = [pair for pair in found if pair != (subject, object_)][:_SHOWN]
         return [graph.names_of(s, relation, o) for s, o in others]
+
+    def _first_answers(self, direction: int, source: int) -> list[int]:
+        return self._graph.targets(direction, source)[: _SHOWN + 1].tolist()
 
     def _find_is_one_way(self, relation: int) -> bool:
         (one, other, counts), size = self._graph.overlaps.T, self._graph.sizes[relation]

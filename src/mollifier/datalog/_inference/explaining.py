@@ -19,11 +19,12 @@ def terms_by_kind(weights: EvidenceWeights, products: list[float]) -> Terms:
     terms: Terms = []
     for kind, own in zip(weights.evidence, weights.columns, strict=True):
         if kind.is_proof:
-            terms.append((kind, Part(sum(products[own]), kind.title)))
+            if weight := sum(products[own]):
+                terms.append((kind, Part(weight, kind.title)))
         else:
             named = zip(products[own], kind.default_weights, strict=True)
-            terms += [(kind, Part(weight, name, is_proof=False)) for weight, name in named]
-    return [term for term in terms if term[1].weight]
+            terms += [(kind, Part(each, name, is_proof=False)) for each, name in named if each]
+    return terms
 
 
 def itemised(terms: Terms, limit: int, labels: Mapping[str, str]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """From a query's text to a direction and entity numbers."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from mollifier.datalog._language.syntax import Atom, Compound, Term, Variable, s
 from mollifier.datalog._scoring.ends import Ends
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import MollifierError, SourceError
+
+_DIRECTIONS_KEPT = 16  # For which shared labels are told apart without another search.
 
 
 class Query(NamedTuple):
@@ -35,6 +38,7 @@ class Vocabulary:
         self.entities = Names("entity", graph.entity_numbers, labels, score.present.item)
         self.relations = Names("relation", graph.relation_numbers, labels)
         self._attributes = [name for name, each in graph.values.items() if each.of]
+        self._plausible = lru_cache(_DIRECTIONS_KEPT)(lambda way: Ends(graph).plausible(way))
         self._described = Names("entity", graph.entity_numbers, labels)
 
     def query(self, query: str | Atom) -> Query | Cell:
@@ -119,7 +123,7 @@ class Vocabulary:
     def _end(self, text: str, direction: int) -> int:
         """The entity that `text` stands for. Of several, the only one that suits the direction."""
         if len(meanings := self.entities.meanings(text)) > 1:
-            suitable = np.intersect1d(meanings, Ends(self._graph).plausible(direction))
+            suitable = np.intersect1d(meanings, self._plausible(direction))
             if len(suitable) == 1:
                 return int(suitable[0])
         return self.entities.number(text)
