@@ -4,10 +4,12 @@ A large one lies in a temporary file that has no name, so it goes when the array
 does. The system keeps as much of it in memory as there is room for.
 """
 
+import contextlib
 import math
 import mmap
 import os
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
@@ -26,16 +28,41 @@ def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 
 def on_disk(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    with _room(), tempfile.TemporaryFile(prefix="mollifier-") as file:
+        file.truncate(size)
+        if hasattr(os, "posix_fallocate"):  # A full disk is then an error, and not a crash.
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+
+
+class Tape:
+    """Bytes that are set aside on disk until they are needed."""
+
+    def __init__(self) -> None:
+        with _room():
+            self._file = tempfile.TemporaryFile(prefix="mollifier-")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, data: bytes) -> slice:
+        with _room():
+            start = self._file.seek(0, os.SEEK_END)
+            self._file.write(data)
+            self._file.flush()
+        return slice(start, start + len(data))
+
+    def read(self, place: slice) -> bytes:
+        self._file.seek(place.start)
+        return self._file.read(place.stop - place.start)
+
+
+@contextlib.contextmanager
+def _room() -> Iterator[None]:
     try:
-        with tempfile.TemporaryFile(prefix="mollifier-") as file:
-            file.truncate(size)
-            if hasattr(os, "posix_fallocate"):  # A full disk is then an error, and not a crash.
-                os.posix_fallocate(file.fileno(), 0, size)
-            return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
+        yield
     except OSError as error:
         raise MollifierError(
-            f"cannot keep {size / 1e9:.1f} GB more of the graph in {tempfile.gettempdir()}: "
-            f"{error.strerror}. Set TMPDIR to a folder on a disk with room."
+            f"cannot keep more of the graph in {tempfile.gettempdir()}: {error.strerror}. "
+            "Set TMPDIR to a folder on a disk with room."
         ) from None
 
 

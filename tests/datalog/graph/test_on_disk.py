@@ -19,7 +19,7 @@ from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.name_table import NameTable
 from mollifier.datalog._graph.restatements import Restatements
-from mollifier.datalog._reading import pieces, spill
+from mollifier.datalog._reading import numbering, pieces, spill
 from mollifier.datalog._training import split
 
 RULES_ALONE = {"evidence": "priors,rules", "examples": 400}
@@ -119,6 +119,8 @@ class TestReading:
             monkeypatch.setattr(pieces, "PIECE", 700)
             monkeypatch.setattr(pieces, "_FIRST_LINES", 12)
             monkeypatch.setattr(spill, "MOST_IN_MEMORY", 100)
+            monkeypatch.setattr(spill, "ROWS_IN_A_RUN", 70)
+            monkeypatch.setattr(numbering, "CHUNK", 9)
 
         return shrink
 
