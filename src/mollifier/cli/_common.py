@@ -25,6 +25,19 @@ Handler = Callable[[argparse.Namespace], int | None]
 _JSON = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
+class _ShortUsage(argparse.HelpFormatter):
+    """A usage line with only what a command needs. Every mistake in the arguments prints it."""
+
+    def __init__(self, prog: str, **options: Any) -> None:
+        super().__init__(f"{prog} [options]", **options)
+
+    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: str | None = None) -> None:
+        groups = [group for group in groups if group.required]
+        choices = [action for group in groups for action in group._group_actions]
+        needed = [a for a in actions if a.required or not a.option_strings or a in choices]
+        super().add_usage(usage, needed, groups, prefix)
+
+
 def add_group(commands: Commands, name: str, summary: str) -> Commands:
     """Add a command, such as `forth`, that has commands of its own."""
     parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -35,7 +48,9 @@ def add_command(commands: Commands, name: str, run: Handler) -> argparse.Argumen
     """Add a command that takes `--json`. The handler's docstring is its help."""
     text = run.__doc__ or ""
     summary = text.partition("\n")[0]
-    parser = commands.add_parser(name, help=summary, description=text, allow_abbrev=False)
+    parser = commands.add_parser(
+        name, help=summary, description=text, allow_abbrev=False, formatter_class=_ShortUsage
+    )
     parser.add_argument("--json", action="store_true", help="print JSON, for programs")
     parser.set_defaults(run=run)
     return parser

@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 def add_model_command(commands: Commands, name: str, run: Handler) -> argparse.ArgumentParser:
     parser = add_command(commands, name, run)
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL")
+    add("model", type=Path, metavar="MODEL", help="the file that `train` wrote")
+    add("--threads", type=positive, metavar="N", help="CPU threads to use; default: all")
+    add = parser.add_argument_group("other facts and names, without training again").add_argument
     add("--add", type=source, action="append", metavar="F", help="facts to use beside the model's")
     add("--graph", type=source, action="append", metavar="F", help="facts to use in their place")
     add("--remove", type=source, action="append", metavar="F", help="stored facts to leave out")
-    add("--labels", type=Path, action="append", metavar="F", help="names to show, and to accept")
-    add("--threads", type=positive, metavar="N", help="CPU threads to use")
+    add("--labels", type=Path, action="append", metavar="F", help="names to show and to ask by")
     add_source_options(parser)
     return parser
 

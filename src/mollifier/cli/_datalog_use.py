@@ -41,29 +41,34 @@ def add_commands(commands: Commands) -> None:
     asked.add_argument("query", nargs="?", metavar="QUERY", help='such as "locatedIn(ghana, X)"')
     asked.add_argument("--queries", type=Path, metavar="F", help="a file with a query a line")
     _add_answer_options(parser, top=5)
-    parser.add_argument("--new", action="store_true", help="leave out answers that are stored")
+    parser.add_argument(
+        "--new", action="store_true", help="leave out stored answers; judge a stored fact"
+    )
 
     parser = add_model_command(commands, "predict", _predict)
     _add_answer_options(parser, top=None)
     _add_list_options(parser, (*_TABLES, *_STATEMENTS))
     add = parser.add_argument_group("for a graph database").add_argument
-    add("--base", default="urn:mollifier:", metavar="IRI", help="nt: what plain names follow")
-    add("--node-key", default="id", metavar="NAME", help="cypher: the property with names: id")
+    add("--base", default="urn:mollifier:", metavar="IRI", help="nt: the prefix of plain names")
+    add("--node-key", default="id", metavar="NAME", help="cypher: nodes' key property; default: id")
     add("--node-label", metavar="NAME", help="cypher: the label that every node has")
 
     parser = add_model_command(commands, "audit", _audit)
-    parser.add_argument("--top", type=natural, default=20, metavar="N", help="20; 0 is all")
-    parser.add_argument("--proofs", type=natural, default=1, metavar="N", help="for each answer: 1")
+    add = parser.add_argument
+    add("--top", type=natural, default=20, metavar="N", help="facts, or 0 for all; default: 20")
+    add("--proofs", type=natural, default=1, metavar="N", help="for each alternative; default: 1")
     _add_list_options(parser, _TABLES)
 
     parser = add_model_command(commands, "rules", _rules)
-    parser.add_argument("--format", choices=["prolog", "anyburl"], default="prolog")
-    parser.add_argument("--relation", metavar="NAME", help="only the rules for this relation")
-    parser.add_argument("--top", type=natural, default=100, metavar="N", help="100; 0 is all")
+    add = parser.add_argument
+    add("--format", choices=["prolog", "anyburl"], default="prolog", help="default: prolog")
+    add("--relation", metavar="NAME", help="only the rules for this relation")
+    add("--top", type=natural, default=100, metavar="N", help="rules, or 0 for all; default: 100")
 
     parser = add_model_command(commands, "report", _report)
-    parser.add_argument("--out", required=True, type=Path, metavar="F.html")
-    parser.add_argument("--top", type=positive, default=100, metavar="N", help="in each list: 100")
+    add = parser.add_argument
+    add("--out", required=True, type=Path, metavar="F.html", help="the page to write")
+    add("--top", type=positive, default=100, metavar="N", help="entries in each list; default: 100")
     _add_missing(parser)
     _add_test_options(parser, parser)
 
@@ -76,28 +81,30 @@ def _add_test_options(parser: argparse.ArgumentParser, group: "argparse._Actions
         action="append",
         default=[],
         metavar="F",
-        help="more facts to filter",
+        help="more true facts, which do not count against a rank",
     )
 
 
 def _add_answer_options(parser: argparse.ArgumentParser, *, top: int | None) -> None:
     add = parser.add_argument
     usual = top or f"{_PREDICTIONS}, or all that reach --min-probability"
-    add("--top", type=positive, default=top, metavar="N", help=f"default: {usual}")
-    add("--proofs", type=natural, default=3, metavar="N", help="for each: 3")
+    add("--top", type=positive, default=top, metavar="N", help=f"answers to list; default: {usual}")
+    add(
+        "--proofs", type=natural, default=3, metavar="N", help="for each, 0 is quickest; default: 3"
+    )
     _add_missing(parser)
     add("--min-probability", type=float, default=0.0, metavar="P", help="leave out the less likely")
     add("--candidates", type=Path, metavar="F", help="the entities that may be answers")
 
 
 def _add_missing(parser: argparse.ArgumentParser) -> None:
-    meaning = "how many facts the graph is taken to lack"
+    meaning = "how many facts the graph lacks, which scales the probabilities"
     parser.add_argument("--missing", type=positive, metavar="N", help=meaning)
 
 
 def _add_list_options(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     parser.add_argument("--relation", metavar="NAME", help="only this relation")
-    parser.add_argument("--format", choices=formats, help="default: by --out")
+    parser.add_argument("--format", choices=formats, help="default: by the suffix of --out")
     parser.add_argument("--out", type=Path, metavar="F", help="default: standard output")
 
 

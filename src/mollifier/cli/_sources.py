@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from mollifier.datalog import Facts
 
 _EXTRAS = {
-    "negatives": "facts that are known to be false, or a review whose wrong rows are",
+    "negatives": "facts that are known to be false; of a review, the rows marked wrong",
     "nodes": "a row for each entity: its key, then categories, numbers, dates and text",
     "texts": "rows of an entity and its description",
     "values": "rows of an entity, an attribute, and a number or date",
@@ -35,7 +35,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         "--keys",
         action="append",
         metavar="T.COLUMN[=TABLE]",
-        help="a table's key, or the table that a column points to, or with `=` alone, none",
+        help="T.COLUMN is T's key; T.COLUMN=TABLE points to TABLE; T.COLUMN= points nowhere",
     )
     add(
         "--types",

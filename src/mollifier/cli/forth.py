@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _TRACED_STEPS = 100_000
 _CELLS_SHOWN = 16
+_USUAL = "default: %(default)s"
 _STACK_HELP = 'the input, bottom cell first, such as "2 1 3 3"; or Python arguments: "[2, 1], 3"'
 
 
@@ -86,9 +87,9 @@ def _add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--width", type=positive, metavar="N", help="values that slots can observe and write")
     add("--epochs", type=positive, metavar="N", help="stop after this many epochs")
     add("--time", type=seconds, metavar="SECONDS", help="stop after about this long")
-    add("--restarts", type=natural, default=Settings.restarts, metavar="N", help="on a stall")
-    add("--learning-rate", type=float, default=Settings.learning_rate, metavar="RATE")
-    add("--batch-size", type=positive, default=Settings.batch_size, metavar="N")
+    add("--restarts", type=natural, default=Settings.restarts, metavar="N", help="after stalls")
+    add("--learning-rate", type=float, default=Settings.learning_rate, metavar="RATE", help=_USUAL)
+    add("--batch-size", type=positive, default=Settings.batch_size, metavar="N", help=_USUAL)
     add(
         "--search",
         choices=["auto", "off", "only"],
