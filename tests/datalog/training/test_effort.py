@@ -43,6 +43,16 @@ def test_rules_that_pay_get_more_examples_than_noise(followed):
     assert model.rules(relation="twice")[0].rule == "twice(X, Y) :- step(X, Z), step(Z, Y)"
 
 
+@pytest.mark.parametrize(("is_noise", "measurements"), [(True, 1), (False, 5)])
+def test_soft_unification_gives_up_on_noise_alone(is_noise, measurements):
+    facts = [fact for n in range(6) for fact in noise(400, 48, f"r{n}")]
+    if not is_noise:
+        facts = [(a, f"r{(int(a[1:]) + int(b[1:])) % 6}", b) for a, _, b in facts]
+    settings = {"without": "rules,similar,constants", "max_batches": 25}
+    model = datalog.train(facts, settings=settings, threads=1)
+    assert len(model.summary.soft_curve) == measurements
+
+
 def test_more_effort_follows_more_examples(world, followed):
     def examples(effort):
         followed.clear()

@@ -31,6 +31,7 @@ _LEAST_CONFIDENCE = 0.15  # A rule that is always right has the share of true fa
 _HARMLESS = 0.5  # A rule this confident joins even if no validation fact shows what it adds.
 _AS_OFTEN = 0.6  # A rule's new conclusions must be right this often, for each time that others are.
 _CANDIDATES = 200
+_MANY_RELATIONS = 40  # With so many, the best few rules of each hold the candidates.
 _WORK = 400_000  # Facts, stored and derived, in all the trials together: a second or two.
 _RUNAWAY_FACTOR, _RUNAWAY_FACTS = 3, 200_000
 _SAMPLE = 200  # Validation facts that show how many the mined rules cannot reach.
@@ -83,20 +84,24 @@ class _ChainLearner(Learner):
         return "chained rules, if they reach facts that one application cannot"
 
     def step(self) -> bool:
-        task, mined = self._task, self._task.learners["rules"].result().over(self._task.graph)
+        task, mined = self._task, self._task.learners["rules"].result()
+        scorer = mined.over(task.graph)
         sample = np.random.default_rng(task.seed).permutation(both_ways(task.valid))[:_SAMPLE]
-        unreached = sample[_values(mined, sample) <= 0]
+        unreached = sample[_values(scorer, sample) <= 0]
         least = 0 if task.settings.chain else max(2, _WORTH_CHAINING * len(sample))
         if len(unreached) >= least:
-            chosen = self._chosen(mined)
-            if np.count_nonzero(_values(chosen.over(task.graph), unreached)) >= least:
+            if len(task.graph.relations) >= _MANY_RELATIONS:
+                scorer = (mined.abridged() or mined).over(task.graph)
+            chosen, chained = self._chosen(scorer)
+            if np.count_nonzero(_values(chained or chosen.over(task.graph), unreached)) >= least:
                 self._evidence = chosen
         return False
 
-    def _chosen(self, mined: Scorer) -> Evidence:
+    def _chosen(self, mined: Scorer) -> tuple[Evidence, Scorer | None]:
         """Rules join if what they add holds validation facts about as often as what is there."""
         best, graph, (found, derived, work) = self._evidence, self._task.graph, (0, 0, 0)
         assert isinstance(best, ChainedRules)
+        chained = None
         for least, block in self._blocks(mined):
             if work > _WORK or any(self._task.workers.gather(self._task.stop())):
                 break
@@ -112,8 +117,8 @@ class _ChainLearner(Learner):
             # A short rule that adds nothing here may be the base case on another graph.
             may_serve = scorer.size > derived or all(len(rule.body) <= 2 for rule in block)
             if more + 1 >= _AS_OFTEN * expected and (more or (least >= _HARMLESS and may_serve)):
-                best, found, derived = trial, found + more, scorer.size
-        return best
+                best, chained, found, derived = trial, scorer, found + more, scorer.size
+        return best, chained
 
     def _blocks(self, mined: Scorer) -> Iterator[tuple[float, Sequence[Rule]]]:
         """The most confident first, in blocks where the graph is too large to try each alone."""

@@ -35,8 +35,9 @@ from mollifier.datalog._training.split import held_out
 
 # The budget, in queries and in the cells that they fill. With far fewer queries than facts, the
 # hardest negatives are drawn so seldom that the likeliest facts are overrated.
-_QUERIES, _CELLS = 32_000, 300_000_000
+_QUERIES_FOR_A_FACT, _QUERIES, _CELLS = 0.5, (4000, 20_000), 300_000_000
 _WITH_HIDDEN, _WITHOUT, _FROM_FAR_ENDS = 0.125, 0.5, 0.375  # Its shares.
+_HIDDEN_NEEDED = 0.1  # For each query of the budget.
 _FEWEST_QUERIES = 200  # With time for fewer, the defaults stand.
 _AMPLE_HIDDEN, _MOST_VIEWS = 300, 12  # With fewer validation facts, others are hidden in turn.
 _SCREENED_FOR_A_QUERY = 4  # Sources get a cheap look, and one in so many is scored.
@@ -85,10 +86,10 @@ class _Table(NamedTuple):
         return cls(Rows.joined([*rows]), *map(np.concatenate, others))
 
 
-def budget(score: Score) -> int:
+def budget(score: Score, effort: float = 1) -> int:
     """How many queries to spend."""
-    wanted = np.clip(len(score.graph.triples), _QUERIES // 2, _QUERIES)
-    return int(min(wanted, max(_QUERIES // 8, _CELLS // score.width)))
+    wanted = min(_QUERIES_FOR_A_FACT * len(score.graph.triples), _CELLS // score.width)
+    return int(np.clip(wanted, *_QUERIES) * effort)
 
 
 def enough_views(
@@ -124,7 +125,7 @@ def fit(
 
     `restatements` are those of the graph with its hidden facts put back.
     """
-    views = list(hidings) if queries >= _FEWEST_QUERIES else []
+    views = list(_affordable(hidings, queries)) if queries >= _FEWEST_QUERIES else []
     rng, each = np.random.default_rng([seed, 2]), queries / max(1, len(views))
     if not views:
         return ProbabilityModel(restatements), []
@@ -162,7 +163,16 @@ def fit_afterwards(score: Score) -> ProbabilityModel:
     """For a model that has none: quickly, from facts that its evidence has seen."""
     log.info("This model is from an earlier release, so its probabilities are being fitted.")
     known = (Restatements.of(score.graph), score.graph.is_goal)
-    return fit(enough_views(score, [], *known, seed=0), *known, ALONE, 0, budget(score) // 2)[0]
+    return fit(enough_views(score, [], *known, seed=0), *known, ALONE, 0, budget(score))[0]
+
+
+def _affordable(views: Iterable[View], queries: int) -> Iterator[View]:
+    """Each view lays the evidence out anew, so stop once they hide about as much as is asked."""
+    hidden = 0
+    for view in views:
+        yield view
+        if (hidden := hidden + len(view.hidden)) >= max(_AMPLE_HIDDEN, _HIDDEN_NEEDED * queries):
+            return
 
 
 def _candidates(

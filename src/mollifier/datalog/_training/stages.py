@@ -108,8 +108,8 @@ def _run(
 
 def _queries_in_time(task: Task, weighed: Weighed, seconds: float, deadline: Deadline) -> int:
     """How many queries may fit the probabilities, at the pace of the weighing."""
-    left, queries = deadline.left(_PROBABILITY_SHARE), probabilities.budget(weighed.score)
-    if math.isfinite(left):
+    queries = probabilities.budget(weighed.score, task.settings.effort)
+    if math.isfinite(left := deadline.left(_PROBABILITY_SHARE)):
         queries = min(queries, int(left * max(1, weighed.queries) / max(seconds, 1e-9)))
     return min(task.workers.gather(queries))
 

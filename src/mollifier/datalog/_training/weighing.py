@@ -19,7 +19,7 @@ from mollifier.datalog._training.split import fold_count, fold_of
 _PILOT_FACTS = 300  # They give the weights by which the others' negatives are sampled.
 _MOST_FACTS = 20_000
 _MOST_CELLS = 400_000_000  # Validation facts times the cells that a query fills.
-_ANSWERS_FOR_THE_CURVE = 5000
+_ANSWERS_FOR_THE_CURVE = 1000
 _OTHERS_WEIGHT = 0.8  # The default scale of the weights that learners fitted for other kinds.
 # A kind on trial must lower the loss by this many nats in a graph of so many entities or more, and
 # by less in a smaller one, where it costs less time.

@@ -13,10 +13,11 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._settings.prover import Settings
 
 
-def is_tried(facts):
+def is_tried(facts, effort=1):
     graph = Graph(datalog.read(facts))
-    longer = Settings.of("default", {"epochs": 1000, "max_batches": 10_000})  # It must not count.
-    return worth_trying(Task(graph, graph.triples[:1], longer))
+    longer = {"epochs": 1000, "max_batches": 10_000}  # It must not count.
+    settings = Settings.of("default", longer | {"effort": effort})
+    return worth_trying(Task(graph, graph.triples[:1], settings))
 
 
 @pytest.mark.parametrize(
@@ -33,9 +34,15 @@ def test_the_choice_follows_cost_and_facts_for_each_parameter(facts, entities, r
     assert is_tried([(f"e{s}", f"r{r}", f"e{o}") for s, r, o in rows]) == expected
 
 
-@pytest.mark.parametrize("name", ["nations", "kinship", "umls"])
+@pytest.mark.parametrize("name", ["nations", "kinship"])
 def test_small_dense_benchmarks_get_it(name, shared):
     assert is_tried(shared / "data" / name / "train.tsv")
+
+
+def test_tables_that_are_mostly_empty_take_more_effort():
+    rows = np.random.default_rng(0).integers([140, 50, 140], size=(5000, 3))
+    facts = [(f"e{s}", f"r{r}", f"e{o}") for s, r, o in rows]
+    assert (is_tried(facts), is_tried(facts, effort=4)) == (False, True)
 
 
 def test_deciding_does_not_import_pytorch():

@@ -13,7 +13,9 @@ _MAX_PRODUCTS = 1e9  # Multiplications for one batch, past which the pruned sear
 # Rough costs on one core, from benchmarks/soft_alone.py. They are constants, and not measured as
 # training runs, so that every machine makes the same choice.
 _IMPORT_SECONDS, _BATCH_SECONDS, _PRODUCTS_PER_SECOND = 1.5, 0.012, 2e10
-_SECONDS_PER_FACT = 0.003  # The budget: a user waits longer for a larger table.
+# The budgets, times the setting `effort`. A user waits longer for a larger table.
+_SECONDS_PER_FACT = 0.003
+_PRODUCTS_PER_FACT = 30_000  # In a batch. With more, most of the work goes to empty cells.
 _LEAST_FACTS_PER_PARAMETER = 0.2  # With fewer, the vectors memorise the facts.
 
 
@@ -30,7 +32,9 @@ def worth_trying(task: Task) -> bool:
         return False
     products = _products(Program(graph, (), default_templates(graph, settings.copies), 1))
     seconds = settings.batches(facts) * (_BATCH_SECONDS + products / _PRODUCTS_PER_SECOND)
-    return products <= _MAX_PRODUCTS and _IMPORT_SECONDS + seconds <= _SECONDS_PER_FACT * facts
+    budget = facts * task.settings.effort
+    is_dense = products <= min(_MAX_PRODUCTS, _PRODUCTS_PER_FACT * budget)
+    return is_dense and _IMPORT_SECONDS + seconds <= _SECONDS_PER_FACT * budget
 
 
 def prefers_dense(program: Program, settings: SoftSettings, allowance: float = 1) -> bool:

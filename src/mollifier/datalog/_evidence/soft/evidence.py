@@ -9,6 +9,7 @@ from torch import nn
 
 from mollifier._runtime.compute import find_device, torch_threads
 from mollifier._runtime.deadline import TimeUpError
+from mollifier.datalog._evidence.gains import hoped_for
 from mollifier.datalog._evidence.protocol import Evidence, Learner, State, Task
 from mollifier.datalog._evidence.soft import saving
 from mollifier.datalog._evidence.soft.building import build
@@ -23,6 +24,7 @@ from mollifier.datalog._graph.ranking import ranks
 
 _MEASUREMENTS = 5  # Times that the parameters are validated, of which the best are kept.
 _FACTS_TO_MEASURE = 1000  # Enough to know the MRR within about 0.01.
+_BETTER_THAN_CHANCE = 0.1  # The share by which an answer's rank must be lower than a guess's.
 
 
 class SoftEvidence(Evidence):
@@ -50,7 +52,10 @@ class SoftEvidence(Evidence):
 
 
 class SoftLearner(Learner):
-    """Trains for a set number of batches, and keeps the parameters that validate best."""
+    """Trains for a set number of batches, and keeps the parameters that validate best.
+
+    If nobody asked for it, it gives up once it ranks the validation facts no better than chance.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task = task
@@ -69,18 +74,22 @@ class SoftLearner(Learner):
         self._valid = rng.permutation(task.valid)[:_FACTS_TO_MEASURE]
         self._true = task.graph.holding(np.concatenate([task.graph.triples, task.valid]))
         self._best: SoftEvidence | None = None
+        is_asked = is_alone or task.settings.evidence or task.templates
+        self._may_give_up, self._gave_up = not (is_asked or task.graph.is_phrase.any()), False
 
     @property
     def steps(self) -> int:
         return self._trainer.batches
 
     def step(self) -> bool:
+        if self._gave_up:
+            return False
         trainer = self._trainer
         if trainer.done < trainer.batches and not self._owes_measurement():
             trainer.train_batch()
         if self._owes_measurement():
             self._measure()
-        return trainer.done < trainer.batches or self._owes_measurement()
+        return not self._gave_up and (trainer.done < trainer.batches or self._owes_measurement())
 
     def result(self) -> SoftEvidence:
         return self._best or self._snapshot()
@@ -90,8 +99,9 @@ class SoftLearner(Learner):
 
     def state(self) -> State:
         trainer = self._trainer
+        progress = {"done": trainer.done, "curve": list(self.curve), "gave_up": self._gave_up}
         parts = {
-            "progress": State({"done": trainer.done, "curve": list(self.curve)}, {}),
+            "progress": State(progress, {}),
             "now": saving.tensors(trainer.symbols, trainer.index),
             "adam": trainer.adam.state(),
         }
@@ -104,6 +114,7 @@ class SoftLearner(Learner):
         if not progress["done"]:  # Even its start may have been cut short.
             return
         trainer.done, self.curve = progress["done"], list(progress["curve"])
+        self._gave_up = progress["gave_up"]
         trainer.index = saving.load_tensors(trainer.symbols, state.part("now"))
         trainer.adam.resume(state.part("adam"))
         if self.curve:
@@ -142,3 +153,15 @@ class SoftLearner(Learner):
         self.curve.append(float(np.mean(1 / found)))
         if self.curve[-1] == max(self.curve):
             self._best = evidence
+        if self._may_give_up and len(self.curve) == 1:
+            gains = 1 - found / self._ranks_by_chance()
+            self._gave_up = hoped_for(gains.ravel()) < _BETTER_THAN_CHANCE
+
+    def _ranks_by_chance(self) -> np.ndarray:
+        entities = len(self._task.graph.entities)
+
+        def ties(direction: int, sources: np.ndarray) -> QueryScores:
+            table = np.zeros((len(sources), entities), np.float32)
+            return QueryScores.of_table(direction, sources, table)
+
+        return ranks(ties, entities, self._valid, self._true, self._task.workers)
