@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -223,7 +224,8 @@ def test_processes_share_a_batch_and_average_to_its_gradient(family):
             gradients.append(torch.cat([tensor.flatten() for tensor in tensors]))
 
     gradients = []
-    for workers in (Unconnected(1, 0, 2), Unconnected(1, 1, 2), Unconnected()):
+    pair = [Unconnected(peers=SimpleNamespace(rank=rank, size=2)) for rank in range(2)]
+    for workers in (*pair, Unconnected()):
         SoftLearner(replace(task_for(family, "default"), workers=workers))._trainer.train_batch()
     *halves, whole = gradients
     assert not torch.allclose(*halves)

@@ -22,8 +22,7 @@ _LEAST_NOVELTY = 0.02  # Such a superfluous rule keeps this share of its default
 _NEAR_CERTAIN, _AMPLE_SUPPORT = 0.95, 20  # A precision, and enough facts to believe it.
 _SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
 _REGULARISATION = (0.7, 10.0, 3.0, 0.3)  # Of log strengths, votes, the gain and priors.
-# Of L-BFGS, by the root of the examples. Stopping early regularises too, as few examples need.
-_ITERATIONS, _ITERATIONS_PER_ROOT = (12, 25), 0.4
+_ITERATIONS = 25  # Of L-BFGS. Stopping early regularises too.
 _FEW_ENTRIES = 200_000  # Up to here, SciPy's products are about as quick as the kernel.
 
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # With its gradient.
@@ -64,10 +63,8 @@ def fit(
     default[:count] = np.log(_default_strengths(proving, lengths, precision))
     penalty = np.repeat(_REGULARISATION, sizes)
     curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])
-    iterations = int(np.clip(_ITERATIONS_PER_ROOT * facts**0.5, *_ITERATIONS))
     log_strengths, rules["vote"], gain, weights = np.split(
-        _minimise(_loss(table, count), default, penalty, curvature, iterations),
-        np.cumsum(sizes[:-1]),
+        _minimise(_loss(table, count), default, penalty, curvature), np.cumsum(sizes[:-1])
     )
     strengths = rules["strength"] = np.exp(np.minimum(log_strengths, 30))
     rules["use"] = strengths * (proving.T @ (1 / (1 + proving @ strengths))) / facts
@@ -122,7 +119,7 @@ def _loss(table: tuple[np.ndarray, ...], count: int) -> Loss:
 
 
 def _minimise(
-    of_data: Loss, default: np.ndarray, penalty: np.ndarray, curvature: np.ndarray, iterations: int
+    of_data: Loss, default: np.ndarray, penalty: np.ndarray, curvature: np.ndarray
 ) -> np.ndarray:
     """L-BFGS from the default values, in units that even out the loss's expected curvature."""
     unit = 1 / np.sqrt(penalty + curvature)
@@ -132,7 +129,7 @@ def _minimise(
         value, gradient = of_data(default + shift)
         return value + (penalty * shift) @ shift / 2, (gradient + penalty * shift) * unit
 
-    options = {"maxiter": iterations, "ftol": 1e-5, "maxcor": 6}
+    options = {"maxiter": _ITERATIONS, "ftol": 1e-5, "maxcor": 6}
     found = scipy.optimize.minimize(loss, 0 * default, jac=True, method="L-BFGS-B", options=options)
     return default + found.x * unit
 
