@@ -8,6 +8,7 @@ import pytest
 
 from mollifier import MollifierError, datalog
 from mollifier._runtime.datasets import example
+from mollifier._runtime.workers import ALONE
 from mollifier.datalog._inference import answering, prediction
 
 QUERIES = ["citizenOf(p0, X)", "citizenOf(X, land2)", "livesIn(p20, X)", "knows(X, p3)"]
@@ -121,6 +122,17 @@ def test_predict_lists_the_missing_facts_first(model, world):
 def test_predict_finds_the_same_facts_when_it_must_screen_its_queries(model, world, monkeypatch):
     monkeypatch.setattr(prediction, "_FIRST_QUERIES", 1)
     assert {answer.fact for answer in model.predict(top=12)} == set(world(0)[1])
+
+
+def test_screening_in_parts_puts_the_queries_in_the_same_order(model, monkeypatch):
+    def order():
+        probabilities = model._answerer.probabilities
+        jobs = [prediction._Job(d, probabilities.features.sources(d)) for d in range(4)]
+        return [job.sources.tolist() for job in prediction._in_order(probabilities, jobs, ALONE)]
+
+    whole = order()
+    monkeypatch.setattr(prediction, "_SCREENED_AT_ONCE", 3)
+    assert order() == whole != [sorted(sources) for sources in whole]
 
 
 def test_predict_agrees_with_asking_about_every_fact(model):

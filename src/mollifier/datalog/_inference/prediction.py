@@ -4,6 +4,7 @@ Each relation is asked from its near end, the most promising sources first, for 
 pays. The rough probability from that end makes a shortlist, and the true one orders it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +25,7 @@ _ROUGHNESS = 8  # The rough probability is seldom this many times too low.
 _PAYING = 0.04  # Shortlisted facts for each query, below which a relation's search ends.
 _LARGEST_JOB, _JOBS_AT_ONCE = 512, 8  # In queries, and for each worker.
 _SMALLEST_BUNDLE = 100  # In queries.
+_SCREENED_AT_ONCE = 100_000  # Sources.
 
 _FOUND = np.dtype([("rough", float), ("edge", np.int32, 3)])
 
@@ -50,7 +52,8 @@ def predict(
 def _shortlist(
     probabilities: Probabilities, relations: Sequence[int], options: Options, workers: WorkerPool
 ) -> np.ndarray:
-    pending = workers.map(partial(_in_order, probabilities, options), relations)
+    plausible = workers.map(partial(_plausible, probabilities, options), relations)
+    pending = _in_order(probabilities, plausible, workers)
     budget = min(_FIRST_QUERIES, _FIRST_CELLS // probabilities.score.width)
     start, end = 0, max(1, budget // max(1, len(relations)))
     queries = sum(len(job.sources[:end]) for job in pending)
@@ -88,16 +91,37 @@ def _bundled(jobs: list[_Job]) -> Iterator[list[_Job]]:
             bundle = []
 
 
-def _in_order(probabilities: Probabilities, options: Options, relation: int) -> _Job:
-    """A relation's near ends, the most promising first."""
-    features = probabilities.features
-    direction = int(features.ends.leading(np.array(relation)))
-    sources = features.sources(direction)
+def _plausible(probabilities: Probabilities, options: Options, relation: int) -> _Job:
+    """A relation's near ends."""
+    direction = int(probabilities.features.ends.leading(np.array(relation)))
     if direction % 2 and options.candidates is not None:  # The answer is then the source.
-        sources = options.candidates
-    return _Job(
-        direction, sources[np.argsort(-features.priorities(direction, sources), kind="stable")]
-    )
+        return _Job(direction, options.candidates)
+    return _Job(direction, probabilities.features.sources(direction))
+
+
+def _in_order(probabilities: Probabilities, jobs: list[_Job], workers: WorkerPool) -> list[_Job]:
+    """The same jobs, each with its most promising sources first."""
+
+    def screen(part: _Job) -> np.ndarray:
+        return probabilities.features.priorities(*part)
+
+    parts = [
+        _Job(direction, sources[at : at + _SCREENED_AT_ONCE])
+        for direction, sources in jobs
+        for at in range(0, max(1, len(sources)), _SCREENED_AT_ONCE)
+    ]
+    priorities, at_once = defaultdict(list), _JOBS_AT_ONCE * workers.count
+    with progress("Screening queries", len(parts)) as advance:
+        for first in range(0, len(parts), at_once):
+            some = parts[first : first + at_once]
+            found = workers.map(screen, some, lambda part: part.direction // 2)
+            for part, own in zip(some, found, strict=True):
+                priorities[part.direction].append(own)
+            advance(len(some))
+    return [
+        _Job(direction, sources[np.argsort(-np.concatenate(priorities[direction]), kind="stable")])
+        for direction, sources in jobs
+    ]
 
 
 def _pays(listed: np.ndarray, job: _Job, scanned: int) -> bool:
