@@ -1,6 +1,6 @@
 """Time and memory on generated graphs with skewed degrees and one planted rule.
 
-python benchmarks/generated.py 100000 1000000 10000000 100000000 --plot docs/generated.png
+python benchmarks/generated.py 100000 1000000 10000000 100000000 --plot growth.png
 
 The largest needs about 20 GB of disk, in TMPDIR.
 """
