@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from jaxtyping import Float32, Int32
 
+from mollifier.datalog._graph.schema import Table
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -41,6 +43,7 @@ class Facts:
     values: Mapping[str, Attribute] = field(default_factory=dict)  # By attribute.
     blank_nodes: frozenset[str] = frozenset()  # Names that mean nothing outside their RDF files.
     sources: Sequence[tuple[str, str]] = ()  # Each source, and how it was read, in words.
+    tables: Sequence[Table] = ()  # The tables of entities that were read, with every cell.
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, str, str]]) -> "Facts":
