@@ -1,0 +1,1 @@
+"""What belongs in a cell of a table, learned from the cells around it."""
