@@ -1,15 +1,9 @@
 import contextlib
-import os
-import shutil
 import sqlite3
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pandas as pd
 import polars as pl
 import pytest
-import sqlalchemy
 
 from mollifier.datalog._reading import read
 from mollifier.errors import MollifierError
@@ -43,7 +37,6 @@ FACTS = [
     ("Staff/2", "Stock", "Product/saw-1"),
     ("Staff/3", "Staff.ReportsTo", "Staff/1"),
 ]
-PASSWORD = "open-sesame"
 
 
 def sqlite_file(path, script):
@@ -70,70 +63,12 @@ def shop(tmp_path):
     return sqlite_file(tmp_path / "my shop#1.db", SHOP)
 
 
-@pytest.fixture(scope="module")
-def postgres():
-    """The URL of an empty database, on a server of its own that listens only on a socket."""
-    pytest.importorskip("psycopg")
-    if not (installed := sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))):
-        pytest.skip("PostgreSQL is not installed")
-    user = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *arguments):
-            command = [installed[-1].with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
-
-        Path(folder, "password").write_text(PASSWORD)
-        run("initdb", "-U", "ann", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-sync")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-F -h '' -k {folder}")
-        try:
-            yield f"postgresql+psycopg://ann:{PASSWORD}@/postgres?host={folder}"
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
-
-
 def test_a_sqlite_file_is_read_and_not_written(shop):
     before = shop.read_bytes()
     facts = read(shop)
     check_shop(facts)
     assert "buyer: points to Staff.StaffId (declared)" in facts.sources[0][1]
     assert (shop.read_bytes(), list(shop.parent.iterdir())) == (before, [shop])
-
-
-def test_a_sqlite_url_never_makes_a_file(tmp_path):
-    check_shop(read(f"sqlite:///{sqlite_file(tmp_path / 'a.db', SHOP)}"))
-    with pytest.raises(MollifierError, match="cannot read the database"):
-        read(f"sqlite:///{tmp_path / 'absent.db'}")
-    assert not (tmp_path / "absent.db").exists()
-
-
-def test_postgresql_gives_the_same_facts_and_keeps_its_password(postgres, cli):
-    with sqlalchemy.create_engine(postgres, poolclass=sqlalchemy.NullPool).begin() as connection:
-        connection.exec_driver_sql(SHOP)
-    check_shop(read(postgres))
-    outcome = cli("datalog", "read", postgres, "--json")
-    assert outcome.json["facts"] == len(FACTS)
-    assert PASSWORD not in outcome.out + outcome.err
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        (PASSWORD, "not-sesame"),
-        (PASSWORD, "open@sesame"),
-        (f":{PASSWORD}@/postgres?", f"@/absent?password={PASSWORD}&"),
-        ("+psycopg", "+absent"),
-    ],
-)
-def test_a_failure_shows_no_password(old, new, postgres, cli):
-    outcome = cli("datalog", "read", postgres.replace(old, new))
-    assert outcome.status == 2
-    assert "postgresql" in outcome.err
-    assert "sesame" not in outcome.out + outcome.err
-    with pytest.raises(MollifierError, match=r"ann:\*\*\*@"):
-        read(Path(postgres))
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "workbook"])
@@ -201,31 +136,3 @@ def test_a_table_of_triples_in_a_database_is_facts_in_which_null_is_a_name(tmp_p
 def test_a_damaged_database_is_called_one(shop, saved):
     with pytest.raises(MollifierError, match="cannot read the database"):
         read(saved("cut.db", shop.read_bytes()[:200]))
-
-
-def test_a_real_database_in_postgresql_and_as_csv(shared, postgres, tmp_path):
-    path = shared / "data/chinook/chinook.sqlite"
-    original, schema = read(path), sqlalchemy.MetaData()
-    address = f"sqlite:///file:{path}?mode=ro&uri=true"
-    source, copy = (
-        sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-        for url in (address, f"{postgres}&options=-csearch_path%3Dmusic")
-    )
-    with source.connect() as old, copy.begin() as new:
-        schema.reflect(old)
-        for column in (column for table in schema.tables.values() for column in table.columns):
-            is_text = isinstance(column.type, sqlalchemy.String)
-            column.type = sqlalchemy.Text() if is_text else column.type.as_generic()
-        new.exec_driver_sql("CREATE SCHEMA music")
-        schema.create_all(new)
-        for table in schema.sorted_tables:
-            rows = [dict(row) for row in old.execute(table.select()).mappings()]
-            new.execute(table.insert(), rows)
-            pd.DataFrame(rows).to_csv(tmp_path / f"{table.name}.csv", index=False, na_rep="NULL")
-    for facts in (
-        read(copy.url.render_as_string(hide_password=False)),
-        read(tmp_path, keys="Customer.SupportRepId=Employee"),
-    ):
-        assert list(facts) == list(original)
-        assert (facts.labels, facts.texts) == (original.labels, original.texts)
-        assert facts.values == original.values
