@@ -105,7 +105,7 @@ def postgresql(postgresql_server):
 
 @pytest.fixture
 def mariadb(mariadb_server):
-    Database(mariadb_server).run("CREATE OR REPLACE DATABASE shop")
+    Database(mariadb_server).run("SET foreign_key_checks = 0; CREATE OR REPLACE DATABASE shop")
     return Database(mariadb_server.replace("/mysql?", "/shop?"))
 
 

@@ -69,7 +69,6 @@ def test_a_key_into_another_schema_never_points_to_a_table_of_a_like_name(kind, 
     assert [link.table for link in desk.links] == ["hr.person"]
     assert sizes(database.url, tables=["desk", "hr.person"]) == {"desk": 2, "hr.person": 3}
     assert sizes(database.url, tables=["hr.*"]) == {"hr.person": 3}
-    database.run("DROP TABLE desk")
 
 
 def test_a_database_with_nothing_in_its_default_schema_is_read_whole(postgresql):
