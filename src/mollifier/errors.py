@@ -1,5 +1,6 @@
 """The errors that a user's input can cause. Any other exception is a fault of ours."""
 
+import re
 import unicodedata
 from typing import NamedTuple
 
@@ -10,6 +11,23 @@ _UNSAFE = [*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x20
 _UNDECODED = range(0xDC80, 0xDD00)  # How Python keeps an argument's bytes that are not UTF-8.
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in [*_UNSAFE, *_UNDECODED]}
 
+# Each pattern's group is what comes before a secret. `{word}` is a character of the secret.
+_SECRETS = (
+    r"(\w:/+[^\s:/]*:)(?!password@host){word}*(?=@)",  # scheme://user:SECRET@host
+    r"(?i)(jdbc:oracle:\w+:[^\s/@]+/){word}*(?=@)",  # jdbc:oracle:thin:user/SECRET@host
+    r"(?i)([?&;]\w*(?:password|passwd|pwd|secret|token|key|odbc_connect)=)(?:\{.*\}|'.*'|{word}+)",
+)
+
+
+def without_secrets(text: str, *, spaces: bool = False) -> str:
+    """Mask the passwords of URLs and connection strings.
+
+    In a message, a password ends at a space. With `spaces`, the text is one URL, and it may not.
+    """
+    for pattern in _SECRETS:
+        text = re.sub(pattern.replace("{word}", "." if spaces else r"\S"), r"\1***", text)
+    return text
+
 
 def printable(text: str) -> str:
     """Spell out the characters that a terminal would obey instead of showing."""
@@ -18,6 +36,9 @@ def printable(text: str) -> str:
 
 class MollifierError(Exception):
     """A mistake in the input. The message says where, what was found and what to try."""
+
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
 
 
 class Span(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mollifier._runtime import storage
+from mollifier._runtime import outputs, storage
 from mollifier._runtime.files import PathLike, check_writable
 from mollifier._runtime.progress import log
 from mollifier._runtime.storage import State
@@ -33,6 +33,10 @@ class Checkpoint:
         workers.agree(self._fingerprint)
         if path is not None and self._writes:
             check_writable(path)
+            if not outputs.is_spare(Path(path), outputs.saved(kind)):
+                raise MollifierError(
+                    f"{path} is where the checkpoint goes, and holds something else. Move it."
+                )
 
     def load(self) -> State | None:
         """The state that was last saved, or None, with a warning, if there is no file yet."""

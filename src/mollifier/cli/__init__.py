@@ -13,17 +13,18 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NoReturn, TextIO
 
 from mollifier import __version__
 from mollifier._runtime.progress import log
 from mollifier.cli import datalog, demo, forth, reproduce
 from mollifier.cli._common import say
-from mollifier.errors import MollifierError
+from mollifier.errors import MollifierError, without_secrets
 
 __all__ = ["main"]
 
 _PLAIN = str.maketrans("└├│─−≈→←", "`||--~><")  # What proof trees are drawn with.
+_arguments: list[str] = []  # Those of the running command, whose passwords no message shows.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _own_the_process()
         _collect_less()
+    _arguments[:] = sys.argv[1:] if arguments is None else arguments
     try:
         try:
             options = _parser().parse_args(arguments)
@@ -99,9 +101,17 @@ def _is_interrupt(error: BaseException | None) -> bool:
 def _tell(text: str) -> None:
     """Write to standard error. If that is full or closed, the work goes on without it."""
     try:
-        say(text, file=sys.stderr)
+        say(_masked(text), file=sys.stderr)
     except OSError:
         _discard(sys.stderr)
+
+
+def _masked(text: str) -> str:
+    """A password may hold spaces, so only the argument that it came in shows where it ends."""
+    for argument in _arguments:
+        for spelling in (argument, str(Path(argument))):
+            text = text.replace(spelling, without_secrets(spelling, spaces=True))
+    return without_secrets(text)
 
 
 def _discard(stream: TextIO) -> None:
@@ -110,10 +120,13 @@ def _discard(stream: TextIO) -> None:
         os.dup2(nothing.fileno(), stream.fileno())
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(_masked(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="mollifier", description="Programs that learn.", allow_abbrev=False
-    )
+    parser = _Parser(prog="mollifier", description="Programs that learn.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"mollifier {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (demo, forth, datalog, reproduce):

@@ -6,11 +6,11 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 
-from mollifier._runtime.files import check_writable
+from mollifier._runtime.files import INTERRUPTED
+from mollifier._runtime.outputs import Kind, guard
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import is_first_process
 from mollifier.errors import MollifierError, printable
@@ -22,6 +22,8 @@ else:
 
 Handler = Callable[[argparse.Namespace], int | None]
 
+_OUTPUTS = ("out", "review")
+_PATHS_AS_TEXT = ("encoder", "outcomes")  # Options that hold a path, or something else.
 _JSON = json.JSONEncoder(allow_nan=False, check_circular=False)
 
 
@@ -63,6 +65,16 @@ def add_learning_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", default="cpu", help="cpu (default), cuda or cuda:N")
 
 
+def add_out(
+    parser: argparse.ArgumentParser, metavar: str, meaning: str, *, required: bool = False
+) -> None:
+    """Add `--out` and `--force`. The command then calls `check_out` before its work."""
+    parser.add_argument("--out", required=required, type=Path, metavar=metavar, help=meaning)
+    parser.add_argument(
+        "--force", action="store_true", help="replace a file with verdicts, or of another kind"
+    )
+
+
 def natural(text: str) -> int:
     """An argument that is a whole number from 0 up."""
     return _whole_number(text, least=0)
@@ -86,13 +98,40 @@ def _whole_number(text: str, least: int) -> int:
     return int(text)
 
 
-def check_out(options: argparse.Namespace) -> None:
-    """Refuse, before any long work, an `--out` that cannot be written or is one of the inputs."""
-    check_writable(options.out)
-    values = (value for name, value in vars(options).items() if name != "out")
-    for path in chain.from_iterable(each if type(each) is list else [each] for each in values):
-        if isinstance(path, Path) and path.resolve() == options.out.resolve():
-            raise MollifierError(f"--out would overwrite the input {path}. Name another file.")
+def check_out(options: argparse.Namespace, kind: Kind, flag: str = "out") -> None:
+    """Refuse, before any long work, an output that `outputs.guard` does not allow.
+
+    `flag` is `out` or `review`. Every other path or URL among the options is a source.
+    """
+    if (path := getattr(options, flag)) is None:
+        return
+    for other in _OUTPUTS:
+        same = other != flag and getattr(options, other, None)
+        if same and same.resolve() == path.resolve():
+            raise MollifierError(f"--{flag} and --{other} are both {path}. Name two files.")
+    guard(path, kind, sources=sources_in(options), force=options.force)
+
+
+def sources_in(options: argparse.Namespace) -> list[str | Path]:
+    """The paths and URLs that a command reads."""
+    return [
+        each
+        for name, value in vars(options).items()
+        for each in (value if type(value) is list else [value])
+        if name not in _OUTPUTS
+        and (
+            isinstance(each, Path)
+            or (type(each) is str and ("://" in each or name in _PATHS_AS_TEXT))
+        )
+    ]
+
+
+def place_for_interrupted(out: Path) -> Path:
+    """Where to save a model whose training was interrupted, so that no earlier one is lost."""
+    if not out.exists() or not out.stat().st_size:
+        return out
+    log.info("Interrupted, so the earlier %s is kept.", out)
+    return Path(f"{out}{INTERRUPTED}")
 
 
 def join_processes() -> bool:

@@ -1,21 +1,26 @@
 """`mollifier datalog train` and `tune`."""
 
 import argparse
+import contextlib
 import json
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import datalog
+from mollifier._runtime.files import CHECKPOINT
+from mollifier._runtime.outputs import DATALOG_MODEL
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import is_first_process
 from mollifier.cli._common import (
     Commands,
     add_command,
     add_learning_options,
+    add_out,
     check_out,
     join_processes,
     natural,
+    place_for_interrupted,
     positive,
     say,
     say_json,
@@ -23,6 +28,7 @@ from mollifier.cli._common import (
 )
 from mollifier.cli._datalog_model import read_beside
 from mollifier.cli._sources import add_source_options, read_facts, read_sources, source
+from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from mollifier.datalog import Model
@@ -45,7 +51,7 @@ def add_commands(commands: Commands) -> None:
 def _add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("facts", nargs="*", type=source, metavar="FACTS", help="tables, graphs or databases")
-    add("--out", required=True, type=Path, metavar="MODEL", help="the file to write")
+    add_out(parser, "MODEL", "the file to write", required=True)
     add("--valid", type=source, metavar="F", help="validation facts; default: a held-out slice")
     add("--test", type=source, metavar="F", help="test facts: checked for leaks, and then ranked")
     add("--rules", type=Path, metavar="F", help="rules that you know")
@@ -84,7 +90,7 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def _train(options: argparse.Namespace) -> int:
     """Learn to complete a table of facts."""
-    checkpoint = Path(f"{options.out}.checkpoint")
+    checkpoint = Path(f"{options.out}{CHECKPOINT}")
     model = _learn(options, datalog.train, checkpoint=checkpoint, resume=options.resume)
     if model.summary.stopped != "finished":
         log.info("Training stopped early. To go on, give the same command with --resume.")
@@ -100,7 +106,7 @@ def _tune(options: argparse.Namespace) -> None:
 
 def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
     if join_processes():
-        check_out(options)
+        check_out(options, DATALOG_MODEL)
     start = time.perf_counter()
     facts = read_sources(options, *options.facts)
     valid, test = (path and read_facts(options, path) for path in (options.valid, options.test))
@@ -111,7 +117,7 @@ def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
     more |= {name: getattr(options, name) for name in (*_INPUTS, *_OPTIONS)}
     model: Model = learn(facts, valid=valid, test=test, settings=settings, distributed=True, **more)
     if is_first_process():
-        model.save(options.out)
+        _save(model, options)
     elapsed = time.perf_counter() - start
     known = [] if valid is None else [valid]
     compute = {"threads": options.threads, "distributed": True}
@@ -119,6 +125,19 @@ def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
     if is_first_process():
         _show(options, model, elapsed, result)
     return model
+
+
+def _save(model: "Model", options: argparse.Namespace) -> None:
+    """A model that Ctrl-C cut short replaces only another such model."""
+    if model.summary.stopped == "interrupt" and not _was_interrupted(options.out):
+        options.out = place_for_interrupted(options.out)
+    model.save(options.out, force=options.force)
+
+
+def _was_interrupted(path: Path) -> bool:
+    with contextlib.suppress(MollifierError):
+        return datalog.load(path).summary.stopped == "interrupt"
+    return False
 
 
 def _show(

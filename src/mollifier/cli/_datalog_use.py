@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mollifier._runtime.files import replacing
+from mollifier._runtime import outputs
 from mollifier.cli._common import (
     Commands,
+    add_out,
     check_out,
     join_processes,
     natural,
@@ -67,7 +68,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = add_model_command(commands, "report", _report)
     add = parser.add_argument
-    add("--out", required=True, type=Path, metavar="F.html", help="the page to write")
+    add_out(parser, "F.html", "the page to write", required=True)
     add("--top", type=positive, default=100, metavar="N", help="entries in each list; default: 100")
     _add_missing(parser)
     _add_test_options(parser, parser)
@@ -105,7 +106,7 @@ def _add_missing(parser: argparse.ArgumentParser) -> None:
 def _add_list_options(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
     parser.add_argument("--relation", metavar="NAME", help="only this relation")
     parser.add_argument("--format", choices=formats, help="default: by the suffix of --out")
-    parser.add_argument("--out", type=Path, metavar="F", help="default: standard output")
+    add_out(parser, "F", "default: standard output")
 
 
 def _answer_options(options: argparse.Namespace) -> dict[str, Any]:
@@ -189,7 +190,7 @@ def _predict(options: argparse.Namespace) -> None:
     model, asked = open_model(options), _answer_options(options)
     asked["proofs"] *= format_ in _TABLES
     asked["top"] = options.top or (None if options.min_probability else _PREDICTIONS)
-    found = model.predict(relation=options.relation, distributed=True, **asked)
+    found = model.predict(relation=options.relation, distributed=True, **asked).once()
     if format_ == "nt":
         lines = ntriples(found, model.facts, options.base)
     elif format_ == "cypher":
@@ -215,10 +216,12 @@ def _audit(options: argparse.Namespace) -> None:
 
 def _prepare_list(options: argparse.Namespace) -> tuple[str, bool]:
     """The format to write, and whether this process writes it."""
+    from mollifier.datalog._output.tables import LISTS
+
     if options.json and options.format not in (None, "jsonl") and not options.out:
         raise MollifierError(f"--json and --format {options.format} disagree. Give one of them.")
-    if (is_first := join_processes()) and options.out:
-        check_out(options)
+    if is_first := join_processes():
+        check_out(options, LISTS)
     suffix = options.out.suffix.lower()[1:] if options.out else ""
     by_suffix = suffix if suffix in (*_TABLES, *_STATEMENTS) else _SUFFIXES.get(suffix)
     return options.format or by_suffix or ("jsonl" if options.json else "text"), is_first
@@ -231,6 +234,8 @@ def _table(found: "Iterable[Answer | Doubt]", format_: str) -> Iterator[str]:
 
 
 def _write_lines(lines: Iterable[str], format_: str, options: argparse.Namespace) -> None:
+    from mollifier.datalog._output.tables import LISTS
+
     if not options.out:
         for line in lines:
             if sys.stdout.isatty():  # CSV keeps the line breaks and marks of direction in names.
@@ -238,7 +243,10 @@ def _write_lines(lines: Iterable[str], format_: str, options: argparse.Namespace
             print(line, end="", flush=True)
         return
     encoding = "utf-8-sig" if format_ == "csv" else "utf-8"  # Excel needs the mark.
-    with replacing(options.out) as path, path.open("w", encoding=encoding, newline="") as file:
+    with (
+        outputs.writing(options.out, LISTS, force=options.force) as path,
+        path.open("w", encoding=encoding, newline="") as file,
+    ):
         file.writelines(lines)
     _say_written(options)
 
@@ -254,10 +262,10 @@ def _rules(options: argparse.Namespace) -> None:
 
 def _report(options: argparse.Namespace) -> None:
     """Write one self-contained HTML page, with quality and lists to review."""
-    check_out(options)
+    check_out(options, outputs.REPORT)
     test = options.test and read_facts(options, options.test)
     known = [read_facts(options, path) for path in options.known]
-    asked = {name: getattr(options, name) for name in ("top", "missing", "threads")}
+    asked = {name: getattr(options, name) for name in ("top", "missing", "threads", "force")}
     open_model(options).report(options.out, test=test, known=known, **asked)
     _say_written(options)
 

@@ -1,5 +1,7 @@
 """Answers, and the proofs and other factors that their scores are made of."""
 
+import copy
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -267,20 +269,31 @@ class Answers(list[Answer]):
 
 
 class Predictions(Iterator[Answer]):
-    """Answers, the likeliest first. Each is explained only when it is read."""
+    """Answers, the likeliest first. Each is explained only when it is first read.
+
+    `next` takes them one at a time. A loop and `to_frame` give all that `next` has not taken, as
+    often as they are asked.
+    """
 
     def __init__(self, answers: Iterable[Answer]) -> None:
-        self._answers = iter(answers)
+        [self._left] = itertools.tee(answers, 1)
+
+    def __iter__(self) -> Iterator[Answer]:
+        return copy.copy(self._left)
 
     def __next__(self) -> Answer:
-        return next(self._answers)
+        return next(self._left)
+
+    def once(self) -> Iterator[Answer]:
+        """Take the answers without keeping them, for lists too long to hold in memory."""
+        return self._left
 
     def close(self) -> None:
         """Give up the answers that are left, as a generator does."""
-        self._answers = iter(())
+        [self._left] = itertools.tee((), 1)
 
     def to_frame(self) -> "pl.DataFrame":
-        """A Polars frame with a row for each answer that is still to be read. It reads them."""
+        """A Polars frame with a row for each answer."""
         return frames.frame_of((answer.to_row() for answer in self), COLUMNS)
 
 

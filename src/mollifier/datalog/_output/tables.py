@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from mollifier._runtime import outputs
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.doubt import Doubt
 from mollifier.datalog._answers.frames import FACT_COLUMNS, LABEL_COLUMNS, fact_cells
@@ -14,11 +15,21 @@ from mollifier.errors import printable
 # One header for both lists, so that their rows can share a file.
 _COLUMNS = (
     *(*FACT_COLUMNS, "probability", "score", "explained", "rule", "facts", *LABEL_COLUMNS),
-    *("conflicts", "instead", "reasons", "verdict"),
+    *("conflicts", "instead", "reasons", *outputs.MARKED_COLUMNS),
 )
 _FORMULA = re.compile(r"'*\s*[=+\-@]")  # Reading takes one apostrophe off again.
 # Real names hold tabs, line breaks and marks of direction, and must read back with them.
 _NOT_LAYOUT = re.compile("[^\t\n\r\u2028-\u202e\u2066-\u2069]+")
+
+REVIEW = outputs.review(_COLUMNS)
+LISTS = outputs.any_of(
+    "a list as this command writes it",
+    REVIEW,
+    outputs.beginning("text", r".*\)  (score [\d.]+, probability|probability|\d+% interval) "),
+    outputs.beginning("JSON Lines", r'\{"subject": .*"probability": '),
+    outputs.beginning("N-Triples", r"(#.*\n)*.* \. # probability "),
+    outputs.beginning("Cypher", r"(//.*\n)*(MATCH|MERGE) \(s\b.*(predicted|_estimate|SET s:).*;\n"),
+)
 
 
 def text(found: Iterable[Answer | Doubt]) -> Iterator[str]:
