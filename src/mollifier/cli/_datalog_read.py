@@ -3,10 +3,18 @@
 import argparse
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mollifier.cli._common import Commands, add_command, check_out, say, say_json, say_table
+from mollifier._runtime import outputs
+from mollifier.cli._common import (
+    Commands,
+    add_command,
+    add_out,
+    check_out,
+    say,
+    say_json,
+    say_table,
+)
 from mollifier.cli._sources import add_source_options, has_extras, read_sources, source
 from mollifier.errors import MollifierError
 
@@ -21,7 +29,7 @@ def add_commands(commands: Commands) -> None:
     read = add_command(commands, "read", _read)
     holds = "tables, graphs, RDF, Datalog facts, a database or a folder"
     read.add_argument("sources", nargs="*", type=source, metavar="SOURCE", help=holds)
-    read.add_argument("--out", type=Path, metavar="F", help="write .tsv, .csv, .jsonl or .parquet")
+    add_out(read, "F", "write .tsv, .csv, .jsonl or .parquet")
     add_source_options(read)
 
 
@@ -33,10 +41,7 @@ def _read(options: argparse.Namespace) -> None:
         raise MollifierError("there is nothing to read. Name a file, a folder or a database.")
     if options.out:
         write = writer_for(options.out)
-        check_out(options)
-        folders = {Path(each).resolve() for each in options.sources}
-        if options.out.exists() and options.out.resolve().parent in folders:
-            raise MollifierError(f"--out would overwrite the input {options.out}. Name another.")
+        check_out(options, outputs.FACTS)
     facts = read_sources(options, *options.sources)
     if options.out:
         write(facts)

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mollifier import datalog
+from mollifier._runtime import outputs
 from mollifier.cli._common import (
     Commands,
     add_command,
+    add_out,
     check_out,
     natural,
     positive,
@@ -39,9 +41,10 @@ def add_commands(commands: Commands) -> None:
         help="refuse a query that derives more facts than this (default: ten million)",
     )
 
-    add = add_command(commands, "learn", learn).add_argument
+    parser = add_command(commands, "learn", learn)
+    add = parser.add_argument
     add("examples", type=Path, metavar="EXAMPLES.jsonl", help="a small world or a story a line")
-    add("--out", required=True, type=Path, metavar="RULES.pl", help="the program to write")
+    add_out(parser, "RULES.pl", "the program to write", required=True)
     add("--test", type=Path, metavar="F", help="more examples, to measure the program on")
     add("--crisp", action="store_true", help="write no weights, so that SWI-Prolog runs it")
     add("--time", type=seconds, default=120, metavar="SECONDS", help="at most; default: 120")
@@ -50,10 +53,10 @@ def add_commands(commands: Commands) -> None:
 
 def learn(options: argparse.Namespace) -> None:
     """Learn a short recursive program from examples in many small worlds."""
-    check_out(options)
+    check_out(options, outputs.RULES)
     asked = {name: getattr(options, name) for name in ("test", "crisp", "time", "seed")}
     program = datalog.learn(options.examples, **asked)
-    program.save(options.out)
+    program.save(options.out, force=options.force)
     if options.json:
         say_json(program.to_json())
         return

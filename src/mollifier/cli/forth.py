@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import forth
+from mollifier._runtime import outputs
 from mollifier._runtime.progress import log
 from mollifier._runtime.storage import is_model
 from mollifier.cli._common import (
@@ -19,8 +20,10 @@ from mollifier.cli._common import (
     add_command,
     add_group,
     add_learning_options,
+    add_out,
     check_out,
     natural,
+    place_for_interrupted,
     positive,
     say,
     say_json,
@@ -62,7 +65,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = command("trace", _trace, "PROGRAM_OR_MODEL")
     parser.add_argument("--stack", default="", help=_STACK_HELP)
-    parser.add_argument("--out", type=Path, metavar="F", help="draw the counter: PNG, SVG or PDF")
+    add_out(parser, "F", "draw the counter: PNG, SVG or PDF")
 
     parser = command("invert", _invert, "PROGRAM_OR_MODEL")
     parser.add_argument("--stack", required=True, help='the input with ? for unknowns: "? 4 ?"')
@@ -83,7 +86,7 @@ def _add_training_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--train", required=True, type=Path, metavar="F", help="the examples to learn from")
     add("--valid", type=Path, metavar="F", help="examples that choose the model and when to stop")
-    add("--out", required=True, type=Path, metavar="MODEL", help="where to save the model")
+    add_out(parser, "MODEL", "where to save the model", required=True)
     add("--width", type=positive, metavar="N", help="values that slots can observe and write")
     add("--epochs", type=positive, metavar="N", help="stop after this many epochs")
     add("--time", type=seconds, metavar="SECONDS", help="stop after about this long")
@@ -121,7 +124,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def _train(options: argparse.Namespace) -> int:
     """Train a sketch's slots on examples of input and output stacks."""
-    check_out(options)
+    check_out(options, outputs.FORTH_MODEL)
     sketch = forth.Sketch.from_file(options.path, width=options.width, limits=_limits(options))
     examples = _examples(sketch, options.train)
     valid = _examples(sketch, options.valid) if options.valid else None
@@ -140,10 +143,11 @@ def _train(options: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         if not sketch.trained:
             raise
-        sketch.save(options.out)
+        options.out = place_for_interrupted(options.out)
+        sketch.save(options.out, force=options.force)
         log.info("Interrupted. The best model so far is in %s; --resume goes on.", options.out)
         return 130
-    sketch.save(options.out)
+    sketch.save(options.out, force=options.force)
     unseen = sum(len(table.unseen or ()) for table in forth.explain(sketch).slots if not table.rule)
     if unseen:
         log.info("Training never saw %d of the slots' inputs; `forth explain` marks them.", unseen)
@@ -208,8 +212,8 @@ def _trace(options: argparse.Namespace) -> None:
     model = _program_or_model(options)
     stack = _given(model, options.stack, "--stack")
     if options.out:
-        check_out(options)
-        forth.draw_trace(model, stack, options.out)
+        check_out(options, outputs.PICTURE)
+        forth.draw_trace(model, stack, options.out, force=options.force)
     steps = enumerate(forth.trace(model, stack), 1)
     if options.json:
         deque(

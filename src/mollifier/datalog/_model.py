@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jaxtyping import Float
 
-from mollifier._runtime.files import PathLike, check_writable
+from mollifier._runtime import outputs
+from mollifier._runtime.files import PathLike
 from mollifier._runtime.workers import ALONE, WorkerPool, worker_pool
 from mollifier.datalog._answers.answer import Answers, Predictions
 from mollifier.datalog._answers.doubt import Doubts
@@ -257,12 +258,13 @@ class Model:
         top: int = 100,
         missing: float | None = None,
         threads: int | None = None,
+        force: bool = False,
     ) -> None:
         """Write one self-contained HTML page: quality, predictions, doubtful facts and rules.
 
-        Each list has its `top` entries, and a few more for each relation.
+        Each list has its `top` entries, and a few more for each relation. `force` is as for `save`.
         """
-        check_writable(path)
+        outputs.guard(path, outputs.REPORT, sources=dict(self._graph.facts.sources), force=force)
         options, relations = self._options(top, 3, missing=missing), self._relations(None)
         tested = None if test is None else self.evaluate(test, known=known, threads=threads)
         with worker_pool(threads, distributed=False) as workers:
@@ -272,8 +274,13 @@ class Model:
         lacking = round(options.missing * int(self._graph.sizes[relations].sum()))
         write_report(Report(self.facts, self.summary, tested, lacking, found, doubts, rules), path)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model, its facts and its labels as one file, atomically."""
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write the model, its facts and its labels as one file, atomically.
+
+        Only with `force` does it replace a file of another kind, and it never replaces a source.
+        """
+        sources = dict(self._graph.facts.sources)
+        outputs.guard(path, outputs.DATALOG_MODEL, sources=sources, force=force)
         fitted = self._learned.probability or self._answerer.probabilities.fitted
         model_file.save(path, replace(self._learned, probability=fitted), self._graph, self._labels)
 

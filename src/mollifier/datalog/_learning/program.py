@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mollifier._runtime import outputs
 from mollifier._runtime.deadline import Deadline
-from mollifier._runtime.files import PathLike, replacing
+from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log
 from mollifier.datalog._exact.database import Predicate
 from mollifier.datalog._language.syntax import Choice, Rule, plain_atoms
@@ -39,8 +40,9 @@ class LearnedProgram:
     test: Accuracy | None
     _stated: frozenset[Predicate]  # The predicates that worlds have facts of.
 
-    def save(self, path: PathLike) -> None:
-        with replacing(path) as temporary:
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write the program. Only with `force` does it replace a file of another kind."""
+        with outputs.writing(path, outputs.RULES, force=force) as temporary:
             temporary.write_text(str(self), "utf-8")
 
     def to_json(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mollifier._runtime import storage
+from mollifier._runtime import outputs, storage
 from mollifier._runtime.compute import to_arrays, to_tensors
 from mollifier._runtime.files import PathLike, read_text
 from mollifier._runtime.progress import log
@@ -144,8 +144,9 @@ class Sketch(nn.Module):
                 raise MollifierError(f"the weights in {path} do not fit: {error}") from None
         return sketch
 
-    def save(self, path: PathLike) -> None:
-        """Write the source and the weights as one file."""
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write the source and the weights as one file. `force` replaces one of another kind."""
+        outputs.guard(path, outputs.FORTH_MODEL, force=force)
         seen = self._seen
         details = {
             "source": self.program.source,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mollifier._runtime.files import PathLike, replacing
+from mollifier._runtime import outputs
+from mollifier._runtime.files import PathLike
 from mollifier._runtime.lazy import require
 from mollifier.errors import MollifierError, printable
 from mollifier.forth._evaluate import input_stack
@@ -22,7 +23,9 @@ _MOST_SOFT_STEPS = 1500
 _MOST_ROWS = 300
 
 
-def draw_trace(model: "Program | Sketch", stack: Iterable[int], path: PathLike) -> None:
+def draw_trace(
+    model: "Program | Sketch", stack: Iterable[int], path: PathLike, *, force: bool = False
+) -> None:
     """Draw where the program counter is at each step, as a PNG, SVG or PDF file.
 
     A sketch shows the soft counter of the dense reference. A program without slots, a Python
@@ -48,7 +51,7 @@ def draw_trace(model: "Program | Sketch", stack: Iterable[int], path: PathLike) 
         range(len(code)), map(_label, code), family="monospace", size=8, parse_math=False
     )
     axes.set_xlabel("step")
-    with replacing(path) as temporary:
+    with outputs.writing(path, outputs.PICTURE, force=force) as temporary:
         figure.savefig(temporary, dpi=110)
 
 
