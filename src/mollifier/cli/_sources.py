@@ -16,7 +16,7 @@ _EXTRAS = {
     "texts": "rows of an entity and its description",
     "values": "rows of an entity, an attribute, and a number or date",
 }
-_PARSING = ("columns", "encoding", "language", "keys", "types")
+_PARSING = ("columns", "encoding", "language", "keys", "types", "empty", "tables", "skip")
 
 
 def source(text: str) -> PathLike:
@@ -35,15 +35,20 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         "--keys",
         action="append",
         metavar="T.COLUMN[=TABLE]",
-        help="T.COLUMN is T's key; T.COLUMN=TABLE points to TABLE; T.COLUMN= points nowhere",
+        help="T.COLUMN is T's key; T.COLUMN=TABLE points to TABLE; T.COLUMN= points nowhere; "
+        "T.A,B is a key of two columns",
     )
     add(
         "--types",
         action="append",
         metavar="COLUMN=TYPE",
-        help="what a column holds: category, text, label, link, number, decimal-comma, date, "
-        "day-first, month-first or skip",
+        help="what a column holds: category, list, code, text, label, link, number, "
+        "decimal-comma, date, day-first, month-first or skip",
     )
+    several: dict[str, Any] = {"action": "extend", "nargs": "+"}
+    add("--empty", **several, metavar="WORD", help="more spellings of an empty cell")
+    add("--tables", **several, metavar="NAME", help="the tables to read; default: all")
+    add("--skip", **several, metavar="NAME", help="tables or columns to leave out")
 
 
 def parsing(options: argparse.Namespace) -> dict[str, Any]:

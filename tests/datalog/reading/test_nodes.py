@@ -97,7 +97,6 @@ def test_the_user_corrects_the_key_and_the_types(saved):
     ("text", "says"),
     [
         ("1,F\n2,F\n3,F\n", "is no header"),
-        ("id,sex\n1,F\n,M\n", "row 3 has no key"),
         ("id,sex,sex\n1,F,M\n", "two columns are called 'sex'"),
         ("id,name\n1,Ann\n2,Lee, Bob\n", ":3: this row has 3 cells"),
         ("id,name\n", "holds no nodes"),
@@ -109,7 +108,7 @@ def test_bad_tables(text, says, saved):
 
 
 def test_keys_that_repeat_get_a_warning(saved, caplog):
-    read([], nodes=saved("a.csv", "team,sex\nred,F\nred,M\n"))
+    read([], nodes=saved("a.csv", "team,sex\nred,F\nred,M\n"), keys="team")
     assert "the key 'team' is repeated" in caplog.text
     read([], nodes=[saved("b.csv", "id,name\n1,Ann\n"), saved("c.csv", "id,name\n1,Acme\n")])
     assert "The key '1' has different names" in caplog.text

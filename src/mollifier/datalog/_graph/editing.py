@@ -1,7 +1,8 @@
 """A graph with facts added or removed. Names keep their numbers, so what was learned still fits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from types import ModuleType
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from mollifier._runtime import scratch
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.schema import STATING
 from mollifier.errors import MollifierError
 
 
 def emptied(graph: Graph) -> Graph:
-    """The names alone."""
+    """The names alone, and the tables' columns."""
     old = graph.facts
-    return Graph(Facts(old.entities, old.relations, old.triples[:0], old.unary, old.phrases))
+    names = Facts(old.entities, old.relations, old.triples[:0], old.unary, old.phrases)
+    return Graph(replace(names, tables=[_tables().without_rows(each) for each in old.tables]))
 
 
 def added(graph: Graph, new: Facts) -> Graph:
@@ -23,6 +26,9 @@ def added(graph: Graph, new: Facts) -> Graph:
     for name in set(new.relations) & set(graph.relations):
         if (name in new.unary) != (name in graph.facts.unary):
             raise MollifierError(f"{name!r} has another number of arguments in the model's facts.")
+    if new.tables:
+        tables, stale = _tables().merged(graph.facts.tables, new.tables)
+        graph = Graph(replace(_without_facts(graph, stale).facts, tables=tables))
     wider = graph.naming([*new.entities, *described(new)], new.relations, new.unary, new.phrases)
     old, triples = wider.facts, wider.numbered(new)
     fresh, weights = ~wider.contains(triples), None
@@ -30,7 +36,7 @@ def added(graph: Graph, new: Facts) -> Graph:
         weights = np.append(_weights(old), _weights(new)[fresh])
     values = dict(old.values)
     for name, (of, is_date) in new.values.items():
-        values[name] = Attribute({**values[name].of, **of} if name in values else of, is_date)
+        values[name] = Attribute(_updated(values[name].of, of) if name in values else of, is_date)
     denied = set(old.negatives).difference(new if old.negatives else ()).union(new.negatives)
     facts = replace(
         old,
@@ -47,17 +53,57 @@ def removed(graph: Graph, facts: Iterable[tuple[str, str, str]]) -> Graph:
     """Without these facts. Says so if some were not stored."""
     unwanted = set(facts)
     rest = _without(graph, unwanted)
-    if absent := len(unwanted) - len(graph.triples) + len(rest.triples):
+    if (absent := len(unwanted) - _stored(graph.facts) + _stored(rest.facts)) > 0:
         log.warning(f"{absent:,} of the {len(unwanted):,} facts to remove are not stored.")
     return rest
 
 
 def described(facts: Facts) -> list[str]:
     """The entities that have a text or a value, whether or not they are in any fact."""
-    return sorted(set(facts.texts).union(*(each.of for each in facts.values.values())))
+    if not facts.values:
+        return sorted(facts.texts)
+    from mollifier.datalog._graph.measurements import holders
+
+    return sorted({*facts.texts, *holders(each.of for each in facts.values.values())})
+
+
+def _tables() -> ModuleType:
+    from mollifier.datalog._graph import table_editing  # A graph with no tables needs no Polars.
+
+    return table_editing
+
+
+def _updated(old: Mapping[str, float], new: Mapping[str, float]) -> Mapping[str, float]:
+    from mollifier.datalog._graph.measurements import Measurements
+
+    return Measurements.of(old) | new
+
+
+def _stored(facts: Facts) -> int:
+    """How many facts and other cells there are to remove."""
+    columns = (each for table in facts.tables for each in table.columns)
+    return len(facts) + sum(each.cells.count() for each in columns if each.type not in STATING)
 
 
 def _without(graph: Graph, facts: Iterable[tuple[str, str, str]]) -> Graph:
+    """Without these facts, or the cells and values that they speak of."""
+    unwanted = list(facts)
+    rest = _without_facts(graph, unwanted)
+    if not (unwanted and graph.facts.tables):
+        return rest
+    tables, values = [], dict(graph.values)
+    for old in graph.facts.tables:
+        tables.append(new := _tables().without(old, unwanted))
+        for before, after in zip(old.columns, new.columns, strict=True):
+            if before is not after and before.relation in values:
+                gone = set(old.rows.filter(before.cells.ne_missing(after.cells)))
+                of, is_date = values[before.relation]
+                kept = {name: value for name, value in of.items() if name not in gone}
+                values[before.relation] = Attribute(kept, is_date)
+    return Graph(replace(rest.facts, tables=tables, values=values))
+
+
+def _without_facts(graph: Graph, facts: Iterable[tuple[str, str, str]]) -> Graph:
     if not (unwanted := Facts.of(facts)):
         return graph
     places, old = graph.find(graph.numbered(unwanted)), graph.facts

@@ -4,15 +4,16 @@ Facts alone cannot tell an empty cell from a link that was never recorded, and d
 value was written. These classes keep both, so that cells can be filled, judged and written back.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     import polars as pl
 
 # A `code` is a short string that is neither a quantity nor prose, such as a ticket or a postcode.
 ColumnType = Literal["key", "category", "link", "list", "number", "date", "code", "label", "text"]
+STATING = ("category", "link", "list")  # The types whose values are the objects of facts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,21 @@ class Column:
     values: "pl.Series"
     target: str | None = None  # The table whose rows a link or a list points to, if it was read.
     target_columns: tuple[str, ...] = ()  # The columns of `target` whose values the cells repeat.
-    notation: str = ""  # For numbers and dates: `decimal-comma`, `day-first` or `month-first`.
+    notation: str = ""  # `decimal-comma`, `day-first`, `month-first`, or a list's separator.
     declared: str = ""  # The source's own type, such as `INTEGER` or `Int64`, if it has types.
+    places: tuple[int, ...] = ()  # Where it stands in the source's rows, from 0. It is not saved.
+    # What reviews and removals have changed: `row` from 0, and its `old` and `new` cell.
+    corrections: "pl.DataFrame | None" = None
+
+
+class Origin(NamedTuple):
+    """Where a table's rows stand in their source, for writing cells back. It is not saved."""
+
+    path: str  # The file, or the folder of Parquet parts. A frame or a server has none.
+    lines: "pl.Series"  # Each row's first line in a text file, or its row in a sheet or a frame.
+    separator: str = ""
+    sheet: str = ""
+    stored: object = None  # What the reader of a SQL database leaves for its writer.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +67,21 @@ class Table:
     columns: Sequence[Column]  # In the source's order, without those that were left out.
     key: tuple[str, ...] = ()  # The columns that name a row. Without any, rows are numbered.
     source: str = ""  # The file or the URL that it was read from, without any password.
+    prefix: str = ""  # What its relations start with: `TABLE.` in a database, and else nothing.
+    labels: tuple[str, ...] = ()  # The columns that give each row its label.
+    left_out: Mapping[str, str] = field(default_factory=dict)  # Why, for each such column.
+    origin: Origin | None = None
+    extends: str | None = None  # The earlier table to which these rows are to be added.
+    is_review: bool = False  # Whether its cells are a person's corrections to that table.
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def has(self, name: str) -> bool:
+        return any(column.name == name for column in self.columns)
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)

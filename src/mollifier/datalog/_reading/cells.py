@@ -1,48 +1,67 @@
-"""What the columns of a table of entities hold: categories, numbers, dates, text or a label."""
+"""What a column of a table of entities holds, judged by its name and its cells.
 
-from collections.abc import Iterable, Mapping
+Here an empty cell is null.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
-from mollifier.datalog._reading.columns import bare, counted, folded, words_in
-from mollifier.datalog._reading.contents import Contents
-from mollifier.datalog._reading.options import DATE_TYPES, NUMBER_TYPES, Options
-from mollifier.datalog._reading.table import Table, whole_numbers
-from mollifier.datalog._reading.values import parsed, value_type
+from mollifier.datalog._reading.columns import folded, words_in
+from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
 
 INTEGER = r"^-?\d+$"
+BRACKETS = "[]"  # In place of a separator: a list as JSON or Python writes it.
 
-_NULLS = ["NULL", "null", "Null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NaT"]
+_EMPTY = ["", "?", "NULL", "null", "Null", "\\N", "N/A", "n/a", "NaN", "nan", "<NA>", "NaT"]
+_EMPTY += ["#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"]  # A spreadsheet's.
 _LABELS = ("name", "label", "displayname", "fullname", "title")
 _NAME_PARTS = (("firstname", "lastname"), ("givenname", "familyname"), ("forename", "surname"))
 _PROSE = {"description", "desc", "abstract", "summary", "comment", "comments", "notes", "text"}
-_PROSE |= {"phone", "fax", "email"}  # Two rows may share one, but it is no category.
-_IDENTIFIERS = {"id", "key", "code", "zip", "postcode", "phone", "fax", "isbn", "sku", "no", "fk"}
+_IDENTIFIERS = {"id", "key", "code", "isbn", "sku", "no", "nr", "fk", "uuid", "guid"}
+_CODES = {"zip", "zipcode", "postcode", "phone", "telephone", "mobile", "fax", "email", "url"}
+_CODES |= {"ticket", "serial", "barcode", "number"}
+_CLASSES = re.compile(r"(?:class|type|category|kind|group|label|status|cluster|region)$")
 # Words by which a column points to another row of its own table.
 _KIN = {"parent", "father", "mother", "spouse", "manager", "boss", "supervisor"}
+_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,\[\]\s](?:[^,\[\]]*[^,\[\]\s])?"""
 
+_SAMPLE = 2000  # So many cells, spread over a column, show how it is written.
 _MOST_DISTINCT = 0.75  # Past this share of different values, few rows would share a category.
+_MOST_DISTINCT_PROSE = 0.25  # The same for long values, which are otherwise text.
 _LONGEST_CATEGORY = 60  # Characters, on average. Longer values are prose.
+_MOST_CLASSES = 30  # Whole numbers under a name such as `type` are classes if they are so few.
 _FEW_ROWS = 20  # In so few rows, one repeat shows a category. In a quarter of them, none is needed.
 
 
-def named_columns(table: Table) -> dict[str, pl.Series]:
-    """A table's columns by name, with `NULL` and its other spellings made empty.
+def named_columns(table: Table, empty: Collection[str] = ()) -> dict[str, tuple[int, pl.Series]]:
+    """Each column's place and cells, by name, with null for every spelling of an empty cell.
 
-    `NA` is one of them only if it stands among numbers somewhere, since it is also a name.
+    `NA` is such a spelling only if it stands among numbers somewhere, since it is also a name.
     """
-    columns: dict[str, pl.Series] = {}
-    for place, name in enumerate((table.header or ())[: table.width]):
-        name = name or f"column {place + 1}"
-        if place in table.nested or not (table.header[place] or (table[place] != "").any()):  # type: ignore[index]
-            continue
-        if name in columns:
+    places: dict[str, int] = {}
+    for place, written in enumerate((table.header or ())[: table.width]):
+        if (name := written or f"column {place + 1}") in places:
             raise MollifierError(f"{table.name}: two columns are called {name!r}. Rename one.")
-        columns[name] = whole_numbers(table[place].replace(_NULLS, ""))
-    if any((cells == "NA").any() and value_type(cells) for cells in columns.values()):
-        return {name: whole_numbers(cells.replace("NA", "")) for name, cells in columns.items()}
-    return columns
+        if written or (table[place] != "").any():
+            places[name] = place
+    markers = [*_EMPTY, *empty]
+    if any((table[p] == "NA").any() and value_type(table[p]) for p in places.values()):
+        markers.append("NA")
+    return {name: (p, emptied(table[p], table[p].is_in(markers))) for name, p in places.items()}
+
+
+def emptied(cells: pl.Series, where: pl.Series) -> pl.Series:
+    return cells.set(where.fill_null(False), None) if where.any() else cells
+
+
+def spread(cells: pl.Series) -> pl.Series:
+    """A sample of the cells that are not empty."""
+    return cells.drop_nulls().gather_every(cells.count() // _SAMPLE + 1)
 
 
 def is_identifier(name: str) -> bool:
@@ -55,68 +74,25 @@ def points_to_kin(name: str) -> bool:
     return (last in _KIN or folded(name).startswith("reportsto")) and not is_question
 
 
-def filled(cells: pl.Series) -> pl.Series:
-    return cells.filter(cells != "")
+def is_prose(name: str, cells: pl.Series) -> bool:
+    some = spread(cells)
+    is_long = some.str.len_chars().sum() > _LONGEST_CATEGORY * len(some)
+    return is_long or words_in(name)[-1] in _PROSE
 
 
 def share_in(cells: pl.Series, others: pl.Series) -> float:
     """The share of a column's different values that are among `others`."""
-    values = filled(cells).unique()
+    values = cells.drop_nulls().unique()
     return int(values.is_in(others.implode()).sum()) / max(1, len(values))
 
 
-def column_types(
-    columns: Mapping[str, pl.Series], options: Options, prefix: str = ""
-) -> dict[str, str]:
-    """What each column holds. The user's `types` name a column with the `prefix` of its table."""
-    given = {name: options.type_of(prefix + bare(name)) for name in columns}
-    unsaid = {name: cells for name, cells in columns.items() if not given[name]}
-    labels = [] if "label" in given.values() else _label_columns(unsaid)
-    found = {name: "label" if name in labels else _type(name, unsaid[name]) for name in unsaid}
-    return {name: given[name] or found[name] for name in [*labels, *columns]}
+def joined(columns: Iterable[pl.Series], separator: str) -> pl.Series:
+    """Each row's cells as one text, which is null if all are empty."""
+    text = pl.concat_str(map(pl.lit, columns), separator=separator, ignore_nulls=True)
+    return pl.select(text.replace("", None)).to_series()
 
 
-def labels_of(columns: Mapping[str, pl.Series], types: Mapping[str, str]) -> pl.Series | None:
-    parts = [columns[name] for name in types if types[name] == "label"]
-    return _joined(parts, " ") if parts else None
-
-
-def described(
-    source: str,
-    names: pl.Series,
-    columns: Mapping[str, pl.Series],
-    types: Mapping[str, str],
-    options: Options,
-    prefix: str = "",
-) -> Contents:
-    """What columns of these `types` say of the entities `names`. Links hold entities' names."""
-    parts, kinds = [], {}
-    for name, kind in types.items():
-        relation, cells = prefix + bare(name), columns[name]
-        if kind in (*NUMBER_TYPES, *DATE_TYPES):
-            given = options.type_of(relation) or (kind if kind == "date" else None)
-            values, is_date, kind = parsed(cells, relation, given, source)
-            frame = pl.DataFrame({"subject": names, "value": values}).drop_nulls()
-            frame = frame.with_columns(attribute=pl.lit(relation), is_date=is_date)
-            parts.append(Contents(values=frame))
-        elif kind in ("category", "link"):
-            rows = _facts(names, relation, cells, _list_separator(name), kind == "category")
-            parts.append(Contents(rows))
-            if kind == "category":
-                kind = f"a category with {counted(rows['object'].n_unique(), 'value')}"
-        kinds[bare(name)] = {"label": "the label", "skip": "left out"}.get(kind, kind)
-    labels = labels_of(columns, types)
-    texts = [columns[name] for name in types if types[name] == "text"]
-    if labels is not None:
-        parts.append(Contents(labels=_pairs(names, labels)))
-        texts.insert(0, labels)
-    if texts:
-        parts.append(Contents(texts=_pairs(names, _joined(texts, ", "))))
-    reading = [f"  {name}: {kind}" for name, kind in kinds.items() if kind != "link"]
-    return Contents.joined(parts).saying(*reading)
-
-
-def _label_columns(columns: Mapping[str, pl.Series]) -> list[str]:
+def label_columns(columns: Mapping[str, pl.Series]) -> list[str]:
     """The column that names each row, or a first and a last name."""
     by_name = {folded(name): name for name in columns if name[0] not in ":~_"}
     for parts in _NAME_PARTS:
@@ -125,61 +101,109 @@ def _label_columns(columns: Mapping[str, pl.Series]) -> list[str]:
     usual = [by_name[name] for name in _LABELS if name in by_name]
     ends = [[n for n in columns if words_in(n)[-1] == end] for end in ("name", "title", "code")]
     for name in (*usual, *ends[0], *ends[1], *ends[2]):
-        values = filled(columns[name])
-        distinct = values.n_unique() / max(1, len(columns[name]))
+        distinct = columns[name].drop_nulls().n_unique() / max(1, len(columns[name]))
         if distinct > (0 if folded(name) == "name" else 0.5 if name in usual else 0.9):
             return [name]
     return []
 
 
-def _type(name: str, cells: pl.Series) -> str:
-    values = filled(cells)
-    if values.is_empty() or name.endswith(":IGNORE"):
-        return "skip"
-    count, distinct = len(values), values.n_unique()
-    if distinct == 2 and set(values.unique()) == {"0", "1"}:
+def repeats_much(cells: pl.Series) -> bool:
+    """Whether even names or prose are shared by so many rows that they are a category."""
+    values = cells.drop_nulls()
+    return len(values) > _FEW_ROWS and values.n_unique() <= _MOST_DISTINCT_PROSE * len(values)
+
+
+def column_type(name: str, cells: pl.Series) -> str:
+    """One of category, list, number, date, code and text, for a column that is not empty."""
+    if list_separator(name, cells):
+        return "list"
+    some = spread(cells)
+    kind = value_type(some, name)
+    if kind == "number" and _are_classes(name, some):
         return "category"
-    kind = value_type(values, name)
-    is_code = is_identifier(name) or points_to_kin(name) or values.str.contains(r"^0\d+$").any()
-    if kind and not (is_code and values.str.contains(r"^[\w +()-]+$").all() and kind == "number"):
+    if kind == "date" or (kind == "number" and not _are_codes(name, some)):
         return kind
-    is_long = values.str.len_chars().sum() > _LONGEST_CATEGORY * count
-    if is_long or words_in(name)[-1] in _PROSE:
-        return "text"
-    if distinct <= _MOST_DISTINCT * count or _list_separator(name):
+    if is_prose(name, some):
+        return "category" if repeats_much(cells) else "text"
+    count, distinct = cells.count(), cells.drop_nulls().n_unique()
+    is_few = len(cells) <= _FEW_ROWS and (distinct < count or count <= _FEW_ROWS // 4)
+    is_address = words_in(name)[-1] in ("phone", "fax", "email")  # Two rows may share one.
+    if repeats_much(cells) if is_address else distinct <= _MOST_DISTINCT * count or is_few:
         return "category"
-    few = len(cells) <= _FEW_ROWS and (distinct < count or count <= _FEW_ROWS // 4)
-    return "category" if few else "skip" if kind else "text"
+    is_code = kind or is_identifier(name) or words_in(name)[-1] in _CODES
+    return "code" if is_code or some.str.contains(r"^\S*\d\S*$").all() else "text"
 
 
-def _list_separator(name: str) -> str | None:
-    """What divides the values of a cell, in the exports that put several in one."""
-    if name in (":LABEL", "~label") or name.endswith("[]"):
+def _are_classes(name: str, cells: pl.Series) -> bool:
+    """Whether numbers only stand for classes: 0 and 1, or a few under a name such as `type`."""
+    values = cells.unique()
+    if len(values) > _MOST_CLASSES or not values.str.contains(r"^-?\d+(?:\.0)?$").all():
+        return False
+    if set(values.str.strip_suffix(".0")) in ({"0", "1"}, {"-1", "1"}):
+        return True
+    return bool(_CLASSES.search(folded(name))) and 2 * len(values) <= len(cells)
+
+
+def _are_codes(name: str, cells: pl.Series) -> bool:
+    """Whether cells that are mostly written as numbers are no quantities, as tickets are not."""
+    if not cells.str.contains(r"^[\w +()/-]+(?:\.0)?$|[A-Za-z]").all():
+        return False
+    if is_identifier(name) or points_to_kin(name) or words_in(name)[-1] in _CODES:
+        return True
+    lettered = cells.filter(cells.str.contains(r"^[A-Za-z].*\d"))
+    is_mixed = lettered.n_unique() >= 3 and len(lettered) > len(cells) / 10
+    return is_mixed or cells.str.contains(r"^0\d+$").any()
+
+
+def list_separator(name: str, cells: pl.Series, is_sure: bool = False) -> str:
+    """What divides a cell's several values, if they are several or the user `is_sure` of it."""
+    some = spread(cells)
+    if len(some) and some.str.starts_with("[").all() and some.str.ends_with("]").all():
+        is_vector = some.str.contains(r"^\[[\d\s,eE+-]*\.[\d\s,.eE+-]*\]$|[{]|.\[").any()
+        return "" if is_vector and not is_sure else BRACKETS
+    if name in (":LABEL", "~label") or name.endswith("[]"):  # Neo4j's and Gremlin's exports.
         return ";"
-    return {"_labels": ":", "category": "|"}.get(name)
+    if name == "_labels":
+        return ":"
+    for separator in "|;,":
+        several = some.filter(some.str.contains(separator, literal=True))
+        is_kgx = (name, separator) == ("category", "|")
+        if len(several) and (is_sure or is_kgx or _are_lists(some, several, separator)):
+            return separator
+    return "|" if is_sure else ""
 
 
-def _facts(
-    names: pl.Series, relation: str, cells: pl.Series, separator: str | None, is_category: bool
-) -> pl.DataFrame:
-    """A fact for each value. A category that could be taken for a key is `COLUMN=VALUE`."""
-    rows = pl.DataFrame({"subject": names, "relation": relation, "object": cells})
-    value = pl.col("object")
-    if separator:
-        rows = rows.with_columns(value.str.split(separator)).explode("object")
-    rows = rows.filter(value != "")
-    if not is_category:
-        return rows
-    like_a_key = value.str.contains(INTEGER) | value.is_in(names.implode())
-    return rows.with_columns(
-        object=pl.when(like_a_key).then(pl.lit(f"{relation}=") + value).otherwise(value)
-    )
+def _are_lists(cells: pl.Series, several: pl.Series, separator: str) -> bool:
+    """Whether the parts of cells come from one vocabulary, unlike `Paris, TX` or `1,5`."""
+    if len(several) < max(2, len(cells) / 20):
+        return False
+    lists = items(cells, separator)
+    parts = lists.explode().drop_nulls()
+    if parts.n_unique() > _MOST_DISTINCT * len(parts) or is_prose("", parts):
+        return False
+    if separator == "|":
+        return True
+    firsts, others = lists.list.first(), lists.list.slice(1).explode().drop_nulls()
+    is_any_order = others.is_in(firsts.implode()).sum() > len(others) / 2
+    return is_any_order and lists.list.len().n_unique() > 1 and not value_type(cells)
 
 
-def _joined(columns: Iterable[pl.Series], separator: str) -> pl.Series:
-    present = [pl.lit(cells.replace("", None)) for cells in columns]
-    return pl.select(pl.concat_str(present, separator=separator, ignore_nulls=True)).to_series()
+def items(cells: pl.Series, separator: str) -> pl.Series:
+    """Each cell as a list of its values."""
+    item = pl.element()
+    if separator != BRACKETS:
+        lists = cells.str.split(separator).list.eval(item.str.strip_chars())
+    else:
+        lists = cells.str.extract_all(_ITEM)
+        written = lists.explode().drop_nulls().unique()
+        lists = lists.list.eval(item.replace(written, list(map(_unquoted, written))))
+    return lists.list.eval(item.filter(item != "").unique(maintain_order=True))
 
 
-def _pairs(names: pl.Series, texts: pl.Series) -> pl.DataFrame:
-    return pl.DataFrame({"subject": names, "text": texts}).filter(pl.col("text") != "")
+def _unquoted(item: str) -> str:
+    if item[0] not in "'\"":
+        return "" if item in ("null", "None") else item
+    try:
+        return json.loads(item).encode(errors="replace").decode()
+    except ValueError:
+        return re.sub(r"\\(.)", r"\1", item[1:-1])

@@ -182,6 +182,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def argument(name: str, value: str) -> str:
+    """`NAME=VALUE`, as it is typed in a shell."""
+    return f"{name}={value}" if re.fullmatch(r"[\w./:-]+", name) else f'"{name}={value}"'
+
+
 def _best_named(names: Sequence[str], usual: Sequence[str]) -> list[int]:
     for name in usual:
         qualified = [name + each for each in _QUALIFIERS if len(name) > 2 or name == "to"]

@@ -1,7 +1,7 @@
 """What sources say, as frames of text, and how it all becomes one `Facts`."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, filterfalse
 from typing import Any
@@ -12,6 +12,8 @@ from jaxtyping import Int32
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.facts import Attribute, Facts
+from mollifier.datalog._graph.measurements import Measurements
+from mollifier.datalog._graph.schema import Table
 from mollifier.datalog._language.syntax import Atom, quoted
 from mollifier.datalog._reading.columns import counted
 from mollifier.errors import MollifierError
@@ -31,11 +33,8 @@ def pairs(texts: Mapping[str, str] | None = None) -> pl.DataFrame:
     return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
 
 
-def measurements(name: str = "", attribute: Attribute | None = None) -> pl.DataFrame:
-    of, is_date = attribute or ({}, False)
-    schema = {"subject": pl.String, "value": pl.Float64}
-    frame = pl.DataFrame({"subject": list(of), "value": list(of.values())}, schema)
-    return frame.with_columns(attribute=pl.lit(name), is_date=is_date)
+def measurements() -> pl.DataFrame:
+    return pl.DataFrame(schema={"subject": str, "value": float, "attribute": str, "is_date": bool})
 
 
 def scoped(scope: str, name: Any) -> Any:
@@ -58,20 +57,23 @@ class Contents:
     judged: bool = False  # Whether the source says of each row if it is true.
     has_scopes: bool = False
     blank_nodes: frozenset[str] = frozenset()
+    measured: Sequence[tuple[str, Attribute]] = ()  # More values, as whole columns.
+    tables: Sequence[Table] = ()
 
     @classmethod
     def of(cls, facts: Facts) -> "Contents":
-        values = [measurements(*each) for each in facts.values.items()]
         return cls(
             replace(facts, negatives=()).to_frame(),
             triples(facts.negatives),
             pairs(facts.labels),
             pairs(facts.texts),
-            pl.concat([measurements(), *values]),
+            measurements(),
             facts.unary,
             facts.phrases,
             judged=bool(facts.negatives),
             blank_nodes=facts.blank_nodes,
+            measured=list(facts.values.items()),
+            tables=facts.tables,
         )
 
     @classmethod
@@ -92,10 +94,12 @@ class Contents:
             judged=any(part.judged for part in parts),
             has_scopes=any(part.has_scopes for part in parts),
             blank_nodes=frozenset[str]().union(*(part.blank_nodes for part in parts)),
+            measured=[each for part in parts for each in part.measured],
+            tables=[table for part in parts for table in part.tables],
         )
 
     def __bool__(self) -> bool:
-        return any(len(getattr(self, name)) for name in _FRAMES)
+        return any(len(getattr(self, name)) for name in (*_FRAMES, "measured", "tables"))
 
     def saying(self, *sentences: str) -> "Contents":
         """The same, with these sentences first in its reading."""
@@ -106,6 +110,7 @@ class Contents:
         if not self.has_scopes:
             return self
         columns = [column for name in _FRAMES for column in getattr(self, name).select(_ENDS)]
+        columns += [table.rows for table in self.tables]
         written = pl.concat(columns).unique(maintain_order=True).to_list()
         names = _plain_names([*written, *taken])
         blank = self.blank_nodes.union(name for name in names.values() if name.startswith("_:"))
@@ -113,7 +118,27 @@ class Contents:
 
     def renamed(self, names: Mapping[str, str]) -> "Contents":
         frames = {name: getattr(self, name).with_columns(_ENDS.replace(names)) for name in _FRAMES}
-        return replace(self, **frames)
+        measured = [
+            (name, Attribute(Measurements(list(_renamed_parts(of, names))), is_date))
+            for name, (of, is_date) in self.measured
+        ]
+        tables = [_renamed_table(table, names) for table in self.tables]
+        return replace(self, **frames, measured=measured, tables=tables)
+
+    def attributes(self) -> dict[str, Attribute]:
+        """All the values, by attribute."""
+        listed = [
+            (
+                str(name),
+                Attribute(Measurements([(each["subject"], each["value"])]), each["is_date"].any()),
+            )
+            for (name,), each in self.values.group_by("attribute", maintain_order=True)
+        ]
+        found: dict[str, Attribute] = {}
+        for name, (of, is_date) in (*self.measured, *listed):
+            old = found.get(name)
+            found[name] = Attribute(Measurements.of(old.of) | of if old else of, is_date)
+        return found
 
     def numbered(self) -> Facts:
         """The facts, sorted and distinct: what `Facts.of` gives, at the speed of Polars."""
@@ -140,12 +165,24 @@ class Contents:
             negatives=whole.false.unique().sort(TRIPLE).rows(),
             labels=dict(whole.labels.unique("subject", keep="first", maintain_order=True).rows()),
             texts=dict(texts.agg(pl.col("text").str.join(", ")).rows()),
-            values={
-                str(name): Attribute(dict(each["subject", "value"].rows()), each["is_date"].any())
-                for (name,), each in whole.values.group_by("attribute", maintain_order=True)
-            },
+            values=whole.attributes(),
             blank_nodes=whole.blank_nodes,
+            tables=whole.tables,
         )
+
+
+def _renamed_parts(
+    values: Mapping[str, float], names: Mapping[str, str]
+) -> Iterator[tuple[pl.Series, pl.Series]]:
+    return ((entities.replace(names), each) for entities, each in Measurements.of(values).parts)
+
+
+def _renamed_table(table: Table, names: Mapping[str, str]) -> Table:
+    columns = [
+        replace(each, values=each.values.replace(names)) if each.type == "link" else each
+        for each in table.columns
+    ]
+    return replace(table, rows=table.rows.replace(names), columns=columns)
 
 
 def both_arities(predicate: str) -> str:

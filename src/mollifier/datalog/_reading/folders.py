@@ -78,7 +78,8 @@ def _joined_parts(folder: Path) -> Table:
         values = {name: pl.lit(unquote(value)) for name, _, value in partition}
         frames.append(parquet_frame(File.at(part)).with_columns(**values))
     try:
-        return from_frame(pl.concat(frames, how="vertical_relaxed"), str(folder))
+        whole = pl.concat(frames, how="vertical_relaxed")
+        return replace(from_frame(whole, str(folder)), path=str(folder))
     except pl.exceptions.PolarsError:
         raise MollifierError(
             f"{folder}: its Parquet files are numbered as the parts of one table, but their "

@@ -20,7 +20,6 @@ from mollifier.datalog._reading.columns import (
     listed,
 )
 from mollifier.datalog._reading.contents import TRIPLE, Contents
-from mollifier.datalog._reading.database import database
 from mollifier.datalog._reading.delimited import delimited
 from mollifier.datalog._reading.files import (
     SQLITE_SIGNATURE,
@@ -31,7 +30,9 @@ from mollifier.datalog._reading.files import (
 )
 from mollifier.datalog._reading.folders import folder_tables
 from mollifier.datalog._reading.graph_tables import fact_tables, graph_table, graph_tables
+from mollifier.datalog._reading.nodes import database, nodes, read_again
 from mollifier.datalog._reading.options import Options
+from mollifier.datalog._reading.roles import EntityTable
 from mollifier.datalog._reading.table import Table
 from mollifier.errors import MollifierError
 
@@ -56,7 +57,7 @@ def name_of(source: Any) -> str:
 def opened(source: Any, shape: Shape, options: Options) -> Tables | Contents:
     """A source's tables, whose rows should have this shape, or its contents if it has no tables."""
     if isinstance(source, Facts):
-        return Contents.of(source)
+        return read_again(source, options)
     if graphs.is_graph(source):
         return graphs.graph_contents(graphs.GRAPH, source, options)
     if frames.is_frame(source):
@@ -73,18 +74,25 @@ def opened(source: Any, shape: Shape, options: Options) -> Tables | Contents:
     return _opened_file(File.at(source, options.encoding), shape, options)
 
 
-def contents(name: str, found: Tables | Contents, options: Options) -> Contents:
+def contents(found: Tables | Contents, options: Options) -> Contents:
     """What an ordinary source says: as facts, as a graph's export, or as a database."""
     if isinstance(found, Contents):
         return found
     if not found.is_database:
-        whole = Contents.joined(graph_table(table, options) for table in found.tables)
+        whole = Contents.joined(_lone(table, options) for table in found.tables)
     elif stating := fact_tables(found.tables, options):
         whole = graph_tables(found.tables, stating, options)
     else:
-        whole = database(name, found.tables, options)
+        whole = database(found.tables, options)
     unread = [f"Not read: {listed(found.unread)}."] * bool(found.unread)
     return replace(whole, reading=[*whole.reading, *unread])
+
+
+def _lone(table: Table, options: Options) -> Contents:
+    try:
+        return graph_table(table, options)
+    except EntityTable:
+        return nodes(table, options)
 
 
 def facts(file: File, columns: Columns = None) -> Contents:
@@ -93,7 +101,7 @@ def facts(file: File, columns: Columns = None) -> Contents:
         found = Contents(rdf.statements(file)[0].select(TRIPLE), has_scopes=True)
     else:
         options = Options(columns, file.encoding)
-        found = contents(file.name, _opened_file(file, FACTS, options), options)
+        found = contents(_opened_file(file, FACTS, options), options)
     rows = found.unscoped().rows
     if rows.is_empty():
         raise MollifierError(f"{file.name} holds no facts. Give a file with at least one.")
@@ -110,6 +118,13 @@ def _is_sqlite(path: str | os.PathLike[str]) -> bool:
 
 
 def _opened_file(file: File, shape: Shape, options: Options) -> Tables | Contents:
+    found = _parsed(file, shape, options)
+    if isinstance(found, Contents):
+        return found
+    return found._replace(tables=[replace(table, path=file.name) for table in found.tables])
+
+
+def _parsed(file: File, shape: Shape, options: Options) -> Tables | Contents:
     match file.format:
         case Format.RDF:
             return rdf.rdf_contents(file, options.language)

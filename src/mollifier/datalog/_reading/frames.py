@@ -9,16 +9,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from mollifier._runtime.lazy import require
 from mollifier.datalog._reading.columns import FACTS, Shape
 from mollifier.datalog._reading.files import File
-from mollifier.datalog._reading.table import PADDING, Table, whole_numbers
+from mollifier.datalog._reading.table import LISTS, PADDING, Table, whole_numbers
 from mollifier.errors import MollifierError
 
 FRAME = "the data frame"
 
+_LISTS = (list, set, np.ndarray)
+_NAMES = (str, numbers.Integral, type(None))
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -32,13 +35,26 @@ def from_frame(frame: Any, name: str = FRAME) -> Table:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return _from_pandas(frame)
     frame = frame.lazy().collect()
-    kinds = enumerate(frame.dtypes)
-    nested = {place: str(kind) for place, kind in kinds if kind.is_nested() or kind == pl.Object}
+    nested = {
+        place: LISTS if _holds_names(kind) else str(kind)
+        for place, kind in enumerate(frame.dtypes)
+        if kind.is_nested() or kind == pl.Object
+    }
     columns = [
-        pl.repeat("", len(frame), eager=True) if place in nested else _as_text(column)
+        _as_text(column)
+        if nested.get(place, LISTS) == LISTS
+        else pl.repeat("", len(frame), eager=True)
         for place, column in enumerate(frame)
     ]
-    return replace(Table.of(name, columns, frame.columns), nested=nested)
+    declared = tuple(map(str, frame.dtypes))
+    return replace(Table.of(name, columns, frame.columns), nested=nested, declared=declared)
+
+
+def _holds_names(kind: pl.DataType) -> bool:
+    """Whether a column holds lists of text or of whole numbers."""
+    if not isinstance(kind, pl.List | pl.Array):
+        return False
+    return kind.inner.is_integer() or kind.inner in (pl.String, pl.Categorical, pl.Enum)
 
 
 def from_rows(source: Any, shape: Shape) -> Table:
@@ -65,13 +81,20 @@ def from_records(
     """Dictionaries, whose keys are the columns."""
     header = list(dict.fromkeys(key for record in records for key in record))
     columns = [[record.get(key) for record in records] for key in header]
-    nested = {
-        place: "lists or objects"
-        for place, column in enumerate(columns)
-        if any(isinstance(cell, list | dict | set) for cell in column)
-    }
+    nested = {place: kind for place, column in enumerate(columns) if (kind := nesting(column))}
     table = Table.of(name, list(map(text_column, columns)), list(map(str, header)), lines)
     return replace(table, nested=nested)
+
+
+def nesting(cells: Sequence[Any]) -> str | None:
+    """`LISTS` if some cells are lists of names, or what else they hold if it is no single value."""
+    if not (several := [cell for cell in cells if isinstance(cell, (*_LISTS, dict))]):
+        return None
+    are_names = all(
+        not isinstance(cell, dict) and all(isinstance(each, _NAMES) for each in cell)
+        for cell in several
+    )
+    return LISTS if are_names else "objects or vectors"
 
 
 def text_column(cells: Iterable[Any]) -> pl.Series:
@@ -88,6 +111,9 @@ def text_of(cell: Any) -> str:
     """A Python value as a name. A missing one is empty, and the float 7.0 is the identifier 7."""
     if cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None):
         return ""
+    if isinstance(cell, _LISTS):
+        items = sorted(cell, key=str) if isinstance(cell, set) else cell
+        return json.dumps(list(map(text_of, items)), ensure_ascii=False)
     if isinstance(cell, numbers.Real) and not isinstance(cell, numbers.Integral):
         return "" if cell != cell else str(cell).removesuffix(".0")
     return "" if type(cell).__name__ == "NaTType" else str(cell)
@@ -114,7 +140,7 @@ def sheets(file: File) -> list[Table]:
             columns = [column.str.strip_chars(PADDING) for column in sheet.to_polars()]
             table = Table.of(f"{file.name}, sheet {title!r}", columns, None)
             if len(table) and sheet.visible == "visible":
-                tables.append(replace(table, title=title))
+                tables.append(replace(table, title=title, sheet=title))
     except excel.FastExcelError as error:
         reason = str(error).partition("\n")[0]
         raise MollifierError(
@@ -171,6 +197,8 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        return text_column(column.to_list())
     if column.dtype.is_float():
         return whole_numbers(column.fill_nan(None).cast(pl.String).fill_null(""))
     try:
@@ -183,11 +211,19 @@ def _from_pandas(frame: Any) -> Table:
     """Polars could convert the frame itself, but only with PyArrow installed."""
     if frame.index.name is not None and frame.index.name not in frame and frame.shape[1] != 3:
         frame = frame.reset_index()
-    columns = [
-        _as_text(pl.Series(column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan)))
-        if column.dtype.kind == "f" and column.dtype.itemsize in (4, 8)
-        else text_column(column.tolist())
-        for _, column in frame.items()
-    ]
-    advice = " pandas takes NA, nan and null for missing, unless given keep_default_na=False."
-    return replace(Table.of(FRAME, columns, list(map(str, frame.columns))), advice=advice)
+    columns, nested = [], {}
+    for place, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind == "f" and column.dtype.itemsize in (4, 8):
+            floats = column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan)
+            columns.append(_as_text(pl.Series(floats)))
+        elif isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
+            columns.append(_as_text(pl.Series(column.to_numpy())))
+        else:
+            columns.append(text_column(cells := column.tolist()))
+            nested |= {place: kind} if (kind := nesting(cells)) else {}
+    return replace(
+        Table.of(FRAME, columns, list(map(str, frame.columns))),
+        nested=nested,
+        declared=tuple(map(str, frame.dtypes)),
+        advice=" pandas takes NA, nan and null for missing, unless given keep_default_na=False.",
+    )

@@ -1,65 +1,83 @@
-"""The keys of a database's tables: as the user gives them, as declared, or as found."""
+"""Each table's key and foreign keys: as the user gives them, as declared, or as found."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._reading.cells import (
     INTEGER,
-    filled,
     is_identifier,
+    is_prose,
     points_to_kin,
     share_in,
 )
-from mollifier.datalog._reading.columns import folded, words_in
+from mollifier.datalog._reading.columns import bare, folded, words_in
+from mollifier.datalog._reading.draft import Draft
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.table import Link
 from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
 
+EXPORTED_KEY = re.compile(r"~id$|_id$|.*:ID(?:\(.*\))?$")  # Of Gremlin, APOC and Neo4j's import.
+
 _BY_NAME = "found by its name and values"
+_DISTINCT = 0.9  # A key with a few repeated or empty cells is still the key.
 _NAMED_SHARE = 0.5  # Of the values of a column that is named after a table, so many must be there.
 _UNNAMED_SHARE = 0.95  # Of any other column's values, so many.
 _CHANCE = 1e-6  # Numbers that lie among a table's keys more probably than this show nothing.
 _FEWEST_VALUES = 3  # Nor do fewer different values than this.
 
-
-@dataclass
-class Keyed:
-    """A table of a database. Its keys are as declared, until `settle_keys` completes them."""
-
-    title: str
-    columns: dict[str, pl.Series]
-    key: tuple[str, ...] = ()
-    links: list[Link] = field(default_factory=list)
-    key_origin: str = "declared"
+Tables = Mapping[str, Draft]
 
 
-def settle_keys(tables: Mapping[str, Keyed], options: Options) -> None:
-    """Give each table its key, and then its foreign keys."""
-    for table in tables.values():
-        options.seen.update(f"{table.title}.{name}" for name in table.columns)
-        given = [n for n in table.columns if options.keys.get(f"{table.title}.{n}", "") is None]
+def settle_keys(new: Sequence[Draft], tables: Tables, options: Options) -> None:
+    """Give each of the `new` tables its key, and then its foreign keys into any of `tables`."""
+    for table in new:
+        given = [names for names, target in _given(table, options) if target is None]
         if given:
-            table.key, table.key_origin = tuple(given), "given"
-        elif not table.key:
-            table.key, table.key_origin = _found_key(table, tables), "found"
-    for table in tables.values():
-        for name in table.columns:
-            column = f"{table.title}.{name}"
-            if (target := options.keys.get(column)) is not None:
-                table.links = [link for link in table.links if name not in link.columns]
-                table.links += [_given_link(column, name, target, tables)] if target else []
-            elif not (
-                options.types.get(column) or any(name in each.columns for each in table.links)
-            ):
-                table.links += _found_links(table, name, tables)
+            table.key, table.key_origin = sum(given, ()), "given"
+        elif not table.key_origin:
+            table.key, table.key_origin = _found_key(table, tables, options), "found"
+    for table in new:
+        for names, target in _given(table, options):
+            if target is not None:
+                table.links = [link for link in table.links if set(names).isdisjoint(link.columns)]
+                table.links += [_given_link(table, names, target, tables)] if target else []
+                table.settled.update(names)
+        table.settled.update(name for link in table.links for name in link.columns)
+        table.links = [link for link in table.links if _can_follow(link, table, tables)]
+        if table.prefix:
+            table.links += _found_composite_links(table, tables)
+            for name in table.columns:
+                if name not in table.settled and not options.type_of(table.relation(name)):
+                    table.links += _found_links(table, name, tables)
 
 
-def _is_unique(cells: pl.Series) -> bool:
-    return cells.is_unique().all() and (cells != "").all()
+def _given(table: Draft, options: Options) -> Iterator[tuple[tuple[str, ...], str | None]]:
+    """The columns of this table that each of the user's keys names, and where they point."""
+    by_bare = {bare(name): name for name in table.columns}
+    for text, target in options.keys.items():
+        own = text.removeprefix(table.prefix)
+        parts = [own] if own in by_bare else [each.strip() for each in own.split(",")]
+        parts = [each.removeprefix(table.prefix) for each in parts]
+        if text.startswith(table.prefix) and all(each in by_bare for each in parts):
+            options.seen.add(text)
+            yield tuple(by_bare[each] for each in parts), target
+
+
+def _can_follow(link: Link, table: Draft, tables: Tables) -> bool:
+    return (
+        link.table in tables
+        and len(link.columns) == len(link.targets)
+        and set(link.columns) <= set(table.columns)
+        and set(link.targets) <= set(tables[link.table].columns)
+    )
+
+
+def _distinct_share(cells: pl.Series) -> float:
+    return cells.drop_nulls().n_unique() / max(1, len(cells))
 
 
 def _stem(name: str) -> str:
@@ -72,64 +90,100 @@ def _stem(name: str) -> str:
 
 def _named_after(column: str, title: str) -> bool:
     """Whether a column, as `billing_customer_id`, ends with the name of a table."""
-    words = words_in(column)
+    words, title = words_in(column), title.rpartition(".")[2]
     titles = {_stem(title), _stem(title.removeprefix("tbl").removeprefix("dim").lstrip("_"))}
     return any(_stem("_".join(words[start:])) in titles for start in range(len(words)))
 
 
-def _found_key(table: Keyed, tables: Mapping[str, Keyed]) -> tuple[str, ...]:
+def _found_key(table: Draft, tables: Tables, options: Options) -> tuple[str, ...]:
     """A column of different values that is called `id`, is named after its table or comes first."""
-    unique = [name for name, cells in table.columns.items() if _is_unique(cells)]
-    first = [name for name in list(table.columns)[:1] if name in unique]
+    names = [name for name in table.columns if not options.type_of(table.relation(name))]
+    if exported := [name for name in table.columns if EXPORTED_KEY.match(name)]:
+        return (exported[0],)
+    others = [title for title in tables if title != table.title]
+    own = [name for name in names if not any(_named_after(name, title) for title in others)]
+    first = [name for name in list(table.columns)[:1] if name in names]
+    ids = [name for name in names if folded(name) in ("id", "key")]
+    ids += [name for name in names if _stem(name) == _stem(table.title) and is_identifier(name)]
+    first = [name for name in first if _could_name_rows(name, table, options)]
     choices = (
-        [name for name in unique if folded(name) == "id"],
-        [name for name in unique if _stem(name) == _stem(table.title) and is_identifier(name)],
-        [name for name in first if is_identifier(name) or not value_type(table.columns[name])],
-        [name for name in first if table.columns[name].str.contains(INTEGER).all()],
-        [
-            name
-            for name in unique
-            if is_identifier(name) and not any(_named_after(name, title) for title in tables)
-        ],
+        *((name, _DISTINCT) for name in ids),
+        *((name, _DISTINCT if name in own else 1) for name in first),
+        *((name, 1) for name in own if is_identifier(name)),
     )
-    return next(((name,) for names in choices for name in names), ())
+    return next(((n,) for n, least in choices if _distinct_share(table.plain(n)) >= least), ())
 
 
-def _given_link(column: str, name: str, target: str, tables: Mapping[str, Keyed]) -> Link:
-    choices = {title: (title, table.key) for title, table in tables.items() if len(table.key) == 1}
-    choices |= {f"{t}.{each}": (t, (each,)) for t in tables for each in tables[t].columns}
+def _could_name_rows(name: str, table: Draft, options: Options) -> bool:
+    """Whether a first column holds names, and not prose or quantities that happen to differ."""
+    cells = table.plain(name)
+    if is_identifier(name):
+        return True
+    if not value_type(cells):
+        return not is_prose(name, cells)
+    if not cells.str.contains(INTEGER).all() or _distinct_share(cells) < 1:
+        return False
+    numbers = cells.cast(pl.Float64, strict=False)
+    counts_rows = numbers.sort().diff().median() == 1
+    return counts_rows or bool(table.prefix) or options.has_other_sources
+
+
+def _given_link(table: Draft, names: tuple[str, ...], target: str, tables: Tables) -> Link:
+    choices = {t: (t, each.key) for t, each in tables.items() if len(each.key) == len(names)}
+    for title, other in tables.items():
+        parts = tuple(each.strip() for each in target.removeprefix(f"{title}.").split(","))
+        if len(names) == 1:
+            choices |= {f"{title}.{each}": (title, (each,)) for each in other.columns}
+        elif target == title and target not in choices and set(names) <= set(other.columns):
+            choices[target] = title, names
+        elif target.startswith(f"{title}.") and len(parts) == len(names):
+            choices |= {target: (title, parts)} if set(parts) <= set(other.columns) else {}
     if target not in choices:
         raise MollifierError(
-            f"--keys points {column} to {target!r}, which is neither a table with a key of one "
-            f"column nor TABLE.COLUMN.{suggestion(target, choices)}"
+            f"--keys points {table.prefix}{','.join(names)} to {target!r}, which is neither a "
+            f"table with a key of as many columns nor TABLE.COLUMN.{suggestion(target, choices)}"
         )
-    return Link((name,), *choices[target], "given")
+    return Link(names, *choices[target], "given")
 
 
-def _found_links(table: Keyed, name: str, tables: Mapping[str, Keyed]) -> list[Link]:
+def _found_composite_links(table: Draft, tables: Tables) -> Iterator[Link]:
+    """A table that has every column of another's composite key points to it."""
+    free = {folded(name): name for name in table.columns if name not in table.settled}
+    for title, other in tables.items():
+        if other is table or len(other.key) < 2 or not set(map(folded, other.key)) <= set(free):
+            continue
+        names = tuple(free[folded(name)] for name in other.key)
+        is_sibling = set(names) == set(table.key)  # Nothing shows which of the two is the parent.
+        if (
+            not is_sibling
+            and share_in(table.joined(names), other.joined(other.key)) >= _NAMED_SHARE
+        ):
+            table.settled.update(names)
+            yield Link(names, title, other.key, _BY_NAME)
+            return
+
+
+def _found_links(table: Draft, name: str, tables: Tables) -> list[Link]:
     """The one table that a column points to most surely, if there is one."""
     ranked = sorted(_candidates(table, name, tables))
     is_tied = len(ranked) > 1 and ranked[0][0] == ranked[1][0]
     return [link for _, link in ranked[:1] if not is_tied]
 
 
-def _candidates(
-    table: Keyed, name: str, tables: Mapping[str, Keyed]
-) -> Iterator[tuple[tuple[int, int], Link]]:
+def _candidates(table: Draft, name: str, tables: Tables) -> Iterator[tuple[tuple[int, int], Link]]:
     """Each table that a column could point to, after its rank: the lower, the surer."""
-    values, is_key = filled(table.columns[name]).unique(), table.key == (name,)
+    values, is_key = table.plain(name).drop_nulls().unique(), table.key == (name,)
     for title, other in tables.items():
         keys = other.key if len(other.key) == 1 else ()
-        if _named_after(name, title) and (other is not table or not is_key):
-            for target in (
-                *keys,
-                *(_other_keys(name, values, other) if other is not table else ()),
-            ):
-                if share_in(values, other.columns[target]) >= _NAMED_SHARE:
+        if is_key and (other is table or _stem(name) != _stem(title) or _stem(name) == "id"):
+            continue  # A table's own key points only to a table whose very name it bears.
+        if _named_after(name, title):
+            for target in (*keys, *(() if other is table else _other_keys(name, values, other))):
+                if share_in(values, other.plain(target)) >= _NAMED_SHARE:
                     yield (0, -len(title)), Link((name,), title, (target,), _BY_NAME)
                     break
-        elif keys and not is_key:
-            cells = other.columns[keys[0]]
+        elif keys:
+            cells = other.plain(keys[0])
             if _same_identifier(name, keys[0]) or (other is table and points_to_kin(name)):
                 if share_in(values, cells) >= _NAMED_SHARE:
                     yield (1, 0), Link((name,), title, keys, _BY_NAME)
@@ -141,10 +195,11 @@ def _same_identifier(name: str, other: str) -> bool:
     return folded(name) == folded(other) != "id" and is_identifier(name)
 
 
-def _other_keys(name: str, values: pl.Series, table: Keyed) -> Iterator[str]:
+def _other_keys(name: str, values: pl.Series, table: Draft) -> Iterator[str]:
     """The columns by which a table's rows could also be named, such as `Name` or `Code`."""
+    are_words = not value_type(values)
     for target, cells in table.columns.items():
-        if (_same_identifier(name, target) or not value_type(values)) and _is_unique(cells):
+        if (are_words or _same_identifier(name, target)) and _distinct_share(cells) >= _DISTINCT:
             yield target
 
 

@@ -1,10 +1,11 @@
 """What the user says about how to parse the sources."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mollifier.datalog._graph.names import suggestion
+from mollifier.datalog._graph.schema import Table
 from mollifier.datalog._reading.columns import Columns
 from mollifier.errors import MollifierError
 
@@ -12,7 +13,7 @@ Assignments = str | Iterable[str] | Mapping[str, str | None] | None
 
 NUMBER_TYPES = ("number", "decimal-comma")
 DATE_TYPES = ("date", "day-first", "month-first")
-TYPES = ("category", "text", "label", "link", *NUMBER_TYPES, *DATE_TYPES, "skip")
+TYPES = ("category", "list", "code", "text", "label", "link", *NUMBER_TYPES, *DATE_TYPES, "skip")
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Options:
     language: str | None = None
     keys: Mapping[str, str | None] = field(default_factory=dict)
     types: Mapping[str, str | None] = field(default_factory=dict)
+    empty: Sequence[str] = ()
+    tables: Sequence[str] = ()
+    skip: Sequence[str] = ()
+    like: Sequence[Table] = ()  # Tables that were read before, whose keys and types hold.
+    has_other_sources: bool = False  # Whether another source could speak of a table's rows.
     seen: set[str] = field(default_factory=set)  # The columns that `keys` and `types` could name.
 
     def __post_init__(self) -> None:
@@ -41,19 +47,29 @@ class Options:
         self.seen.add(column)
         return self.types.get(column)
 
+    def skips(self, *names: str) -> bool:
+        """Whether the user leaves out the table or column that has these names."""
+        spellings = {name.casefold() for name in names}
+        found = [word for word in self.skip if word.casefold() in spellings]
+        self.seen.update(found)
+        return bool(found) or self.types.get(names[0]) == "skip"
+
     def check_all_used(self) -> None:
         """Refuse a misspelt column. Sources with no such columns, as test facts, need no check."""
-        for flag, given in (("--keys", self.keys), ("--types", self.types)):
+        for flag, given in (("--keys", self.keys), ("--types", self.types), ("--skip", self.skip)):
             for column in given:
                 if self.seen and column not in self.seen:
                     hint = suggestion(column, self.seen)
                     raise MollifierError(f"{flag} names {column!r}, which is no column.{hint}")
 
 
+def words(given: str | Iterable[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
 def assignments(given: Assignments) -> dict[str, str | None]:
     """Texts such as `a=b`, `a=` and `a` as a dictionary, with the values "b", "" and None."""
     if given is None or isinstance(given, Mapping):
         return dict(given or {})
-    texts = [given] if isinstance(given, str) else given
-    pairs = (re.split(r"\s*=\s*", text.strip(), maxsplit=1) for text in texts)
+    pairs = (re.split(r"\s*=\s*", text.strip(), maxsplit=1) for text in words(given))
     return {name: value[0] if value else None for name, *value in pairs}

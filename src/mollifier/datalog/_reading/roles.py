@@ -26,11 +26,16 @@ _SPREAD = 20_000  # So many rows, spread over a table, show which columns share 
 _ENOUGH = 10  # Fewer rows than this say too little about their columns to doubt them.
 _MANY = 25  # In fewer rows, it may be chance that no subject recurs.
 _KEY_NAMES = {"id", "key", "name", "code"}
+_RELATIONS = {"relation", "predicate"}
 _PERIODS = {"start", "from"}  # With dates under them, these begin a period and not an edge.
 _REMARKS = {"id", "key", "note", "notes", "remark", "remarks", "comment", "comments", "description"}
 # Words that head columns far more often than they stand in a fact.
 _HEADINGS = _KEY_NAMES | {"person", "user", "item", "product", "title", "category", "type", "sex"}
 _HEADINGS |= {"gender", "age", "city", "country", "capital", "region", "status", "class", "group"}
+
+
+class EntityTable(MollifierError):
+    """A table holds no facts, but has a header and a row for each entity."""
 
 
 def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
@@ -73,7 +78,7 @@ def _names_columns(first: Row, table: Table) -> bool:
     if layout.recurs(first, first.filled, table):
         return False
     usual = [folded(first.cells[places[0]]) for places in FACTS.candidates(first.cells) if places]
-    if sum(len(word) > 1 for word in usual) > 1 or {"relation", "predicate"} & set(usual):
+    if sum(len(word) > 1 for word in usual) > 1 or _RELATIONS & set(usual):
         return True
     rest = table.cells.head(_SPREAD).filter(pl.col("line") > first.line)
     names = first.at(first.filled)
@@ -82,10 +87,16 @@ def _names_columns(first: Row, table: Table) -> bool:
     if words_in(names[0])[-1] in _KEY_NAMES or len(_HEADINGS & set(map(folded, names))) > 1:
         return True
     is_worded = not any(map(_has_digits, names))
-    if len(names) > len(FACTS) and is_worded and table[first.filled[0]].is_unique().all():
-        return True
+    if len(names) > len(FACTS):
+        if is_worded and table[first.filled[0]].is_unique().all():
+            return True
+        # In two columns whose values repeat, a row of data would hardly have new ones.
+        repeating = sum(_ENOUGH * rest[str(p)].n_unique() < len(rest) for p in first.filled[:_MANY])
+        if repeating > 1:
+            return True
     return any(
-        not _has_digits(name)
+        name[0].isalpha()
+        and not value_type(pl.Series([name]))
         and value_type(rest[str(place)])
         and (len(rest) > 2 or is_weight_name(name))
         for place, name in zip(first.filled, names, strict=True)
@@ -137,6 +148,8 @@ def _by_position(table: Table, header: list[str]) -> list[int]:
     named = [place for place, name in enumerate(header) if name]
     keyed = folded(header[named[0]]) in _KEY_NAMES and table[named[0]].is_unique().all()
     weighted = len(named) == 3 and is_weight_name(header[named[2]]) and value_type(table[named[2]])
+    if len(named) <= len(FACTS) and any(_holds_quantities(table[place]) for place in named[:2]):
+        raise _entity_table(table, header)
     if len(named) == 2 or weighted:
         subjects, objects = table[named[0]], table[named[1]]
         joins_its_own = 2 * objects.is_in(subjects.implode()).sum() > len(table)
@@ -144,11 +157,37 @@ def _by_position(table: Table, header: list[str]) -> list[int]:
             return named[:2]
     in_order = all(found in ([], [place]) for place, found in enumerate(FACTS.candidates(header)))
     is_frame = not table.separator and not table.title
-    if is_frame and len(header) == 3 and in_order and not keyed:
-        return _in_order(table, [0, 1, 2])
-    raise _not_facts(
-        table, f"{listed(header)} looks like a header, but does not name the {FACTS}", named[0]
+    could_be_facts = len(named) == len(FACTS) and not keyed
+    if could_be_facts and not _has_gaps_or_quantities(table, named):
+        if is_frame and len(header) == 3 and in_order:
+            return _in_order(table, [0, 1, 2])
+        is_keyed = table[named[0]].is_unique().all()
+        could_be_facts = not (is_keyed or any(value_type(table[p]) for p in named))
+    else:
+        could_be_facts = False
+    if could_be_facts or (
+        not keyed and len(named) < _ENOUGH // 2 and _RELATIONS & set(map(folded, header))
+    ):
+        problem = f"{listed(header)} looks like a header, but does not name the {FACTS}"
+        raise _not_facts(table, problem, named[0])
+    raise _entity_table(table, header)
+
+
+def _entity_table(table: Table, header: list[str]) -> EntityTable:
+    return EntityTable(
+        f"{table.where()}: {listed(header)} does not name the {FACTS}. {FACTS.advice}"
     )
+
+
+def _holds_quantities(cells: pl.Series) -> bool:
+    """Whether a column holds numbers with fractions, which name nothing."""
+    some = cells.head(_SPREAD)
+    return some.str.contains(r"^-?\d*[.,]\d*[1-9]").any() and value_type(some) == "number"
+
+
+def _has_gaps_or_quantities(table: Table, places: list[int]) -> bool:
+    has_gaps = any(_MANY * (table[place] == "").sum() > len(table) > _ENOUGH for place in places)
+    return has_gaps or _holds_quantities(table[places[-1]])
 
 
 def _by_contents(table: Table) -> list[int]:
@@ -170,7 +209,7 @@ def _by_contents(table: Table) -> list[int]:
         raise _not_facts(table, problem, used[0])
     if len(places) == 3 and _starts_with_a_stranger(table, places):
         if len(table) >= _MANY and _is_wide(table, places):
-            raise _not_facts(table, f"{found} looks like a header", used[0])
+            raise _entity_table(table, first.cells)
         log.warning(
             "%s: %s is read as a fact. If it is a header, give its names as --columns, or give a "
             "table of entities as --nodes.",

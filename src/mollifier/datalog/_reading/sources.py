@@ -10,6 +10,7 @@ import polars as pl
 
 from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log
+from mollifier.datalog._graph import schema
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._reading import annotations, formats, frames, graphs
 from mollifier.datalog._reading.columns import (
@@ -28,7 +29,7 @@ from mollifier.datalog._reading.columns import (
 from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
 from mollifier.datalog._reading.files import File
 from mollifier.datalog._reading.nodes import nodes as nodes_of
-from mollifier.datalog._reading.options import Assignments, Options, assignments
+from mollifier.datalog._reading.options import Assignments, Options, assignments, words
 from mollifier.datalog._reading.pieces import is_large_table, read_pieces
 from mollifier.datalog._reading.queries import Query, queries
 from mollifier.datalog._reading.spill import Spill
@@ -36,6 +37,7 @@ from mollifier.datalog._reading.table import Table
 from mollifier.errors import MollifierError
 
 Source = PathLike | Facts | pl.DataFrame | pl.LazyFrame | Iterable[Sequence[Any]]
+Words = str | Iterable[str] | None
 Sources = Source | Mapping[Any, Any] | Sequence[Source | Mapping[Any, Any]] | None
 
 
@@ -51,6 +53,10 @@ def read(
     language: str | None = None,
     keys: Assignments = None,
     types: Assignments = None,
+    empty: Words = None,
+    tables: Words = None,
+    skip: Words = None,
+    like: Sequence[schema.Table] = (),
 ) -> Facts:
     """The distinct facts of one source, or of several together, and whatever else they say.
 
@@ -72,8 +78,11 @@ def read(
         language: that of the RDF labels and descriptions to prefer. The default is English.
         keys: corrections such as `"Order.Code"`, a table's key, and `"Order.Buyer=Customer"`.
         types: corrections such as `"born=day-first"` and `"Order.Status=category"`.
+        empty: more spellings of an empty cell, such as `"-999"`.
+        tables: the tables of a database, a folder or a workbook to read. The default is all.
+        skip: the tables or columns to leave out, such as `"Log"` and `"Order.Notes"`.
+        like: the `tables` of earlier facts. New rows of those are read with their keys and types.
     """
-    options = Options(columns, encoding, language, assignments(keys), assignments(types))
     plans: list[tuple[Any, Callable[[Any, Options], Contents]]] = [
         *((each, _facts) for each in (source, *more) if not (type(each) is list and not each)),
         *((each, _false) for each in _several(negatives)),
@@ -81,8 +90,14 @@ def read(
         *((each, _texts) for each in _several(texts)),
         *((each, _values) for each in _several(values)),
     ]
-    if len(plans) == 1 and plans[0][1] is _facts and isinstance(plans[0][0], Facts):
-        return plans[0][0]
+    only = plans[0][0] if len(plans) == 1 and plans[0][1] is _facts else None
+    if isinstance(only, Facts) and not like:
+        return only
+    options = Options(
+        *(columns, encoding, language, assignments(keys), assignments(types)),
+        *(words(empty), words(tables), words(skip), like),
+        has_other_sources=len(plans) > 1,
+    )
     parts: list[Contents] = []
     readings: list[tuple[str, str]] = []
     spill = Spill()
@@ -169,11 +184,15 @@ def _is_source(item: Any) -> bool:
 
 def _facts(source: Any, options: Options) -> Contents:
     found = formats.opened(source, FACTS, options)
-    return _filled(formats.contents(formats.name_of(source), found, options), source, FACTS)
+    return _filled(formats.contents(found, options), source, FACTS)
 
 
 def _false(source: Any, options: Options) -> Contents:
     found = _facts(source, options)
+    if len(found.tables) == 1 and not isinstance(source, Facts) and not found.judged:
+        raise MollifierError(
+            f"{formats.name_of(source)} is a table of entities, not of false facts. {FACTS.advice}"
+        )
     false = found.false if found.judged else pl.concat([found.rows.select(TRIPLE), found.false])
     if found.judged and false.is_empty():
         log.warning("%s: no row is marked as wrong, so none is used.", formats.name_of(source))
@@ -212,7 +231,10 @@ def _part(
         return Contents.joined(reader(table) for table in found.tables if len(table))
     if not kept:
         return found
-    return replace(Contents(has_scopes=found.has_scopes), **{kept: getattr(found, kept)})
+    rest = Contents(
+        has_scopes=found.has_scopes, measured=found.measured if kept == "values" else ()
+    )
+    return replace(rest, **{kept: getattr(found, kept)})
 
 
 def _filled(found: Contents, source: Any, shape: Shape) -> Contents:

@@ -13,6 +13,7 @@ SAMPLE = 200  # So many rows show where a table's header and columns are.
 PADDING = " \t\r\n\xa0\ufeff"
 COMMENT = r"^#+\s"  # Unlike a name such as `#1` or `#hashtag`.
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+LISTS = "lists"  # Of the columns that are `nested`, those whose cells are JSON lists of names.
 
 
 class Row(NamedTuple):
@@ -56,6 +57,10 @@ class Table:
     key: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
     advice: str = ""  # What to add to a message about an empty cell.
+    path: str = ""  # The file or the folder of parts, if it is in one.
+    sheet: str = ""
+    declared: tuple[str, ...] = ()  # The type of each column, if the source has types.
+    stored: object = None  # What the reader of a SQL database leaves for its writer.
 
     @classmethod
     def of(

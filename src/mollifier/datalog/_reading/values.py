@@ -1,18 +1,20 @@
 """Numbers and dates as people write them. A date becomes a fractional year."""
 
-import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import polars as pl
 
 from mollifier._runtime.progress import log
-from mollifier.datalog._reading.columns import counted, words_in
-from mollifier.datalog._reading.options import DATE_TYPES
+from mollifier.datalog._graph.dates import seconds_of
+from mollifier.datalog._reading.columns import argument, counted, words_in
+from mollifier.datalog._reading.options import DATE_TYPES, NUMBER_TYPES
 from mollifier.errors import MollifierError
 
 _MOST = 2 / 3  # A column holds numbers or dates if this share of its cells are written like them.
 _SHOWN = 1000  # So many cells, spread over a column, show what it holds.
-_UNKNOWN = r"(?i)^(?:[-–—?.]*|na|none|unknown|tbd)$"
+_FIRST = 200  # So many rows show a table's habits.
+UNKNOWN = r"(?i)^(?:[-–—?.]*|na|none|unknown|tbd)$"
 _DATE_WORDS = {"date", "year", "born", "birth", "died", "death", "dob", "founded", "released"}
 
 _UNITS = r"[$€£¥]\s*|\s*[$€£¥%]$"
@@ -30,7 +32,13 @@ _YEAR = r"^-?\d{3,4}$"
 _FRACTIONAL_YEAR = r"^((?:-[0-9]{1,4}|[0-9]{3,4})(?:\.[0-9]+)?)$"
 _EITHER_ORDER = r"^\d\d? \d\d? \d{4}$"
 _ORDERS = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
-_RECENT = r"^(?:1\d|2[01])\d\d(?:\.\d+|[01]\d[0-3]\d)?$"  # A year, or a date such as 18190524.
+_COMPACT = r"^([0-3]?\d)([0-3]\d)((?:19|20)\d\d)$"  # As 24052019. In 20190524, 05 is no century.
+_RECENT = rf"^(?:1\d|2[01])\d\d(?:\.\d+|[01]\d[0-3]\d)?$|{_COMPACT}"  # A year, or such a date.
+_ISO = r"^\d{4}-\d\d-\d\d(?:$|[T ]\d\d:\d\d)"
+_CLOCK = (
+    r"(?i)[T\s](?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d(?:\.\d+)?))?"
+    r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?:UTC|GMT)?(?:(?<sign>[+-])(?<hours>\d\d?):?(?<minutes>\d\d)?)?"
+)
 # The shape of each spelling, once spaces divide its parts. A day or month that it lacks is 1.
 _SPELLINGS = {
     r"^-?\d{3,4} \d\d? \d\d?$": ("{}", "%Y %m %d"),
@@ -45,6 +53,16 @@ _SPELLINGS = {
 _NO_CENTURY = r"^\d\d? (?:\d\d?|[a-zA-Z]{3}) \d\d$"  # Written like a date, but it cannot be read.
 
 
+class Habits(NamedTuple):
+    """How a table's other columns are written, for a column whose own cells leave a doubt."""
+
+    decimals: str = ""  # `number`, `decimal-comma`, or `unclear` if semicolons hint at commas.
+    order: str = ""  # `day-first` or `month-first`.
+
+
+_NO_HABITS = Habits()
+
+
 class Parsed(NamedTuple):
     values: pl.Series  # Null where a cell could not be read.
     is_date: bool
@@ -55,16 +73,19 @@ def value_type(cells: pl.Series, name: str = "") -> str | None:
     """The type `number` or `date`, if most cells of the column `name` are written like one."""
     cells = cells.filter(cells != "")
     cells = cells.gather_every(len(cells) // _SHOWN + 1)
-    cells = cells.filter(~cells.str.contains(_UNKNOWN))
+    cells = cells.filter(~cells.str.contains(UNKNOWN))
     if cells.is_empty():
         return None
+    is_dated = not _DATE_WORDS.isdisjoint(words_in(name))  # Then 1819 is a date too.
+    if not is_dated and cells.cast(pl.Float64, strict=False).is_finite().all(ignore_nulls=False):
+        return "number"
     plain, spelt = _plain_numbers(cells), _plain_dates(cells)
     is_number = plain.str.contains(f"{_POINT}|{_COMMA}") & plain.str.contains(r"\d")
     is_date = spelt.str.contains(_NO_CENTURY)
     if spelt.str.contains("|".join([*_SPELLINGS, _YEAR, _EITHER_ORDER])).any():
         for order in _ORDERS:
             is_date |= _years(cells, spelt, order).is_not_null()
-    if _DATE_WORDS.intersection(words_in(name)):  # Under such a name, 1819 is a date too.
+    if is_dated:
         is_spelt = (is_date & ~is_number) | cells.str.contains(_RECENT)
         if is_spelt.sum() >= _MOST * len(cells):
             return "date"
@@ -74,22 +95,43 @@ def value_type(cells: pl.Series, name: str = "") -> str | None:
 
 
 def parsed(cells: pl.Series, name: str, given: str | None, source: str) -> Parsed:
-    """The column or attribute `name`, as the type that the user has `given` or that it looks."""
+    """The attribute `name`, as the type that the user has `given` or that it looks."""
     kind = given or value_type(cells, name) or "number"
-    where = f"{source}: {name!r}"
     if is_date := kind in DATE_TYPES:
-        values, reading = _dates(cells, kind, name, where)
+        values, notation = _dates(cells, name, kind, source, _NO_HABITS)
     else:
-        values, reading = _numbers(cells, given, name, where)
-    if not is_date and words_in(name)[-1] in _DATE_WORDS and values.is_between(1e4, 1e5).all():
-        log.warning("%s is read as numbers. If they count days, save them as dates.", where)
-    unread = cells.filter(values.is_null() & (cells != ""))
-    if len(unread):
-        total = counted(values.count() + len(unread), "date" if is_date else "number")
+        values, notation = numbers(cells, name, given, source)
+    reading = told(cells, values, "date" if is_date else "number", notation, f"{source}: {name!r}")
+    return Parsed(values, is_date, reading)
+
+
+def told(cells: pl.Series, values: pl.Series, kind: str, notation: str, where: str) -> str:
+    """How cells were read as numbers or dates, in words. Warns of those that could not be."""
+    spelling = " with a decimal comma" if kind == "number" else f", {notation.replace('-', ' ')}"
+    reading = f"{kind}s{spelling * bool(notation)}"
+    if len(unread := cells.filter(values.is_null() & (cells != ""))):
+        total = counted(values.count() + len(unread), kind)
         problem = f"{len(unread):,} of {total} could not be read, such as {unread[0][:40]!r}"
         log.warning("%s: %s.", where, problem)
         reading += f"; {problem}"
-    return Parsed(values, is_date, reading)
+    return reading
+
+
+def habits(columns: Mapping[str, pl.Series], separator: str) -> Habits:
+    """What the first rows of a table show beyond doubt."""
+    cells = pl.concat([pl.Series(dtype=str), *(each.head(_FIRST) for each in columns.values())])
+    signs = {
+        "number": r"^-?[\d,]*\d\.(?:\d\d?|\d{4,})$|^0\.\d+$",
+        "decimal-comma": r"^-?[\d.]*\d,(?:\d\d?|\d{4,})(?:\s*[%€])?$|^0,\d+$",
+        "day-first": r"^(?:1[3-9]|2\d|3[01])[./-]\d\d?[./-]\d{4}\b",
+        "month-first": r"^\d\d?[./-](?:1[3-9]|2\d|3[01])[./-]\d{4}\b",
+    }
+    shown = [habit for habit, sign in signs.items() if cells.str.contains(sign).any()]
+    decimals, orders = ([h for h in shown if h in kinds] for kinds in (NUMBER_TYPES, DATE_TYPES))
+    return Habits(
+        decimals[0] if len(decimals) == 1 else "unclear" * (separator == ";"),
+        orders[0] if len(orders) == 1 else "",
+    )
 
 
 def _plain_numbers(cells: pl.Series) -> pl.Series:
@@ -99,25 +141,51 @@ def _plain_numbers(cells: pl.Series) -> pl.Series:
     return bare.str.replace_all(r"[\s'’]", "").zip_with(grouped, bare)
 
 
-def _numbers(cells: pl.Series, given: str | None, name: str, where: str) -> tuple[pl.Series, str]:
-    """With a decimal point or a decimal comma, whichever reads more cells."""
+def numbers(
+    cells: pl.Series, name: str, given: str | None, source: str, habits: Habits = _NO_HABITS
+) -> tuple[pl.Series, str]:
+    """Each cell's number or null, and the notation: `decimal-comma`, or nothing for a point."""
+    values, notation = cells.cast(pl.Float64, strict=False), ""
+    may_have_commas = given == "decimal-comma" or habits.decimals in ("decimal-comma", "unclear")
+    if may_have_commas or values.is_finite().sum() < (cells != "").sum():
+        values, notation = _written_numbers(cells, name, given, source, habits)
+    if words_in(name)[-1] in _DATE_WORDS and values.count() and values.is_between(1e4, 1e5).all():
+        log.warning(
+            "%s: %r is read as numbers. If they count days, save them as dates.", source, name
+        )
+    return values, notation
+
+
+def _written_numbers(
+    cells: pl.Series, name: str, given: str | None, source: str, habits: Habits
+) -> tuple[pl.Series, str]:
+    """With a decimal point or a decimal comma, as the column shows, or else as its table does."""
     plain = _plain_numbers(cells)
     point = _floats(plain.str.replace_all(",", ""), plain.str.contains(_POINT))
     comma = _floats(
         plain.str.replace_all(".", "", literal=True).str.replace(",", "."),
         plain.str.contains(_COMMA),
     )
-    doubtful = cells.filter(plain.str.contains(",") & (point != comma))
-    only_one = (point.is_null() != comma.is_null()).arg_true()
-    agree = point.gather(only_one).null_count() in (0, len(only_one))
-    if not given and len(doubtful) and not (len(only_one) and agree):
-        raise MollifierError(
-            f"{where} holds {doubtful[0]!r}, whose comma could mark thousands or decimals. Say "
-            f"which with --types {_argument(name, 'number')} or {_argument(name, 'decimal-comma')}."
-        )
-    if given == "decimal-comma" or (not given and comma.count() > point.count()):
-        return comma, "numbers with a decimal comma"
-    return point, "numbers"
+    only_point = (point.is_not_null() & comma.is_null()).sum()
+    only_comma = (comma.is_not_null() & point.is_null()).sum()
+    doubtful = cells.filter(point != comma)
+    # A stray cell in the other notation does not outweigh ten.
+    if not given and max(only_point, only_comma) > 10 * min(only_point, only_comma):
+        given = "number" if only_point > only_comma else "decimal-comma"
+    if not given and not (only_point or only_comma) and habits.decimals in NUMBER_TYPES:
+        given = habits.decimals
+    has_whole_numbers = (point == comma).any()
+    if not given and len(doubtful):
+        has_commas = doubtful.str.contains(",").any()
+        if has_commas or (habits.decimals == "unclear" and has_whole_numbers):
+            raise MollifierError(
+                f"{source}: {name!r} holds {doubtful[0]!r}, whose "
+                f"{'comma' if has_commas else 'point'} could mark thousands or decimals. Say which "
+                f"with --types {argument(name, 'number')} or {argument(name, 'decimal-comma')}."
+            )
+    if given == "decimal-comma" or (not given and only_comma > only_point):
+        return comma, "decimal-comma"
+    return point, ""
 
 
 def _floats(texts: pl.Series, valid: pl.Series) -> pl.Series:
@@ -133,18 +201,48 @@ def _plain_dates(cells: pl.Series) -> pl.Series:
         cells.str.replace(r"(\d{4})/\d{4}$", "${1}")  # Both years, from before the calendar reform.
         .str.replace(r"(?i)(\d)(?:st|nd|rd|th)\b(?: of)?", "${1}")
         .str.replace(_MONTH, "${1}")
+        .str.replace(_COMPACT, "${1} ${2} ${3}")
         .str.replace_all(r"\b[\s,./年月日-]+|[年月日]", " ")
         .str.strip_chars()
     )
 
 
-def _dates(cells: pl.Series, kind: str, name: str, where: str) -> tuple[pl.Series, str]:
-    plain = _plain_dates(cells)
+def moments(
+    cells: pl.Series, name: str, kind: str, source: str, habits: Habits = _NO_HABITS
+) -> tuple[pl.Series, str]:
+    """Each cell's seconds since 1970 began in UTC or null, and which of day and month is first.
+
+    `kind` is `date`, `day-first` or `month-first`. A time with no zone is taken to be in UTC.
+    """
+    years, notation = _dates(cells, name, kind, source, habits)
+    seconds = pl.Series(seconds_of(years.to_numpy()), nan_to_null=True)
+    if not cells.str.contains(":", literal=True).any():
+        return seconds, notation
+    hour, minute, second, hours, minutes = (
+        pl.col(part).cast(pl.Float64, strict=False).fill_null(0)
+        for part in ("hour", "minute", "second", "hours", "minutes")
+    )
+    is_afternoon = pl.col("half").str.to_lowercase() == "p"
+    hour = pl.coalesce(hour % 12 + 12 * is_afternoon.cast(pl.Float64), hour)
+    zone = pl.when(pl.col("sign") == "-").then(-60).otherwise(60) * (60 * hours + minutes)
+    clock = cells.str.extract_groups(_CLOCK).struct.unnest()
+    return seconds + clock.select(3600 * hour + 60 * minute + second - zone).to_series(), notation
+
+
+def _dates(
+    cells: pl.Series, name: str, kind: str, source: str, habits: Habits
+) -> tuple[pl.Series, str]:
+    """Each cell's fractional year. Each day is parsed once, however many cells name it."""
+    days = cells.str.head(len("2024-12-31")).zip_with(cells.str.contains(_ISO), cells)
+    distinct = days.drop_nulls().unique(maintain_order=True)
+    plain = _plain_dates(distinct)
     if not (either := plain.str.contains(_EITHER_ORDER)).any():
-        return _years(cells, plain, "day-first"), "dates"
-    if kind == "date":
-        kind = _order(cells.filter(either), plain.filter(either), name, where)
-    return _years(cells, plain, kind), f"dates, {kind.replace('-', ' ')}"
+        kind = ""
+    elif kind == "date":
+        where = f"{source}: {name!r}"
+        kind = _order(distinct.filter(either), plain.filter(either), name, where, habits)
+    years = _years(distinct, plain, kind or "day-first")
+    return days.replace_strict(distinct, years, default=None, return_dtype=pl.Float64), kind
 
 
 def _years(cells: pl.Series, plain: pl.Series, order: str) -> pl.Series:
@@ -163,23 +261,22 @@ def _years(cells: pl.Series, plain: pl.Series, order: str) -> pl.Series:
     return frame.select(pl.coalesce(as_written, bare_year, year)).to_series()
 
 
-def _order(cells: pl.Series, plain: pl.Series, name: str, where: str) -> str:
+def _order(cells: pl.Series, plain: pl.Series, name: str, where: str, habits: Habits) -> str:
     """Whether the day or the month comes first, as numbers above 12 show."""
     first, second = (
         plain.str.split(" ").list.get(place).cast(pl.Int32, strict=False) for place in (0, 1)
     )
-    day_first, month_first = (first > 12).any(), (second > 12).any()
-    doubtful = cells.filter((first != second) & (first <= 12) & (second <= 12))
-    if day_first != month_first or (first == second).all():
-        return "month-first" if month_first else "day-first"
+    day_first, month_first = (first > 12).sum(), (second > 12).sum()
+    if max(day_first, month_first) > 10 * min(day_first, month_first):
+        return "month-first" if month_first > day_first else "day-first"
     problem = "dates with the day first and others with the month first"
     if not day_first:
-        problem = f"{doubtful[0]!r}, in which the day or the month could come first"
+        if habits.order or (first == second).all():
+            return habits.order or "day-first"
+        problem = (
+            f"{cells.filter(first != second)[0]!r}, in which the day or the month could come first"
+        )
     raise MollifierError(
-        f"{where} holds {problem}. Say which with --types {_argument(name, 'day-first')} or "
-        f"{_argument(name, 'month-first')}, or write dates as 2024-12-31."
+        f"{where} holds {problem}. Say which with --types {argument(name, 'day-first')} or "
+        f"{argument(name, 'month-first')}, or write dates as 2024-12-31."
     )
-
-
-def _argument(name: str, kind: str) -> str:
-    return f"{name}={kind}" if re.fullmatch(r"[\w./:-]+", name) else f'"{name}={kind}"'

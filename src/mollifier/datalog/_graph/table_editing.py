@@ -1,0 +1,142 @@
+"""Tables with rows added, and with cells changed or emptied. `editing.py` keeps facts in step."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from mollifier.datalog._graph.schema import STATING, Column, Table
+
+Fact = tuple[str, str, str]
+
+
+def without_rows(table: Table) -> Table:
+    columns = [
+        replace(each, cells=each.cells.clear(), values=each.values.clear(), corrections=None)
+        for each in table.columns
+    ]
+    rows, numbers = table.rows.clear(), table.numbers.clear()
+    return replace(table, rows=rows, numbers=numbers, columns=columns, origin=None)
+
+
+def merged(tables: Sequence[Table], newer: Iterable[Table]) -> tuple[list[Table], list[Fact]]:
+    """The tables, with newer rows in those that they extend, and the facts that they replace."""
+    tables, stale = list(tables), []
+    for new in newer:
+        places = [place for place, old in enumerate(tables) if new.extends == old.name]
+        if not places:
+            tables.append(replace(new, extends=None))
+        elif not len(tables[places[0]]):
+            tables[places[0]] = replace(_extended(tables[places[0]], new), origin=new.origin)
+        else:
+            stale += _replaced(tables[places[0]], new)
+            tables[places[0]] = _extended(tables[places[0]], new)
+    return tables, stale
+
+
+def _places(rows: pl.Series, among: pl.Series) -> pl.Series:
+    """Where each of `rows` last stands among others, or null."""
+    last = among.is_last_distinct()
+    return rows.replace_strict(
+        among.filter(last), last.arg_true(), default=None, return_dtype=pl.UInt32
+    )
+
+
+def _replaced(old: Table, new: Table) -> Iterator[Fact]:
+    places = _places(old.rows, new.rows)
+    for column in old.columns:
+        if column.type in STATING and new.has(column.name):
+            is_changed = new.column(column.name).cells.gather(places).is_not_null()
+            facts = pl.DataFrame({"row": old.rows, "value": column.values}).filter(is_changed)
+            facts = facts.explode("value") if column.type == "list" else facts
+            yield from ((row, column.relation, value) for row, value in facts.drop_nulls().rows())
+
+
+def _extended(old: Table, new: Table) -> Table:
+    """A cell of a known row replaces the old one, unless it is empty. Other rows come last."""
+    places, is_new = _places(old.rows, new.rows), ~new.rows.is_in(old.rows.implode())
+    columns = []
+    for name in dict.fromkeys(each.name for each in (*old.columns, *new.columns)):
+        after = new.column(name) if new.has(name) else _blank(old.column(name), len(new))
+        before = old.column(name) if old.has(name) else _blank(after, len(old))
+        if not after.cells.count():
+            after = _blank(before, len(new))
+        elif before.type != after.type:  # It was empty, or the user has given it another type.
+            before = replace(_blank(after, len(old)), cells=before.cells)
+        is_changed = after.cells.gather(places).is_not_null()
+        cells, values = (
+            pl.concat([late.gather(places).zip_with(is_changed, early), late.filter(is_new)])
+            for early, late in ((before.cells, after.cells), (before.values, after.values))
+        )
+        if new.is_review:
+            before = _logged(before, is_changed, cells)
+        columns.append(replace(before, cells=cells, values=values))
+    numbers = new.numbers.filter(is_new) + (old.numbers.max() or 0)
+    return replace(
+        old,
+        rows=pl.concat([old.rows, new.rows.filter(is_new)]),
+        numbers=pl.concat([old.numbers, numbers.cast(old.numbers.dtype)]),
+        columns=columns,
+        origin=None if is_new.any() else old.origin,
+    )
+
+
+def _blank(column: Column, length: int) -> Column:
+    cells, values = column.cells.clear(length), column.values.clear(length)
+    return replace(column, cells=cells, values=values, corrections=None)
+
+
+def _logged(column: Column, is_changed: pl.Series, cells: pl.Series) -> Column:
+    """With a record that these rows now have these cells. A row keeps its first `old`."""
+    changes = pl.DataFrame({"old": column.cells, "new": cells.head(len(is_changed))})
+    changes = changes.with_row_index("row").filter(is_changed)
+    if column.corrections is not None:
+        both = pl.concat([column.corrections, changes]).group_by("row", maintain_order=True)
+        changes = both.agg(pl.first("old"), pl.last("new"))
+    changes = changes.filter(pl.col("old").ne_missing(pl.col("new")))
+    return replace(column, corrections=changes if len(changes) else None)
+
+
+def without(table: Table, facts: Sequence[Fact]) -> Table:
+    """With an empty cell wherever one of these facts stood, or with one item less in a list."""
+    frame = pl.DataFrame(facts, dict.fromkeys(("row", "relation", "value"), str), orient="row")
+    own = frame.partition_by("relation", as_dict=True)
+    columns = [
+        _without(table, each, own[each.relation,]) if (each.relation,) in own else each
+        for each in table.columns
+    ]
+    return replace(table, columns=columns)
+
+
+def _without(table: Table, column: Column, facts: pl.DataFrame) -> Column:
+    """A fact names a cell by its value or, if that is a number or a date, as it is written."""
+    unwanted = facts.group_by("row").agg(unwanted="value")
+    rows = pl.DataFrame({"row": table.rows, "cell": column.cells, "value": column.values})
+    rows = rows.join(unwanted, "row", "left", maintain_order="left")
+    value, is_hit = pl.col("value"), pl.col("unwanted").list.contains(pl.col("cell"))
+    cell = rest = pl.lit(None)
+    if column.type == "list":
+        rest = value.list.set_difference("unwanted")
+        is_hit = rest.list.len() < value.list.len()
+        cell = _written(
+            rest.list.eval(pl.element().str.strip_prefix(f"{column.relation}=")), column
+        )
+        cell, rest = (pl.when(rest.list.len() > 0).then(each) for each in (cell, rest))
+    elif column.type in STATING:
+        is_hit = pl.col("unwanted").list.contains(value)
+    is_hit = is_hit.fill_null(False) & pl.col("cell").is_not_null()
+    rows = rows.select(
+        is_hit=is_hit,
+        cell=pl.when(is_hit).then(cell).otherwise("cell"),
+        value=pl.when(is_hit).then(rest).otherwise(value),
+    )
+    return replace(
+        _logged(column, rows["is_hit"], rows["cell"]), cells=rows["cell"], values=rows["value"]
+    )
+
+
+def _written(items: pl.Expr, column: Column) -> pl.Expr:
+    if len(column.notation) == 1:
+        return items.list.join(column.notation)
+    text = pl.struct(items.alias("items")).struct.json_encode()
+    return text.str.strip_prefix('{"items":').str.strip_suffix("}")
