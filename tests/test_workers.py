@@ -9,6 +9,7 @@ from hypothesis import given, strategies as st
 
 from mollifier import MollifierError
 from mollifier._runtime.checkpoint import Checkpoint
+from mollifier._runtime.messages import decode, encode
 from mollifier._runtime.workers import WorkerPool
 
 
@@ -22,9 +23,9 @@ def in_each_process(size, act, threads=1):
             self.rank, self.size = rank, size
 
         def gather(self, value):
-            values[self.rank] = value
+            values[self.rank] = encode(value)
             meeting.wait()
-            gathered = list(values)
+            gathered = list(map(decode, values))
             meeting.wait()
             return gathered
 

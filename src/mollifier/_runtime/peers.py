@@ -4,6 +4,8 @@ import atexit
 import contextlib
 import os
 import secrets
+import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -22,6 +24,8 @@ Value = TypeVar("Value")
 # closed connection, and one whose machine is cut off by its silence.
 _PATIENCE, _LONGEST_SILENCE = timedelta(days=7), timedelta(minutes=2)
 _SECONDS_BETWEEN_BEATS = 0.25
+_FIRST_PIECE = 1024  # Bytes. Most messages fit in this, and then take one exchange and not two.
+_LOOPBACK = "127.0.0.1"
 
 
 class Peers:
@@ -41,11 +45,28 @@ class Peers:
         self._run = self.gather(secrets.token_hex(8))[0]  # The store outlives a restarted run.
 
     def gather(self, value: Value) -> list[Value]:
-        """Every process's `value`, by rank."""
-        values: list[Any] = [None] * self.size
-        self._call(self._distributed.all_gather_object, values, value, self._group)
+        """Every process's `value`, by rank. `messages.py` says what can be sent."""
+        from mollifier._runtime import messages
+
+        message = messages.encode(value)
+        message = len(message).to_bytes(8, "little") + message
+        received = self._exchange(message[:_FIRST_PIECE], _FIRST_PIECE)
+        longest = max(8 + int.from_bytes(piece[:8], "little") for piece in received)
+        if longest > _FIRST_PIECE:
+            received = self._exchange(message, longest)
         self.exchanges += 1
-        return values
+        return [messages.decode(each[8:]) for each in received]
+
+    def _exchange(self, data: bytes, size: int) -> list[memoryview]:
+        """Every process's `data`, each padded to `size` bytes."""
+        import torch
+
+        own, *pieces = (
+            torch.zeros(size, dtype=torch.uint8, device="cpu") for _ in range(1 + self.size)
+        )
+        own.numpy().data[: len(data)] = data
+        self._call(self._distributed.all_gather, pieces, own, self._group)
+        return [piece.numpy().data for piece in pieces]
 
     def sum(self, tensor: "torch.Tensor") -> None:
         self._call(self._distributed.all_reduce, tensor, group=self._group)
@@ -99,20 +120,56 @@ def join() -> Peers:
     import torch.distributed as distributed
 
     try:
-        if not distributed.is_initialized():
-            distributed.init_process_group("gloo")
-            atexit.register(_leave, distributed)
-        return _peers(distributed, distributed.group.WORLD)
+        with _on_loopback_if_alone():
+            if not distributed.is_initialized():
+                distributed.init_process_group("gloo", **_meeting_place(distributed))
+                atexit.register(_leave, distributed)
+            return _peers(distributed, distributed.group.WORLD)
     except ValueError as error:
         raise MollifierError(
             f"WORLD_SIZE is set, but the other processes cannot be found: {error}. "
             "Start them all with torchrun, or unset WORLD_SIZE."
         ) from None
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         raise MollifierError(
             "cannot reach the other processes. On several machines, set GLOO_SOCKET_IFNAME to the "
             f"network interface that joins them.\n{str(error).splitlines()[0]}"
         ) from None
+
+
+def _share_one_machine() -> bool:
+    all_local = os.environ.get("LOCAL_WORLD_SIZE", "") == os.environ.get("WORLD_SIZE")
+    return all_local or os.environ.get("MASTER_ADDR") in ("localhost", _LOOPBACK, "::1")
+
+
+@contextlib.contextmanager
+def _on_loopback_if_alone() -> Iterator[None]:
+    """Gloo listens at the address of the machine's name, unless it is told an interface."""
+    if "GLOO_SOCKET_IFNAME" in os.environ or not _share_one_machine():
+        yield
+        return
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
+    try:
+        yield
+    finally:
+        del os.environ["GLOO_SOCKET_IFNAME"]
+
+
+def _meeting_place(distributed: Any) -> dict[str, Any]:
+    """The keywords that make the first process's store listen on loopback, if that will do.
+
+    PyTorch's own would listen on every interface. A launcher may run the store in our place.
+    """
+    is_launchers = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    if is_launchers or not _share_one_machine() or not {"RANK", "MASTER_PORT"} <= set(os.environ):
+        return {}
+    rank, size, port = (int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "MASTER_PORT"))
+    listener = socket.create_server((_LOOPBACK, port)).detach() if rank == 0 else None
+    patience = distributed.default_pg_timeout
+    store = distributed.TCPStore(
+        _LOOPBACK, port, size, rank == 0, patience, master_listen_fd=listener
+    )
+    return {"store": store, "rank": rank, "world_size": size}
 
 
 @lru_cache(maxsize=1)

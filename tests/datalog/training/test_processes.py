@@ -10,9 +10,11 @@ import pytest
 
 from mollifier import MollifierError, datalog
 
-# The second process dies in its third step, as if it had been killed.
+# The second process dies in its third step, as if it had been killed. Both first check where
+# they listen.
 DYING = """
-import os, sys
+import os, pathlib, sys
+from mollifier._runtime import peers
 from mollifier.cli import main
 from mollifier.datalog._evidence.paths import learner as rule_learner
 
@@ -20,6 +22,13 @@ rule_learner._EXAMPLES_IN_A_STEP = 1
 step = rule_learner.RuleLearner.step
 if os.environ.get("RANK") == "1":
     rule_learner.RuleLearner.step = lambda it: os._exit(9) if len(it._finished) == 4 else step(it)
+if "RANK" in os.environ and sys.platform == "linux":
+    peers.join()
+    own = {path.resolve().name for path in pathlib.Path("/proc/self/fd").iterdir()}
+    tables = (path.read_text() for path in pathlib.Path("/proc/net").glob("tcp*"))
+    rows = [line.split() for table in tables for line in table.splitlines()]
+    listening = {row[1][:-5] for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own}
+    assert listening == {"0100007F"}, listening  # 127.0.0.1
 sys.exit(main())
 """
 
@@ -28,9 +37,7 @@ sys.exit(main())
 def loopback():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    interface = "lo0" if sys.platform == "darwin" else "lo"
-    names = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": interface}
-    return os.environ | names
+    return os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
 
 
 def test_torchrun_gives_the_accuracy_of_one_process(world, table, tmp_path, loopback):
@@ -104,7 +111,7 @@ def test_a_dead_worker_is_reported_and_the_checkpoint_resumes(
         for rank in "01"
     )
     errors = [process.communicate(timeout=240)[1] for process in (first, second)]
-    assert (first.returncode, second.returncode) == (2, 9)
+    assert (first.returncode, second.returncode) == (2, 9), errors
     assert "error: lost contact with another process" in errors[0]
     assert "Traceback" not in errors[0]
     assert not out.exists()
