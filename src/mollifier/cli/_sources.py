@@ -16,7 +16,7 @@ _EXTRAS = {
     "texts": "rows of an entity and its description",
     "values": "rows of an entity, an attribute, and a number or date",
 }
-_PARSING = ("columns", "encoding", "language", "keys", "types", "empty", "tables", "skip")
+_PARSING = ("columns", "encoding", "language", "keys", "types", "empty", "tables", "skip", "when")
 
 
 def source(text: str) -> PathLike:
@@ -49,6 +49,12 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--empty", **several, metavar="WORD", help="more spellings of an empty cell")
     add("--tables", **several, metavar="NAME", help="the tables to read; default: all")
     add("--skip", **several, metavar="NAME", help="tables or columns to leave out")
+    add(
+        "--when",
+        action="append",
+        metavar="COLUMN",
+        help="what dates a fact, or as T.COLUMN a row of T",
+    )
 
 
 def parsing(options: argparse.Namespace) -> dict[str, Any]:
@@ -61,10 +67,12 @@ def has_extras(options: argparse.Namespace) -> bool:
     return any(getattr(options, name) for name in _EXTRAS)
 
 
-def read_sources(options: argparse.Namespace, *paths: PathLike) -> "Facts":
-    """The facts to learn from or to add, with all that the flags bring beside them."""
+def read_sources(
+    options: argparse.Namespace, *paths: PathLike, like: "Facts | tuple[()]" = ()
+) -> "Facts":
+    """The facts to learn from, or to add to others that they are `like`, with their extras."""
     extras = {name: getattr(options, name) for name in _EXTRAS}
-    return datalog.read([], *paths, **extras, **parsing(options))
+    return datalog.read([], *paths, **extras, **parsing(options), like=like)
 
 
 def read_facts(options: argparse.Namespace, *paths: PathLike) -> "Facts":

@@ -1,8 +1,10 @@
 import json
 
 import pytest
+from hypothesis import example, given, settings, strategies as st
 
 from mollifier import datalog
+from mollifier.datalog._reading.writing import writer_for
 
 TABLE = """subject,relation,object,true,confidence
 =1+1,"says ""no""\","a, b",yes,0.5
@@ -33,6 +35,39 @@ def test_what_it_writes_reads_back(suffix, columns, cli, saved, tmp_path):
     assert len(expected) == 3
     assert datalog.read(out).to_frame().equals(expected)
     assert datalog.read(expected).to_frame().equals(expected)
+
+
+PARTS = [
+    "# 1",
+    "#",
+    "a",
+    "7.0",
+    "7",
+    " ",
+    "\t",
+    "\n",
+    "\r",
+    '"',
+    "'",
+    "=",
+    ",",
+    "|",
+    "-",
+    "subject",
+]
+NAMES = st.lists(st.sampled_from(PARTS), min_size=1, max_size=2).map("".join)
+
+
+@given(st.lists(st.tuples(NAMES, NAMES, NAMES), min_size=1, max_size=3))
+@example([("# 1", "r", "b"), ("a", "r", "b")])
+@example([("subject", "relation", "object"), ("a", "r", "b")])
+@example([("a", "b", "1"), ("b", "a", "2")])
+@settings(max_examples=30, deadline=None)
+def test_any_names_read_back(tmp_path_factory, rows):
+    facts, folder = datalog.Facts.of(rows), tmp_path_factory.mktemp("out")
+    for name in ("a.tsv", "a.csv"):
+        writer_for(folder / name)(facts)
+        assert list(datalog.read(folder / name)) == list(facts)
 
 
 def test_the_formats_that_it_writes(cli, saved, tmp_path):

@@ -415,3 +415,15 @@ def test_a_folder_of_parquet_parts_is_one_table(tmp_path):
 def test_names_that_differ_only_in_unicode_form_get_a_warning(caplog):
     assert len(read([("caf\xe9", "is", "cafe\u0301")]).entities) == 2
     assert "two Unicode forms" in caplog.text
+
+
+@pytest.mark.parametrize("rows", [5, 40])
+def test_a_networkx_edge_list_with_whole_weights(rows, saved):
+    edges = [(str(n), "edge", str(n * 7 % rows + 1)) for n in range(rows)]
+    text = "".join(f"{s} {o} {int(s) % 4 + 1}\n" for s, _, o in edges)
+    assert set(read(saved("a.txt", text))) == set(edges)
+
+
+def test_openke_puts_a_count_first_and_the_relation_last(saved):
+    facts = read(saved("train2id.txt", "2\n17 12 0\n12 3 1\n"))
+    assert list(facts) == [("12", "1", "3"), ("17", "0", "12")]

@@ -24,7 +24,7 @@ def table(header, yes, no, separator=","):
         table("s,p,o,truth", "WAHR", "FALSCH", ";"),
         table("s,p,o,negated", "False", "True"),
         table("s,p,o,negated", "", "true"),
-        table("s,p,o,weight", 1, -1),
+        table("s,p,o,label", 1, -1),
         table("s,p,o,probability", 0.5, 0),
         table("s,p,o,Ann says", "right", "Wrong"),
         table("s,p,o,confidence,status", "0.9,confirmed", "0.9,refuted"),
@@ -33,6 +33,21 @@ def table(header, yes, no, separator=","):
 def test_a_row_marked_false_is_a_negative(text, saved):
     facts = read(saved("a.txt", text))
     assert (list(facts), facts.negatives) == (TRUE, FALSE)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table("s,p,o,polarity", "+", "-"),
+        table("s,p,o,polarity", "positive", "negative"),
+        table("s,p,o,weight", 1, -1),
+        "source,target,value\na,b,1\nb,c,-1\nc,a,1\n",
+        "a b 1\nb c -1\nc a 1\n",
+    ],
+)
+def test_a_signed_edge_is_a_fact(text, saved):
+    facts = read(saved("a.txt", text))
+    assert (len(facts), facts.negatives) == (3, [])
 
 
 def test_an_edge_list_labelled_for_link_prediction(saved):
@@ -70,7 +85,7 @@ def test_problog_facts(saved):
 
 
 @pytest.mark.parametrize(
-    ("header", "gap", "separator"), [(REVIEW, "", ","), (f"{REVIEW},mine", ",", ";")]
+    ("header", "gap", "separator"), [(REVIEW, "", ","), (f"{REVIEW},correct", ",", ";")]
 )
 def test_a_review(header, gap, separator, saved):
     rows = [f"'=1+1,r,b,0.9,0.5,,{gap}yes", f"''-x,r,'s,0.8,0.5,,{gap}no", f"c,r,d,0.7,0.5,,{gap}"]

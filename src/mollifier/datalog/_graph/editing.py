@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.schema import STATING
 from mollifier.errors import MollifierError
+
+if TYPE_CHECKING:
+    from mollifier.datalog._graph.measurements import Measurements
 
 
 def emptied(graph: Graph) -> Graph:
@@ -36,7 +40,7 @@ def added(graph: Graph, new: Facts) -> Graph:
         weights = np.append(_weights(old), _weights(new)[fresh])
     values = dict(old.values)
     for name, (of, is_date) in new.values.items():
-        values[name] = Attribute(_updated(values[name].of, of) if name in values else of, is_date)
+        values[name] = Attribute(_columnar(values[name].of) | of if name in values else of, is_date)
     denied = set(old.negatives).difference(new if old.negatives else ()).union(new.negatives)
     facts = replace(
         old,
@@ -73,10 +77,10 @@ def _tables() -> ModuleType:
     return table_editing
 
 
-def _updated(old: Mapping[str, float], new: Mapping[str, float]) -> Mapping[str, float]:
+def _columnar(values: Mapping[str, float]) -> "Measurements":
     from mollifier.datalog._graph.measurements import Measurements
 
-    return Measurements.of(old) | new
+    return Measurements.of(values)
 
 
 def _stored(facts: Facts) -> int:
@@ -96,10 +100,9 @@ def _without(graph: Graph, facts: Iterable[tuple[str, str, str]]) -> Graph:
         tables.append(new := _tables().without(old, unwanted))
         for before, after in zip(old.columns, new.columns, strict=True):
             if before is not after and before.relation in values:
-                gone = set(old.rows.filter(before.cells.ne_missing(after.cells)))
+                gone = old.rows.filter(before.cells.ne_missing(after.cells))
                 of, is_date = values[before.relation]
-                kept = {name: value for name, value in of.items() if name not in gone}
-                values[before.relation] = Attribute(kept, is_date)
+                values[before.relation] = Attribute(_columnar(of).without(gone), is_date)
     return Graph(replace(rest.facts, tables=tables, values=values))
 
 

@@ -44,6 +44,10 @@ class Facts:
     blank_nodes: frozenset[str] = frozenset()  # Names that mean nothing outside their RDF files.
     sources: Sequence[tuple[str, str]] = ()  # Each source, and how it was read, in words.
     tables: Sequence[Table] = ()  # The tables of entities that were read, with every cell.
+    when: tuple[str, ...] = ()  # The columns that date rows and facts.
+    # With `when`, each row of the tables of facts: subject, relation, object, and `time` in
+    # seconds since 1970 or null. Repeats are kept.
+    events: "pl.DataFrame | None" = None
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, str, str]]) -> "Facts":

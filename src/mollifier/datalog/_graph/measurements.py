@@ -36,6 +36,10 @@ class Measurements(Mapping[str, float]):
     def __or__(self, newer: Mapping[str, float]) -> "Measurements":
         return Measurements([*self.parts, *Measurements.of(newer).parts])
 
+    def without(self, entities: pl.Series) -> "Measurements":
+        kept = self.frame().filter(~pl.col("subject").is_in(entities.implode()))
+        return Measurements([(kept["subject"], kept["value"])])
+
     def frame(self) -> pl.DataFrame:
         """The columns `subject` and `value`, with a row for each entity that has a value."""
         frames = (pl.DataFrame({"subject": names, "value": each}) for names, each in self.parts)

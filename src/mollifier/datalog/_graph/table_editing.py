@@ -19,19 +19,30 @@ def without_rows(table: Table) -> Table:
     return replace(table, rows=rows, numbers=numbers, columns=columns, origin=None)
 
 
-def merged(tables: Sequence[Table], newer: Iterable[Table]) -> tuple[list[Table], list[Fact]]:
-    """The tables, with newer rows in those that they extend, and the facts that they replace."""
-    tables, stale = list(tables), []
-    for new in newer:
-        places = [place for place, old in enumerate(tables) if new.extends == old.name]
+def combined(tables: Iterable[Table]) -> list[Table]:
+    """The same rows, with each table that extends an earlier one of these merged into it."""
+    found: list[Table] = []
+    for new in tables:
+        places = [place for place, old in enumerate(found) if new.extends == old.name]
         if not places:
-            tables.append(replace(new, extends=None))
-        elif not len(tables[places[0]]):
-            tables[places[0]] = replace(_extended(tables[places[0]], new), origin=new.origin)
+            found.append(new)
+        elif len(old := found[places[0]]):
+            found[places[0]] = _extended(old, new)
         else:
-            stale += _replaced(tables[places[0]], new)
-            tables[places[0]] = _extended(tables[places[0]], new)
-    return tables, stale
+            found[places[0]] = replace(_extended(old, new), origin=new.origin, source=new.source)
+    return found
+
+
+def merged(tables: Sequence[Table], newer: Sequence[Table]) -> tuple[list[Table], list[Fact]]:
+    """The tables, with newer rows in those that they extend, and the facts that they replace."""
+    stale = [
+        fact
+        for old in tables
+        for new in newer
+        if new.extends == old.name
+        for fact in _replaced(old, new)
+    ]
+    return [replace(each, extends=None) for each in combined([*tables, *newer])], stale
 
 
 def _places(rows: pl.Series, among: pl.Series) -> pl.Series:
@@ -68,7 +79,7 @@ def _extended(old: Table, new: Table) -> Table:
             pl.concat([late.gather(places).zip_with(is_changed, early), late.filter(is_new)])
             for early, late in ((before.cells, after.cells), (before.values, after.values))
         )
-        if new.is_review:
+        if new.is_review and old.extends is None:
             before = _logged(before, is_changed, cells)
         columns.append(replace(before, cells=cells, values=values))
     numbers = new.numbers.filter(is_new) + (old.numbers.max() or 0)
@@ -77,6 +88,7 @@ def _extended(old: Table, new: Table) -> Table:
         rows=pl.concat([old.rows, new.rows.filter(is_new)]),
         numbers=pl.concat([old.numbers, numbers.cast(old.numbers.dtype)]),
         columns=columns,
+        is_review=old.is_review and new.is_review,
         origin=None if is_new.any() else old.origin,
     )
 
@@ -105,11 +117,12 @@ def without(table: Table, facts: Sequence[Fact]) -> Table:
         _without(table, each, own[each.relation,]) if (each.relation,) in own else each
         for each in table.columns
     ]
-    return replace(table, columns=columns)
+    is_same = all(new is old for new, old in zip(columns, table.columns, strict=True))
+    return table if is_same else replace(table, columns=columns)
 
 
 def _without(table: Table, column: Column, facts: pl.DataFrame) -> Column:
-    """A fact names a cell by its value or, if that is a number or a date, as it is written."""
+    """A fact names a cell by its value or, unless that is an entity, as it is written."""
     unwanted = facts.group_by("row").agg(unwanted="value")
     rows = pl.DataFrame({"row": table.rows, "cell": column.cells, "value": column.values})
     rows = rows.join(unwanted, "row", "left", maintain_order="left")
@@ -118,24 +131,31 @@ def _without(table: Table, column: Column, facts: pl.DataFrame) -> Column:
     if column.type == "list":
         rest = value.list.set_difference("unwanted")
         is_hit = rest.list.len() < value.list.len()
-        cell = _written(
-            rest.list.eval(pl.element().str.strip_prefix(f"{column.relation}=")), column
-        )
+        cell = written(rest, column)
         cell, rest = (pl.when(rest.list.len() > 0).then(each) for each in (cell, rest))
     elif column.type in STATING:
         is_hit = pl.col("unwanted").list.contains(value)
+    elif column.type == "number":
+        is_hit |= pl.col("unwanted").cast(pl.List(pl.Float64), strict=False).list.contains(value)
+    elif column.type == "date":
+        day = pl.from_epoch(value.floor().cast(pl.Int64)).dt.to_string("%Y-%m-%d")
+        is_hit |= pl.col("unwanted").list.contains(day)
     is_hit = is_hit.fill_null(False) & pl.col("cell").is_not_null()
     rows = rows.select(
         is_hit=is_hit,
         cell=pl.when(is_hit).then(cell).otherwise("cell"),
         value=pl.when(is_hit).then(rest).otherwise(value),
     )
+    if not rows["is_hit"].any():
+        return column
     return replace(
         _logged(column, rows["is_hit"], rows["cell"]), cells=rows["cell"], values=rows["value"]
     )
 
 
-def _written(items: pl.Expr, column: Column) -> pl.Expr:
+def written(entities: pl.Expr, column: Column) -> pl.Expr:
+    """Lists of entities as the cells of this column."""
+    items = entities.list.eval(pl.element().str.strip_prefix(f"{column.relation}="))
     if len(column.notation) == 1:
         return items.list.join(column.notation)
     text = pl.struct(items.alias("items")).struct.json_encode()

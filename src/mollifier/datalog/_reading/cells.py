@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
-from mollifier.datalog._reading.columns import folded, words_in
+from mollifier.datalog._reading.columns import folded, is_identifier, words_in
 from mollifier.datalog._reading.table import Table
 from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
@@ -22,7 +22,6 @@ _EMPTY += ["#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"]  
 _LABELS = ("name", "label", "displayname", "fullname", "title")
 _NAME_PARTS = (("firstname", "lastname"), ("givenname", "familyname"), ("forename", "surname"))
 _PROSE = {"description", "desc", "abstract", "summary", "comment", "comments", "notes", "text"}
-_IDENTIFIERS = {"id", "key", "code", "isbn", "sku", "no", "nr", "fk", "uuid", "guid"}
 _CODES = {"zip", "zipcode", "postcode", "phone", "telephone", "mobile", "fax", "email", "url"}
 _CODES |= {"ticket", "serial", "barcode", "number"}
 _CLASSES = re.compile(r"(?:class|type|category|kind|group|label|status|cluster|region)$")
@@ -62,10 +61,6 @@ def emptied(cells: pl.Series, where: pl.Series) -> pl.Series:
 def spread(cells: pl.Series) -> pl.Series:
     """A sample of the cells that are not empty."""
     return cells.drop_nulls().gather_every(cells.count() // _SAMPLE + 1)
-
-
-def is_identifier(name: str) -> bool:
-    return words_in(name)[-1] in _IDENTIFIERS
 
 
 def points_to_kin(name: str) -> bool:

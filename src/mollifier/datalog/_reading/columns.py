@@ -10,6 +10,7 @@ Columns = str | Sequence[str | int] | None
 
 NO_COLUMN = "-"  # Last in --columns, it says that no column holds truth or weight.
 
+_IDENTIFIERS = {"id", "key", "code", "isbn", "sku", "no", "nr", "fk", "uuid", "guid"}
 _QUALIFIERS = ("id", "name", "label", "entity", "node", "uri", "iri", "nodeid", "entityid")
 # What Neo4j and Gremlin write after a name, as in `born:int` and `:START_ID(Person)`.
 _ANNOTATION = re.compile(
@@ -31,6 +32,18 @@ def folded(name: str) -> str:
 def words_in(name: str) -> list[str]:
     """The words of a name such as `SupportRepId` or `birth_year`, in lower case."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", bare(name)).lower()) or [""]
+
+
+def is_identifier(name: str) -> bool:
+    return words_in(name)[-1] in _IDENTIFIERS
+
+
+def stem(name: str) -> str:
+    """A name in the singular and without `id`, so that `categories` and `CategoryId` agree."""
+    words = words_in(name)
+    whole = "".join(words[:-1] if is_identifier(name) and len(words) > 1 else words)
+    whole = {"people": "person", "children": "child"}.get(whole, whole)
+    return whole.removesuffix("id").rstrip("s").removesuffix("e").rstrip("siy") or whole
 
 
 def scope_of(name: str) -> str:

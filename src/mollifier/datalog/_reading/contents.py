@@ -59,6 +59,8 @@ class Contents:
     blank_nodes: frozenset[str] = frozenset()
     measured: Sequence[tuple[str, Attribute]] = ()  # More values, as whole columns.
     tables: Sequence[Table] = ()
+    events: pl.DataFrame | None = None  # True facts with their `time`, if a column dates them.
+    roles: Sequence[int] = ()  # In a table of facts, the columns that they were read from.
 
     @classmethod
     def of(cls, facts: Facts) -> "Contents":
@@ -74,6 +76,7 @@ class Contents:
             blank_nodes=facts.blank_nodes,
             measured=list(facts.values.items()),
             tables=facts.tables,
+            events=facts.events,
         )
 
     @classmethod
@@ -87,6 +90,7 @@ class Contents:
             pl.concat([getattr(part, name) for part in parts], how="diagonal_relaxed")
             for name in _FRAMES
         )
+        events = [part.events for part in parts if part.events is not None]
         return cls(
             *(rows, false, labels, texts, values, unary),
             phrases=frozenset[str]().union(*(part.phrases for part in parts)),
@@ -96,6 +100,7 @@ class Contents:
             blank_nodes=frozenset[str]().union(*(part.blank_nodes for part in parts)),
             measured=[each for part in parts for each in part.measured],
             tables=[table for part in parts for table in part.tables],
+            events=pl.concat(events) if events else None,
         )
 
     def __bool__(self) -> bool:

@@ -36,7 +36,7 @@ _RULE = re.compile(r"[\s|:+]*-[\s|:+-]*")  # Under the header of a Markdown tabl
 
 def delimited(file: File, shape: Shape) -> Table:
     """The table in a text file, whose rows should have a cell for each role of `shape`."""
-    data = _without_dictionaries(file.name, file.utf8())
+    data = _with_openke_header(_without_dictionaries(file.name, file.utf8()))
     with _cells_of_any_length():
         if drawn := _drawn_table(file.name, data):
             return drawn
@@ -62,7 +62,7 @@ class Delimited:
 
     def __init__(self, name: str, data: bytes, separator: str) -> None:
         self.name, self.data, self.separator = name, data, separator
-        self._spanning = separator == "\t" and _has_spanning_cells(data)
+        self._spanning = separator == "\t" and has_spanning_cells(data)
         self.head = list(islice(self._rows(), SAMPLE))
         self._width = max((len(row.cells) for row in self.head), default=0)
         if self._width > MAX_COLUMNS:
@@ -163,7 +163,7 @@ def _spanning_records(text: str) -> Iterator[Row]:
             line, breaks, cells = line + breaks + 1, 0, []
 
 
-def _has_spanning_cells(data: bytes) -> bool:
+def has_spanning_cells(data: bytes) -> bool:
     """Whether a TSV's rows differ in length, and would differ less if quotes could span them."""
     if b'"' not in data or not re.search(rb'(?m)"(?<![^\t\n]")(?:[^"\t\n]|"")*+[\t\n]', data):
         return False
@@ -196,9 +196,20 @@ def _without_dictionaries(name: str, data: bytes) -> bytes:
     return data
 
 
+def _with_openke_header(data: bytes) -> bytes:
+    """OpenKE's files have a count, and then the numbers of a head, a tail and a relation a line."""
+    if found := re.match(rb"\d+ *(\r?\n)(?=\d+([ \t])\d+\2\d+\s*(?:\n|$))", data):
+        return found[2].join([b"head", b"tail", b"relation"]) + found[1] + data[found.end() :]
+    return data
+
+
+def is_drawn(data: bytes) -> bool:
+    """Whether bars divide the cells and a rule is under the header, as in Markdown or psql."""
+    return bool(re.search(rb"\|.*\n(?=.*[|+])[ |:+]*-[ |:+-]*\r?\n", data[: 1 << 14]))
+
+
 def _drawn_table(name: str, data: bytes) -> Table | None:
-    """A table with bars between its cells and a rule under its header, as in Markdown or psql."""
-    if not re.search(rb"\|.*\n(?=.*[|+])[ |:+]*-[ |:+-]*\r?\n", data[: 1 << 14]):
+    if not is_drawn(data):
         return None
     rows: list[Row] = []
     header = None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, count
 from pathlib import PurePath
 
 import polars as pl
@@ -17,7 +18,8 @@ from mollifier.datalog._reading.secrets import secret_kind
 from mollifier.datalog._reading.table import LISTS, PADDING, Link, Table, whole_numbers
 
 _TOTALS = ("total", "grandtotal")
-_AS_BEFORE = "as in the model"
+_AS_BEFORE = "as before"
+_FEW_COLUMNS = 2  # So few, as `id` and `name` are, head tables of all kinds of things.
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Draft:
     left_out: dict[str, str] = field(default_factory=dict)  # Why, by column.
     secret: set[str] = field(default_factory=set)  # Columns that only serve to follow links.
     twin: schema.Table | None = None  # A table that was read before, to which these rows belong.
+
+    space: str = ""  # The kind of thing that a lone table's keys count: see `spaces.py`.
 
     def relation(self, name: str) -> str:
         return self.prefix + bare(name)
@@ -69,7 +73,7 @@ class Draft:
 
         Numbered rows that are added to a table come after its own, unless its file is read again.
         """
-        title = self.title if self.prefix else lone_title(self.source)
+        title = self.title if self.prefix or not self.twin else lone_title(self.source)
         numbered = f"{title}/#" + self.numbers.cast(pl.String)
         old = self.twin
         is_same_file = old and self.source.path and old.source == self.source.name
@@ -78,8 +82,8 @@ class Draft:
         if self.is_numbered:
             return numbered
         keys = self.joined(self.key)
-        if self.prefix:
-            return (f"{title}/" + keys).fill_null(numbered)
+        if space := self.title if self.prefix else self.space:
+            return (f"{space}/" + keys).fill_null(numbered)
         return scoped(scope_of(self.key[0]), keys).fill_null(numbered)
 
 
@@ -92,6 +96,8 @@ def lone_title(table: Table) -> str:
 
 def drafted(table: Table, options: Options, in_database: bool) -> Draft:
     """A source's table under its header, without the columns that are not to be read."""
+    if table.with_empty_rows is not None:
+        table = replace(table, cells=table.with_empty_rows)
     table = _without_totals(layout.with_header(table))
     if in_database:  # `CHAR(n)` adds spaces, which an export would lose.
         unpadded = table.cells.with_columns(pl.exclude("line").str.strip_chars(PADDING))
@@ -99,8 +105,12 @@ def drafted(table: Table, options: Options, in_database: bool) -> Draft:
     named = cells.named_columns(table, options.empty)
     title = table.title if in_database else lone_title(table)
     draft = Draft(title, f"{title}." * in_database, {}, table, links=list(table.links))
-    if twin := _twin(title, list(named), in_database, options.like):
+    if twin := _twin(title, list(named), in_database, options):
         draft.twin, draft.title, draft.prefix = twin, twin.name, twin.prefix
+    elif not in_database:
+        taken = {each.name for each in (*options.like, *options.read)}
+        titles = chain([title], (f"{title}~{copy}" for copy in count(2)))
+        draft.title = next(each for each in titles if each not in taken)
     for name, (place, column) in named.items():
         options.seen.add(relation := draft.relation(name))
         if reason := _why_left_out(name, column, draft, table.nested.get(place), options):
@@ -116,7 +126,9 @@ def drafted(table: Table, options: Options, in_database: bool) -> Draft:
     if twin:
         draft.key, draft.key_origin = twin.key, _AS_BEFORE
         draft.links = _links_of(twin) if twin.prefix else []
-        draft.settled.update(filter(twin.has, draft.columns))
+        draft.settled.update(
+            each.name for each in twin.columns if each.cells.count() or each.type != "text"
+        )
     if not set(draft.key) <= set(draft.columns):
         draft.key = ()
     return draft
@@ -165,18 +177,29 @@ def _why_left_out(
 
 
 def _twin(
-    title: str, names: Sequence[str], in_database: bool, like: Sequence[schema.Table]
+    title: str, names: Sequence[str], in_database: bool, options: Options
 ) -> schema.Table | None:
-    """The earlier table of this title or, for a lone table, the one with most of its columns."""
+    """The earlier table of this title or, for a lone table, the one with most of its columns.
+
+    Of the lone tables that are read together, only one with the very same columns counts.
+    """
     if in_database:
-        return next((each for each in like if each.name == title and each.prefix), None)
+        return next((each for each in options.like if each.name == title and each.prefix), None)
+    for other in options.read:
+        is_same = {*(each.name for each in other.columns), *other.left_out} == set(names)
+        if (
+            is_same
+            and len(names) > _FEW_COLUMNS
+            and not (other.prefix or options.spaces or any(map(scope_of, names)))
+        ):
+            return other
 
     def overlap(other: schema.Table) -> float:
         known = {*(column.name for column in other.columns), *other.left_out}
         shared = known.intersection(names).difference(other.key)
         return len(shared) / max(1, len(set(names).difference(other.key)))
 
-    best = max(like, key=lambda each: (overlap(each), each.name == title), default=None)
+    best = max(options.like, key=lambda each: (overlap(each), each.name == title), default=None)
     return best if best is not None and overlap(best) > 0.5 else None
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from mollifier._runtime.progress import log
-from mollifier.datalog._reading import layout
+from mollifier.datalog._reading import layout, reviews, spaces
 from mollifier.datalog._reading.columns import (
     EDGES,
     FACTS,
@@ -19,48 +19,86 @@ from mollifier.datalog._reading.columns import (
     scope_of,
 )
 from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
+from mollifier.datalog._reading.dating import dating_place, times
+from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.roles import DIRECTIONS, find_roles
 from mollifier.datalog._reading.table import SAMPLE, Table, first_rows, whole_numbers
 from mollifier.datalog._reading.truth import Judgement, is_review, judgement
+from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
 
 EDGE = "edge"  # The relation of an edge that names none. Training and test files must agree on it.
 
 _ENDS = ("subject", "object", "head", "tail", "source", "target")
 _HEADINGS = [spell(end) for end in _ENDS for spell in (str, str.title, str.upper)]
-_GUARDED = r"^'('*\s*[=+\-@])"  # An export's apostrophe, which keeps a name from being a formula.
 
 
-def edges(table: Table, columns: Columns = None) -> Contents:
-    words = requested(columns)
+def edges(table: Table, columns: Columns = None, options: Options | None = None) -> Contents:
+    """What a table of facts says. Its reading starts with the roles of its columns."""
+    words, options = requested(columns), options or Options()
     table, places = find_roles(table, [word for word in words if word != NO_COLUMN])
-    places, fourth = places[:3], places[3:]
+    when = dating_place(table, options)
+    places, fourth = (kept := [place for place in places if place != when])[:3], kept[3:]
+    if len(places) < len(EDGES):
+        raise MollifierError(f"{table.name}: --when names an end of the facts. {FACTS.advice}")
     table = _without_strays(table, places)
     direction = _direction_column(table)
     rows = _triples(table, places, may_lack_relation=direction is not None)
     layout.check_widths(table, _remarks(table, places, chosen=bool(words)))
     _warn_of_quotes(table, rows)
-    others = [p for p in range(table.width) if p not in places and p != direction]
-    judged = judgement(table, fourth or ([] if NO_COLUMN in words else others), bool(fourth))
-    is_judged_csv = table.header and judged.true is not None and table.separator in (",", ";")
-    if is_judged_csv or is_review(table):
-        rows = rows.select(pl.all().str.replace(_GUARDED, "${1}"))
-    scopes = [scope_of(table.header[p]) if table.header else "" for p in (places[0], places[-1])]
-    for end, scope in zip(("subject", "object"), scopes, strict=True):
-        rows = rows.with_columns(scoped(scope, rows[end]).alias(end))
-    reading = [_roles_in_words(table, places), *judged.reading]
-    if judged.weights is not None:
-        rows = rows.with_columns(weight=judged.weights)
-    if judged.true is not None:
-        rows = rows.with_columns(true=judged.true)
+    others = [p for p in range(table.width) if p not in (*places, direction, when)]
+    judges = fourth or ([] if NO_COLUMN in words else others)
+    judged = judgement(table, judges, bool(fourth), is_edge_list=len(places) == len(EDGES))
+    rows = _as_meant(table, rows, judged)
+    rows, has_scopes, spaced = _in_spaces(table, rows, places, options)
+    reading = [_roles_in_words(table, places), *spaced, *judged.reading]
+    if when is not None:
+        rows = rows.with_columns(time=times(table, when, options))
+        reading.append(f"{table.called(when)} dates each fact")
+    if judged.true is not None and is_review(table):
+        rows = reviews.corrected(table, rows, reviews.exact_names(table))
     if direction is not None:
-        undirected = rows.filter(table[direction].str.to_lowercase() == "undirected")
+        is_undirected = table[direction].str.to_lowercase() == "undirected"
+        undirected = rows.head(len(table)).filter(is_undirected)
         rows = pl.concat([rows, undirected.with_columns(subject="object", object="subject")])
         reading += ["an undirected edge is a fact in each direction"] * bool(len(undirected))
     reading += _left_out(table, others, judged)
     contents = sorted_by_truth(rows).saying("; ".join(reading) + ".")
-    awaits_verdicts = is_review(table) and "verdict" in map(folded, table.header or ())
-    return replace(contents, has_scopes=any(scopes), judged=contents.judged or awaits_verdicts)
+    events = contents.rows.select(*TRIPLE, "time") if when is not None else None
+    rows = contents.rows.drop("time", strict=False)
+    return replace(contents, rows=rows, has_scopes=has_scopes, events=events, roles=places)
+
+
+def _as_meant(table: Table, rows: pl.DataFrame, judged: Judgement) -> pl.DataFrame:
+    """Names without what our own files add to them, and each row's `weight` and `true`, if any."""
+    is_judged_csv = table.header and judged.true is not None and table.separator in (",", ";")
+    if is_judged_csv or is_review(table):
+        rows = rows.select(reviews.unguarded(pl.all()))
+    if exact := reviews.exact_names(table):
+        rows = reviews.restored(rows, exact, may_be_edited=is_review(table))
+    if judged.weights is not None:
+        rows = rows.with_columns(weight=judged.weights)
+    return rows if judged.true is None else rows.with_columns(true=judged.true)
+
+
+def _in_spaces(
+    table: Table, rows: pl.DataFrame, places: Sequence[int], options: Options
+) -> tuple[pl.DataFrame, bool, list[str]]:
+    """Keeps apart ends that a header names as different things. Gives whether they are scoped."""
+    if not table.header or max(places) >= len(table.header):
+        return rows, False, []
+    names = {"subject": table.header[places[0]], "object": table.header[places[-1]]}
+    if any(map(scope_of, names.values())):
+        ends = {end: scoped(scope_of(name), rows[end]) for end, name in names.items()}
+        return rows.with_columns(**ends), True, []
+    columns = rows["subject"], rows["object"]
+    if not (spaces.name_different_things(*names.values()) and spaces.are_counted(*columns)):
+        return rows, False, []
+    kinds = {end: spaces.space_of(name) for end, name in names.items()}
+    options.spaces.update(kinds.values())
+    ends = {end: f"{kind}/" + whole_numbers(rows[end]) for end, kind in kinds.items()}
+    told = " and ".join(f"{kind}/NUMBER" for kind in kinds.values())
+    return rows.with_columns(**ends), False, [f"its entities are named {told}"]
 
 
 def sorted_by_truth(rows: pl.DataFrame) -> Contents:
@@ -81,7 +119,8 @@ def _triples(table: Table, places: Sequence[int], may_lack_relation: bool) -> pl
     else:
         relations = table[places[1]].replace("", EDGE) if len(places) == 3 else pl.lit(EDGE)
         rows = table.picked(EDGES, [places[0], places[-1]]).with_columns(relation=relations)
-    for end, other in (("subject", "object"), ("object", "subject")):
+    is_ours = (table.header or [])[:4] == [*TRIPLE, "true"]
+    for end, other in () if is_ours else (("subject", "object"), ("object", "subject")):
         whole = whole_numbers(rows[end])
         if len(rows) and whole[0] != rows[end][0] and whole.is_in(rows[other].implode()).any():
             rows = rows.with_columns(whole)
@@ -158,4 +197,11 @@ def _roles_in_words(table: Table, places: Sequence[int]) -> str:
 
 def _left_out(table: Table, others: Sequence[int], judged: Judgement) -> list[str]:
     unused = [p for p in others if p not in judged.places and (table[p] != "").any()]
-    return ["left out: " + ", ".join(map(table.called, unused))] if unused else []
+    if not unused or is_review(table):
+        return []
+    told = ["left out: " + ", ".join(map(table.called, unused))]
+    for place in unused:
+        name = (table.header or [])[place : place + 1] or [str(place + 1)]
+        if value_type(table[place].head(SAMPLE), name[0]) == "date":
+            return [*told, f"{table.called(place)} holds dates: keep them with --when {name[0]}"]
+    return told

@@ -65,12 +65,14 @@ def opened(source: Any, shape: Shape, options: Options) -> Tables | Contents:
     if not isinstance(source, str | os.PathLike):
         return Tables([frames.from_rows(source, shape)])
     if isinstance(source, str) and is_url(source):
-        return Tables(sql.url_tables(source), is_database=True)
+        return Tables(sql.url_tables(source, *_chosen(options)), is_database=True)
     if not is_url(source) and os.path.isdir(source):  # noqa: PTH112 (`Path.is_dir` can raise.)
-        tables, others = folder_tables(Path(source), lambda path: _one_table(path, options))
-        return Tables(tables, bool(tables[0].title), others)
+        tables, others = folder_tables(
+            Path(source), lambda path: _one_table(path, options), options.wants
+        )
+        return Tables(tables, all(table.title for table in tables), others)
     if _is_sqlite(source):  # It is read in batches, and not as a whole.
-        return Tables(sql.sqlite_tables(str(source)), is_database=True)
+        return Tables(sql.sqlite_tables(str(source), *_chosen(options)), is_database=True)
     return _opened_file(File.at(source, options.encoding), shape, options)
 
 
@@ -89,6 +91,11 @@ def contents(found: Tables | Contents, options: Options) -> Contents:
 
 
 def _lone(table: Table, options: Options) -> Contents:
+    """A table holds facts, unless its header is that of a known table, or looks like such."""
+    first = table.header or (table.head[0].cells if table.head else [])
+    known = (*options.like, *options.read) if len(first) > 1 and not options.columns else ()
+    if any(all(each.has(name) or name in each.left_out for name in first) for each in known):
+        return nodes(table, options)
     try:
         return graph_table(table, options)
     except EntityTable:
@@ -108,6 +115,10 @@ def facts(file: File, columns: Columns = None) -> Contents:
     return Contents(
         rows if "weight" in rows else rows.with_columns(weight=pl.lit(None, pl.Float64))
     )
+
+
+def _chosen(options: Options) -> tuple[Sequence[str], Sequence[str], set[str]]:
+    return options.tables, options.skip, options.seen
 
 
 def _is_sqlite(path: str | os.PathLike[str]) -> bool:
@@ -136,14 +147,15 @@ def _parsed(file: File, shape: Shape, options: Options) -> Tables | Contents:
             return Tables([frames.from_frame(frames.parquet_frame(file), file.name)])
         case Format.WORKBOOK:
             sheets = frames.sheets(file)
-            return Tables(sheets, is_database=len(sheets) > 1)
+            wanted = [sheet for sheet in sheets if options.wants(sheet.title)]
+            return Tables(wanted, is_database=len(sheets) > 1)
         case Format.SQLITE:
             if not _is_sqlite(file.name):
                 raise MollifierError(
                     f"{file.name} is no plain SQLite file. If it is compressed or comes through a "
                     "pipe, save it unpacked first."
                 )
-            return Tables(sql.sqlite_tables(file.name), is_database=True)
+            return Tables(sql.sqlite_tables(file.name, *_chosen(options)), is_database=True)
         case Format.JSON:
             values = list(frames.json_values(file))
             if len(values) == 1 and graphs.is_node_link(value := values[0][1]):

@@ -211,7 +211,7 @@ def _from_pandas(frame: Any) -> Table:
     """Polars could convert the frame itself, but only with PyArrow installed."""
     if frame.index.name is not None and frame.index.name not in frame and frame.shape[1] != 3:
         frame = frame.reset_index()
-    columns, nested = [], {}
+    columns, nested = [], dict[int, str]()
     for place, (_, column) in enumerate(frame.items()):
         if column.dtype.kind == "f" and column.dtype.itemsize in (4, 8):
             floats = column.to_numpy(f"f{column.dtype.itemsize}", na_value=math.nan)

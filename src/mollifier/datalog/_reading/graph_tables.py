@@ -23,7 +23,7 @@ def graph_table(table: Table, options: Options) -> Contents:
     """One table, whose rows are facts unless a graph database wrote them as its nodes."""
     header = _first_names(table)
     if not is_exported(header):
-        return edges(table, options.columns)
+        return edges(table, options.columns, options)
     if "_start" not in header:
         return nodes(table, options)
     table = layout.with_header(table)  # APOC writes nodes and edges in one table.
@@ -58,7 +58,11 @@ def fact_tables(tables: Sequence[Table], options: Options) -> set[str]:
 
 def graph_tables(tables: Sequence[Table], stating: set[str], options: Options) -> Contents:
     """The tables of facts, and as nodes those of the others that have rows for their entities."""
-    parts = [edges(t, options.columns).saying(f"{t.title}:") for t in tables if t.title in stating]
+    parts = [
+        edges(t, options.columns, options).saying(f"{t.title}:")
+        for t in tables
+        if t.title in stating
+    ]
     rows = Contents.joined(parts).unscoped().rows
     entities = pl.concat([rows["subject"], rows["object"]]).unique().implode()
     for table in tables:

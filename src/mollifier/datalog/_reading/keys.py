@@ -8,12 +8,11 @@ import polars as pl
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._reading.cells import (
     INTEGER,
-    is_identifier,
     is_prose,
     points_to_kin,
     share_in,
 )
-from mollifier.datalog._reading.columns import bare, folded, words_in
+from mollifier.datalog._reading.columns import bare, folded, is_identifier, stem, words_in
 from mollifier.datalog._reading.draft import Draft
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.table import Link
@@ -80,19 +79,11 @@ def _distinct_share(cells: pl.Series) -> float:
     return cells.drop_nulls().n_unique() / max(1, len(cells))
 
 
-def _stem(name: str) -> str:
-    """A name in the singular and without `id`, so that `categories` and `CategoryId` agree."""
-    words = words_in(name)
-    stem = "".join(words[:-1] if is_identifier(name) and len(words) > 1 else words)
-    stem = {"people": "person", "children": "child"}.get(stem, stem)
-    return stem.removesuffix("id").rstrip("s").removesuffix("e").rstrip("siy") or stem
-
-
 def _named_after(column: str, title: str) -> bool:
     """Whether a column, as `billing_customer_id`, ends with the name of a table."""
     words, title = words_in(column), title.rpartition(".")[2]
-    titles = {_stem(title), _stem(title.removeprefix("tbl").removeprefix("dim").lstrip("_"))}
-    return any(_stem("_".join(words[start:])) in titles for start in range(len(words)))
+    titles = {stem(title), stem(title.removeprefix("tbl").removeprefix("dim").lstrip("_"))}
+    return any(stem("_".join(words[start:])) in titles for start in range(len(words)))
 
 
 def _found_key(table: Draft, tables: Tables, options: Options) -> tuple[str, ...]:
@@ -104,7 +95,7 @@ def _found_key(table: Draft, tables: Tables, options: Options) -> tuple[str, ...
     own = [name for name in names if not any(_named_after(name, title) for title in others)]
     first = [name for name in list(table.columns)[:1] if name in names]
     ids = [name for name in names if folded(name) in ("id", "key")]
-    ids += [name for name in names if _stem(name) == _stem(table.title) and is_identifier(name)]
+    ids += [name for name in names if stem(name) == stem(table.title) and is_identifier(name)]
     first = [name for name in first if _could_name_rows(name, table, options)]
     choices = (
         *((name, _DISTINCT) for name in ids),
@@ -175,7 +166,7 @@ def _candidates(table: Draft, name: str, tables: Tables) -> Iterator[tuple[tuple
     values, is_key = table.plain(name).drop_nulls().unique(), table.key == (name,)
     for title, other in tables.items():
         keys = other.key if len(other.key) == 1 else ()
-        if is_key and (other is table or _stem(name) != _stem(title) or _stem(name) == "id"):
+        if is_key and (other is table or stem(name) != stem(title) or stem(name) == "id"):
             continue  # A table's own key points only to a table whose very name it bears.
         if _named_after(name, title):
             for target in (*keys, *(() if other is table else _other_keys(name, values, other))):

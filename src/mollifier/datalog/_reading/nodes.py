@@ -11,9 +11,9 @@ import polars as pl
 
 from mollifier.datalog._graph import schema
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._reading import statements, telling
-from mollifier.datalog._reading.columns import scope_of, words_in
-from mollifier.datalog._reading.contents import TRIPLE, Contents
+from mollifier.datalog._reading import spaces, statements, telling
+from mollifier.datalog._reading.columns import scope_of, stem, words_in
+from mollifier.datalog._reading.contents import Contents
 from mollifier.datalog._reading.draft import Draft, as_source, drafted, restored
 from mollifier.datalog._reading.keys import EXPORTED_KEY, settle_keys
 from mollifier.datalog._reading.links import Parents, followed
@@ -46,15 +46,7 @@ def read_again(facts: Facts, options: Options) -> Contents:
     tables = [each for each in facts.tables if each.extends is None]
     if not (tables and options.like):
         return whole
-    said = Contents.joined(map(statements.of, tables))
-    rest = replace(
-        whole,
-        rows=whole.rows.join(said.rows, TRIPLE, "anti"),
-        labels=whole.labels.join(said.labels, "subject", "anti"),
-        texts=whole.texts.join(said.texts, ["subject", "text"], "anti"),
-        measured=[each for each in whole.measured if each[0] not in dict(said.measured)],
-        tables=[each for each in facts.tables if each.extends is not None],
-    )
+    rest = statements.restated(whole, [each for each in facts.tables if each.extends is not None])
     parts = [database([as_source(each) for each in tables if each.prefix], options)]
     parts += [nodes(as_source(each), options) for each in tables if not each.prefix]
     return Contents.joined([*parts, rest])
@@ -67,6 +59,7 @@ def _read(drafts: Sequence[Draft], options: Options) -> Contents:
     pointed_to = {link.table for draft in drafts for link in draft.links}
     parts = []
     for draft in (each for each in drafts if len(each.source)):
+        draft.space = _space(draft, options)
         order = list(draft.columns)
         draft.links.sort(key=lambda link: order.index(link.columns[0]))
         if draft.title not in pointed_to and not draft.twin and _only_joins(draft):
@@ -74,9 +67,20 @@ def _read(drafts: Sequence[Draft], options: Options) -> Contents:
         else:
             table = typed_table(draft, known, options)
             told = telling.of_table(draft, table, options)
+            options.read.extend([] if table.extends else [table])
             is_scoped = any(map(scope_of, draft.key))
             parts.append(replace(statements.of(table), reading=told, has_scopes=is_scoped))
     return Contents.joined(parts)
+
+
+def _space(table: Draft, options: Options) -> str:
+    """If facts have called a lone table's rows `movie/1` and so on, that `movie`."""
+    if table.prefix or len(table.key) != 1:
+        return ""
+    if table.twin:
+        return spaces.space_in(table.twin.column(table.key[0]).cells, table.twin.rows)
+    stems = (stem(table.key[0]), stem(table.title))
+    return next((each for each in sorted(options.spaces) if stem(each) in stems), "")
 
 
 def _only_joins(table: Draft) -> bool:

@@ -31,9 +31,13 @@ class Options:
     empty: Sequence[str] = ()
     tables: Sequence[str] = ()
     skip: Sequence[str] = ()
+    when: Sequence[str] = ()
     like: Sequence[Table] = ()  # Tables that were read before, whose keys and types hold.
+    attributes: Mapping[str, bool] = field(default_factory=dict)  # Earlier ones: is each a date?
     has_other_sources: bool = False  # Whether another source could speak of a table's rows.
     seen: set[str] = field(default_factory=set)  # The columns that `keys` and `types` could name.
+    read: list[Table] = field(default_factory=list)  # The tables of entities that were read so far.
+    spaces: set[str] = field(default_factory=set)  # The kinds of thing so far: see `spaces.py`.
 
     def __post_init__(self) -> None:
         for column, kind in self.types.items():
@@ -45,7 +49,7 @@ class Options:
 
     def type_of(self, column: str) -> str | None:
         self.seen.add(column)
-        return self.types.get(column)
+        return self.types.get(column) or ("date" if column in self.when else None)
 
     def skips(self, *names: str) -> bool:
         """Whether the user leaves out the table or column that has these names."""
@@ -54,13 +58,22 @@ class Options:
         self.seen.update(found)
         return bool(found) or self.types.get(names[0]) == "skip"
 
+    def wants(self, title: str) -> bool:
+        """Whether a table of a folder or a workbook is to be read."""
+        named = [word for word in self.tables if word.casefold() == title.casefold()]
+        self.seen.update([title, *named])
+        return not self.skips(title) and bool(named or not self.tables)
+
     def check_all_used(self) -> None:
         """Refuse a misspelt column. Sources with no such columns, as test facts, need no check."""
-        for flag, given in (("--keys", self.keys), ("--types", self.types), ("--skip", self.skip)):
-            for column in given:
-                if self.seen and column not in self.seen:
-                    hint = suggestion(column, self.seen)
-                    raise MollifierError(f"{flag} names {column!r}, which is no column.{hint}")
+        flags: dict[str, Iterable[str]] = {"--keys": self.keys, "--types": self.types}
+        flags |= {"--tables": self.tables, "--skip": self.skip, "--when": self.when}
+        for flag, given in flags.items() if self.seen and not self.like else ():
+            for name in given:
+                if name not in self.seen:
+                    noun = {"--tables": "table", "--skip": "table or column"}.get(flag, "column")
+                    hint = suggestion(name, self.seen)
+                    raise MollifierError(f"{flag} names {name!r}, which is no {noun}.{hint}")
 
 
 def words(given: str | Iterable[str] | None) -> list[str]:

@@ -25,6 +25,8 @@ from mollifier.datalog._reading.delimited import delimited
 from mollifier.datalog._reading.files import GZIP_SIGNATURE, File, Format, damaged, suffix_of
 from mollifier.datalog._reading.graph_tables import graph_table
 from mollifier.datalog._reading.options import Options
+from mollifier.datalog._reading.roles import EntityTable
+from mollifier.datalog._reading.telling import silenced
 from mollifier.errors import MollifierError
 
 PIECE = 1 << 26  # Bytes. A file of fewer than four pieces is read whole.
@@ -42,31 +44,40 @@ class _Piece(NamedTuple):
         return own + self.skipped * (own > self.repeated)
 
 
-def is_large_table(source: Any, encoding: str | None) -> bool:
+def is_large_table(source: Any, options: Options) -> bool:
+    """Whether a source is a large text table of facts. Entities' tables are kept, so read whole."""
     if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):  # noqa: PTH113
         return False
     if Path(source).stat().st_size < 4 * PIECE // (_SQUEEZE if _is_packed(source) else 1):
         return False
     with _opened(source) as stream:
-        start = File(str(source), suffix_of(source), stream.read(1 << 16), encoding)
+        start = File(str(source), suffix_of(source), stream.read(1 << 16), options.encoding)
     has_lines = b"\n" in start.data and b"\0" not in start.data  # UTF-16 cannot be cut so.
-    return has_lines and start.format is Format.DELIMITED
+    if not has_lines or start.format is not Format.DELIMITED:
+        return False
+    with _opened(source) as stream:
+        first = File(str(source), suffix_of(source), _first_lines(stream), options.encoding)
+    try:
+        with silenced():
+            return not graph_table(
+                delimited(first, FACTS), Options(options.columns, when=options.when)
+            ).tables
+    except MollifierError as error:
+        return not isinstance(error, EntityTable)
 
 
 def read_pieces(path: str | os.PathLike[str], options: Options) -> Iterator[Contents]:
     """What each piece says. The first tells how the file was read."""
-    told = None
+    roles = None
     for piece in _cut(path, options.encoding):
         contents = _read(piece, options)
-        how = [sentence for sentence in contents.reading if not sentence[:1].isdigit()][:1]
-        roles = [sentence.partition(";")[0] for sentence in how]
-        if told not in (None, roles):
+        if roles not in (None, contents.roles):
             raise MollifierError(
                 f"{path}: from line {piece.line(piece.repeated + 1):,} on, its columns seem to "
                 "have other roles than before. Name them with --columns."
             )
-        yield replace(contents, reading=how * (told is None))
-        told = roles
+        yield replace(contents, reading=contents.reading[:1] if roles is None else [])
+        roles = contents.roles
     lines = piece.line(len(piece.file.data.splitlines()))
     yield Contents(reading=[f"{counted(lines, 'line')}, read in pieces."])
 
@@ -86,7 +97,7 @@ def _read(piece: _Piece, options: Options) -> Contents:
 
 def _cut(path: str | os.PathLike[str], encoding: str | None) -> Iterator[_Piece]:
     with _opened(path) as stream:
-        first, skipped = _with_whole_cells(b"".join(islice(stream, _FIRST_LINES)), stream), 0
+        first, skipped = _first_lines(stream), 0
         while True:
             rest = _with_whole_cells(stream.read(PIECE) + stream.readline(), stream)
             file = File(str(path), suffix_of(path), first + rest, encoding)
@@ -94,6 +105,10 @@ def _cut(path: str | os.PathLike[str], encoding: str | None) -> Iterator[_Piece]
             if not stream.peek(1):
                 return
             skipped += rest.count(b"\n")
+
+
+def _first_lines(stream: io.BufferedIOBase) -> bytes:
+    return _with_whole_cells(b"".join(islice(stream, _FIRST_LINES)), stream)
 
 
 def _with_whole_cells(data: bytes, stream: io.BufferedIOBase) -> bytes:

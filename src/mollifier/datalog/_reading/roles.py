@@ -203,6 +203,8 @@ def _by_contents(table: Table) -> list[int]:
         if is_worded and len(table) > 1 and _is_stranger(first.at(used), table.cells[1:]):
             raise _not_facts(table, f"{found} could be a header or an edge", used[0])
         return used
+    if len(used) == 3 and _is_weighted_edge_list(table, used):
+        return used[:2]
     places = _in_order(table, used[:3])
     if len(used) > 3 and places == used[:3] and not _reads_as_facts(table, places, used[3:]):
         problem = f"found {len(used)} columns ({found}) and no header that names the {FACTS}"
@@ -216,6 +218,27 @@ def _by_contents(table: Table) -> list[int]:
             *(table.where(first.line), listed(first.at(places))),
         )
     return places
+
+
+def _is_weighted_edge_list(table: Table, places: list[int]) -> bool:
+    """Whether rows such as `0 1 3` are as NetworkX writes them: two nodes and a weight.
+
+    Relations that are numbered start from 0, are fewer than entities, and join a pair repeatedly.
+    """
+    if table.separator != " " and not table.name.lower().endswith((".edgelist", ".edges")):
+        return False
+    some = table.cells.gather_every(len(table) // _SPREAD + 1)
+    first, middle, last = (some[str(place)] for place in places)
+    weights = last.cast(pl.Float64, strict=False)
+    if (
+        weights.has_nulls()
+        or some.select(pl.nth(places[:2])).is_duplicated().sum() > len(some) / 20
+    ):
+        return False
+    if not middle.str.contains(r"^\d+$").all():
+        return middle.is_in(first.implode()).any() or 2 * middle.n_unique() > len(some)
+    ends = min(first.n_unique(), last.n_unique())
+    return not (last == "0").any() and 2 * middle.n_unique() > ends
 
 
 def _in_order(table: Table, places: list[int]) -> list[int]:

@@ -27,6 +27,7 @@ from mollifier.datalog._reading.columns import (
     counted,
 )
 from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
+from mollifier.datalog._reading.corrections import reconciled
 from mollifier.datalog._reading.files import File
 from mollifier.datalog._reading.nodes import nodes as nodes_of
 from mollifier.datalog._reading.options import Assignments, Options, assignments, words
@@ -56,7 +57,8 @@ def read(
     empty: Words = None,
     tables: Words = None,
     skip: Words = None,
-    like: Sequence[schema.Table] = (),
+    when: Words = None,
+    like: Facts | Sequence[schema.Table] = (),
 ) -> Facts:
     """The distinct facts of one source, or of several together, and whatever else they say.
 
@@ -81,7 +83,8 @@ def read(
         empty: more spellings of an empty cell, such as `"-999"`.
         tables: the tables of a database, a folder or a workbook to read. The default is all.
         skip: the tables or columns to leave out, such as `"Log"` and `"Order.Notes"`.
-        like: the `tables` of earlier facts. New rows of those are read with their keys and types.
+        when: the columns that date facts, or as `"Order.Placed"` the rows of a table.
+        like: earlier facts, or their tables. New rows of those take their keys and types.
     """
     plans: list[tuple[Any, Callable[[Any, Options], Contents]]] = [
         *((each, _facts) for each in (source, *more) if not (type(each) is list and not each)),
@@ -90,19 +93,21 @@ def read(
         *((each, _texts) for each in _several(texts)),
         *((each, _values) for each in _several(values)),
     ]
-    only = plans[0][0] if len(plans) == 1 and plans[0][1] is _facts else None
-    if isinstance(only, Facts) and not like:
-        return only
     options = Options(
         *(columns, encoding, language, assignments(keys), assignments(types)),
-        *(words(empty), words(tables), words(skip), like),
+        *(words(empty), words(tables), words(skip), words(when)),
+        like=like.tables if isinstance(like, Facts) else like,
+        attributes=_attributes_of(like) if isinstance(like, Facts) else {},
         has_other_sources=len(plans) > 1,
     )
+    only = plans[0][0] if len(plans) == 1 and plans[0][1] is _facts else None
+    if isinstance(only, Facts) and not (options.like or options.attributes or options.when):
+        return only
     parts: list[Contents] = []
     readings: list[tuple[str, str]] = []
     spill = Spill()
     for each, reader in plans:
-        in_pieces = reader is _facts and is_large_table(each, encoding)
+        in_pieces = reader is _facts and is_large_table(each, options)
         own = read_pieces(each, options) if in_pieces else [reader(each, options)]
         parts.append(Contents.joined(map(spill.rest_of, own)))
         told = [(formats.name_of(each), "\n".join(parts[-1].reading))]
@@ -111,7 +116,25 @@ def read(
     _warn_of_shared_keys(
         [part for part, plan in zip(parts, plans, strict=True) if plan[1] is _nodes]
     )
-    return replace(spill.numbered(Contents.joined(parts)), sources=readings)
+    whole = reconciled(parts, options)
+    earlier = [word for each, _ in plans if isinstance(each, Facts) for word in each.when]
+    dating = tuple(dict.fromkeys([*earlier, *options.when]))
+    events = _events(parts) if dating else None
+    return replace(spill.numbered(whole), sources=readings, when=dating, events=events)
+
+
+def _attributes_of(facts: Facts) -> dict[str, bool]:
+    return {
+        name: each.is_date for name, each in facts.values.items() if name not in facts.relations
+    }
+
+
+def _events(parts: Sequence[Contents]) -> pl.DataFrame:
+    """The rows of the tables of facts. Those of tables of entities are dated by their tables."""
+    undated = [part.rows for part in parts if part.events is None and not part.tables]
+    dated = [part.events for part in parts if part.events is not None]
+    empty = pl.DataFrame(schema=dict.fromkeys(TRIPLE, str) | {"time": float})
+    return pl.concat([empty, *dated, *undated], how="diagonal_relaxed").select(empty.columns)
 
 
 def kept_apart(facts: Facts, entities: Sequence[str]) -> Facts:
@@ -119,7 +142,8 @@ def kept_apart(facts: Facts, entities: Sequence[str]) -> Facts:
     if not facts.blank_nodes or facts.blank_nodes.isdisjoint(entities):
         return facts
     marked = Contents.of(facts).renamed({name: scoped("added", name) for name in facts.blank_nodes})
-    return replace(marked, has_scopes=True, blank_nodes=frozenset()).unscoped(entities).numbered()
+    apart = replace(marked, has_scopes=True, blank_nodes=frozenset()).unscoped(entities)
+    return replace(apart.numbered(), when=facts.when, events=facts.events)
 
 
 def read_false(
@@ -184,6 +208,8 @@ def _is_source(item: Any) -> bool:
 
 def _facts(source: Any, options: Options) -> Contents:
     found = formats.opened(source, FACTS, options)
+    if isinstance(found, formats.Tables) and not found.tables:
+        options.check_all_used()
     return _filled(formats.contents(found, options), source, FACTS)
 
 

@@ -37,8 +37,8 @@ class Spill:
 
     def rest_of(self, part: Contents) -> Contents:
         """The part, without its facts if they are taken."""
-        self._passed += len(part.rows)
-        if self._passed <= MOST_IN_MEMORY or part.has_scopes or part.unary:
+        self._passed += len(part.rows) * (not part.tables)  # A later part may change their cells.
+        if self._passed <= MOST_IN_MEMORY or part.has_scopes or part.unary or part.tables:
             return part
         self._binary.update(part.rows["relation"].unique())
         self._runs.add(part.rows)

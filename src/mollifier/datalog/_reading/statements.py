@@ -1,12 +1,15 @@
 """What a table of entities says: facts, values, labels and texts."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import polars as pl
 
 from mollifier.datalog._graph.facts import Attribute
 from mollifier.datalog._graph.measurements import Measurements
 from mollifier.datalog._graph.schema import STATING, Column, Table
 from mollifier.datalog._reading import cells
-from mollifier.datalog._reading.contents import Contents, pairs, triples
+from mollifier.datalog._reading.contents import TRIPLE, Contents, pairs, triples
 
 
 def of(table: Table) -> Contents:
@@ -16,7 +19,7 @@ def of(table: Table) -> Contents:
         for each in table.columns
         if each.type in ("number", "date") and each.values.count()
     ]
-    names = [table.column(name).cells for name in table.labels]
+    names = [table.column(name).cells for name in table.labels if table.has(name)]
     labels = [cells.joined(names, " ")] if names else []
     texts = [*labels, *(each.cells for each in table.columns if _is_text(each))]
     if texts and not labels and _is_named_by_key(table):
@@ -28,6 +31,33 @@ def of(table: Table) -> Contents:
         measured=measured,
         tables=[table],
     )
+
+
+def restated(contents: Contents, tables: Sequence[Table]) -> Contents:
+    """With these tables in place of its own, and with what they say in place of what those said."""
+    old = Contents.joined(of(each) for each in contents.tables if each not in tables)
+    if not old.tables and len(tables) == len(contents.tables):
+        return contents
+    new = Contents.joined(of(each) for each in tables if each not in contents.tables)
+    changed = {name for name, _ in old.measured}
+    rows = pl.concat([pl.Series(dtype=pl.String), *(each.rows for each in old.tables)])
+    measured = [
+        (
+            name,
+            Attribute(Measurements.of(values).without(rows), is_date)
+            if name in changed
+            else Attribute(values, is_date),
+        )
+        for name, (values, is_date) in contents.measured
+    ]
+    rest = replace(
+        contents,
+        rows=contents.rows.join(old.rows, TRIPLE, "anti", maintain_order="left"),
+        labels=contents.labels.join(old.labels, ["subject", "text"], "anti", maintain_order="left"),
+        texts=contents.texts.join(old.texts, ["subject", "text"], "anti", maintain_order="left"),
+        measured=[each for each in measured if each[1].of],
+    )
+    return replace(Contents.joined([rest, new]), tables=tables)
 
 
 def _facts(table: Table, column: Column) -> pl.DataFrame:

@@ -61,6 +61,7 @@ class Table:
     sheet: str = ""
     declared: tuple[str, ...] = ()  # The type of each column, if the source has types.
     stored: object = None  # What the reader of a SQL database leaves for its writer.
+    with_empty_rows: pl.DataFrame | None = None  # In a frame or a database, they are rows too.
 
     @classmethod
     def of(
@@ -75,8 +76,10 @@ class Table:
         numbers = pl.int_range(1, len(cells) + 1)
         if lines and columns:
             numbers = pl.lit(pl.Series(lines))
-        cells = without_empty_rows(cells.with_columns(line=numbers))
-        return cls(name, cells, first_rows(cells), None if header is None else list(header))
+        cells = cells.with_columns(line=numbers)
+        filled = without_empty_rows(cells)
+        table = cls(name, filled, first_rows(filled), None if header is None else list(header))
+        return replace(table, with_empty_rows=cells) if header and columns else table
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -106,7 +109,7 @@ class Table:
             return self
         lines = set(cells["line"].head(SAMPLE))
         head = [row for row in self.head if row.line in lines] or first_rows(cells)
-        return replace(self, cells=cells, head=head)
+        return replace(self, cells=cells, head=head, with_empty_rows=None)
 
     def first(self, condition: pl.Expr | pl.Series) -> Row | None:
         """The first row that meets a condition, without its last empty cells."""

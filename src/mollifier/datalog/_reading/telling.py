@@ -1,6 +1,7 @@
 """How a table of entities was read, in words, and warnings of what was lost."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.schema import Column, Table
@@ -10,6 +11,16 @@ from mollifier.datalog._reading.draft import Draft
 from mollifier.datalog._reading.options import Options
 
 _PLAIN = {"label": "the label", "text": "text", "code": "codes", "key": "part of a foreign key"}
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """For a trial reading, whose warnings are of no use to anyone."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
 
 
 def of_table(draft: Draft, table: Table, options: Options) -> list[str]:

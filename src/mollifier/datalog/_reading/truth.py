@@ -7,6 +7,7 @@ import polars as pl
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._reading.columns import folded
+from mollifier.datalog._reading.reviews import REPAIR_WORDS
 from mollifier.datalog._reading.table import SAMPLE, Table
 from mollifier.errors import MollifierError
 
@@ -31,12 +32,15 @@ _SURE_NAMES = _words("verdict truth true truthvalue groundtruth correct judgemen
 _NEGATING_NAMES = _words("negated negation negative false wrong incorrect not")
 _POSSIBLE_NAMES = _words(
     "label y class valid holds exists fact status value gold answer result decision review right "
-    "ok accept accepted positive polarity assertion"
+    "ok accept accepted positive assertion"
 )
+# Signs say what kind of link a fact is, as of a gene that inhibits another, but under these names.
+_SIGNS = _words("+ - +1 -1 -1.0 −1 positive pos negative neg")
+_SIGNED_NAMES = _words("label y class gold")
 # The columns that `predict` and `audit` fill in themselves.
 _REVIEW_NAMES = _words(
     "probability score explained rule facts subjectlabel relationlabel objectlabel conflicts "
-    "instead reasons"
+    "instead reasons fact correction value low high"
 )
 _CERTAINTY_NAMES = ("confidence", "conf", "probability", "prob", "certainty")  # Here 0 is false.
 _WEIGHT_NAMES = (*_CERTAINTY_NAMES, "weight", "score")
@@ -57,24 +61,25 @@ def is_truth(cells: pl.Series) -> bool:
 def is_review(table: Table) -> bool:
     """Whether a table is what `predict` or `audit` wrote."""
     names = set(map(folded, table.header or ()))
-    return "probability" in names and bool(names & {"score", "verdict"})
+    return "probability" in names and ("verdict" in names or {"score", "explained"} <= names)
 
 
 def is_weight_name(name: str) -> bool:
     return folded(name) in (*_WEIGHT_NAMES, "rating", "count")
 
 
-def judgement(table: Table, places: Sequence[int], given: bool = False) -> Judgement:
+def judgement(
+    table: Table, places: Sequence[int], given: bool = False, is_edge_list: bool = False
+) -> Judgement:
     """What the columns at `places` say. If they are `given`, the user says that they judge."""
     header = table.header or []
     names = {p: folded(header[p]).removeprefix("is") if p < len(header) else "" for p in places}
     filled = [place for place in places if (table[place] != "").any()]
-    judges = [place for place in filled if _judges(table, place, names[place], given)]
-    if not judges and "verdict" in names.values():
-        log.warning(
-            "%s: no verdict is filled in. As facts, all its rows count; as false ones, none does.",
-            table.name,
-        )
+    judges = _judging_columns(table, {place: names[place] for place in filled}, given, is_edge_list)
+    if not judges and (marks := [place for place in names if names[place] == "verdict"]):
+        if not any(names[place] == "correction" for place in filled):
+            log.warning("%s: no verdict is filled in, so none of its rows counts.", table.name)
+        judges = marks[:1]
     negating = {place: names[place] in _NEGATING_NAMES for place in judges}
     verdicts = [_verdicts(table, place, negating[place]) for place in judges]
     true = pl.select(pl.min_horizontal(verdicts)).to_series() if judges else None
@@ -113,13 +118,26 @@ def _weights(table: Table, names: Mapping[int, str], given: bool) -> tuple[int, 
     return None
 
 
-def _judges(table: Table, place: int, name: str, given: bool) -> bool:
+def _judging_columns(
+    table: Table, names: Mapping[int, str], given: bool, is_edge_list: bool
+) -> list[int]:
+    """`verdict` alone, or else the columns that are named for truth, or else those that look so."""
+    if verdicts := [place for place in names if names[place] == "verdict"]:
+        return verdicts
+    named = [
+        place for place in names if names[place] in _SURE_NAMES | _NEGATING_NAMES - {"negative"}
+    ]
+    if sure := [p for p in named if is_truth(table[p]) or _confidences(table[p]) is None]:
+        return sure
+    others = [
+        p for p in names if p not in named and not (is_review(table) and names[p] in _REVIEW_NAMES)
+    ]
+    return [place for place in others if _judges(table, place, names[place], given, is_edge_list)]
+
+
+def _judges(table: Table, place: int, name: str, given: bool, is_edge_list: bool) -> bool:
     """Whether a column says which rows are true. The vaguer its name, the plainer its words."""
     cells = table[place].filter(table[place] != "")
-    if name in _SURE_NAMES | _NEGATING_NAMES - {"negative"}:
-        return is_truth(cells) or _confidences(cells) is None
-    if is_review(table) and name in _REVIEW_NAMES:
-        return False
     first = _plain(cells.head(SAMPLE))
     if 2 * first.is_in(_TRUE | _FALSE).sum() <= (~first.is_in(_UNDECIDED)).sum():
         return False
@@ -127,12 +145,25 @@ def _judges(table: Table, place: int, name: str, given: bool) -> bool:
     others = words - _TRUE - _FALSE - _UNDECIDED
     if others and cells.str.contains(r"^[\d.,eE+%-]+$").all():  # Counts or confidences.
         return False
-    if given or is_review(table):
+    if given:
         return True
+    may_be_signed = is_edge_list if table.header is None else name not in _SIGNED_NAMES
+    if may_be_signed and words & _SIGNS and not words & _VERDICTS:
+        return False
     if others and not (words & _TRUE and words & _FALSE):  # Such as F and M.
         return False
-    if words & _VERDICTS or name in _POSSIBLE_NAMES | _NEGATING_NAMES:
+    if (
+        words & _VERDICTS
+        or (is_review(table) and words == {"right"})
+        or (name in _POSSIBLE_NAMES | _NEGATING_NAMES and not is_review(table))
+    ):
         return True
+    if is_review(table):
+        log.warning(
+            "%s: %s is not taken for verdicts. If it holds them, move them to 'verdict'.",
+            *(table.name, table.called(place)),
+        )
+        return False
     if table.header is None or name in _WEIGHT_NAMES:  # A column of zeros is padding.
         return bool(words & _FALSE) and not words <= {"0", "0.0", "-1", "-"}
     if words & _FALSE and not others and name != "id":
@@ -146,6 +177,8 @@ def _judges(table: Table, place: int, name: str, given: bool) -> bool:
 
 def _verdicts(table: Table, place: int, negating: bool) -> pl.Series:
     words = _plain(table[place])
+    if is_review(table):
+        words = words.replace(list(REPAIR_WORDS), "wrong")
     if not (words == "+").any():  # Without a plus, a dash is how people leave a cell empty.
         words = words.replace("-", "")
     if row := table.first(~words.is_in(_TRUE | _FALSE | _UNDECIDED | {""})):

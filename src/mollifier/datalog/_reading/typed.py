@@ -7,6 +7,7 @@ import polars as pl
 
 from mollifier.datalog._graph.schema import Column, Origin, Table
 from mollifier.datalog._reading import cells, links, values
+from mollifier.datalog._reading.dating import check_dates
 from mollifier.datalog._reading.draft import Draft
 from mollifier.datalog._reading.options import DATE_TYPES, NUMBER_TYPES, Options
 from mollifier.datalog._reading.table import whole_numbers
@@ -30,7 +31,9 @@ def typed_table(draft: Draft, parents: links.Parents, options: Options) -> Table
             }
     habits = values.habits(draft.columns, draft.source.separator)
     for name in (name for name in names if name not in keys):
-        columns[name] = _typed(name, given[name], draft, labels, habits)
+        columns[name] = _typed(name, given[name], draft, labels, habits, options)
+        if draft.relation(name) in options.when:
+            check_dates(draft.source, name, columns[name].cells, columns[name].values)
     source = draft.source
     return Table(
         draft.title,
@@ -43,7 +46,7 @@ def typed_table(draft: Draft, parents: links.Parents, options: Options) -> Table
         tuple(labels),
         {name: why for name, why in draft.left_out.items() if name not in columns},
         Origin(source.path, source.cells["line"], source.separator, source.sheet, source.stored),
-        draft.twin and draft.twin.name,
+        draft.twin.name if draft.twin else None,
     )
 
 
@@ -60,6 +63,13 @@ def _given_type(name: str, draft: Draft, options: Options) -> str | None:
     if (old := _earlier(name, draft)) is None:
         return None
     return (old.notation or old.type) if old.type in ("number", "date") else old.type
+
+
+def _declared_type(name: str, draft: Draft) -> str | None:
+    """`date` for a column that its source declares to hold dates, whatever its cells look like."""
+    declared = dict(enumerate(draft.source.declared)).get(draft.places[name], "")
+    is_date = declared.lower().startswith(("date", "timestamp")) and "range" not in declared.lower()
+    return "date" if is_date and "[]" not in declared else None
 
 
 def _labels(draft: Draft, given: dict[str, str | None]) -> list[str]:
@@ -83,7 +93,12 @@ def _column(name: str, kind: str, draft: Draft, meanings: pl.Series | None = Non
 
 
 def _typed(
-    name: str, given: str | None, draft: Draft, labels: Sequence[str], habits: values.Habits
+    name: str,
+    given: str | None,
+    draft: Draft,
+    labels: Sequence[str],
+    habits: values.Habits,
+    options: Options,
 ) -> Column:
     written = draft.columns[name]
     if not (given or written.count()):
@@ -91,10 +106,12 @@ def _typed(
     if name in labels and not given:
         is_shared = len(labels) == 1 and cells.repeats_much(written)
         given = "category" if is_shared else "label"
-    kind = given or cells.column_type(name, written)
+    kind = given or _declared_type(name, draft) or cells.column_type(name, written)
+    if not given and name in draft.settled and kind in ("number", "code", "text"):
+        kind = "category"  # A foreign key into a table that was not read.
     could_link = not draft.prefix and (kind not in ("list", "date", "number") or given == "link")
     could_link &= given in (None, "link")
-    if could_link and (link := links.within(name, draft, labels, is_sure=bool(given))):
+    if could_link and (link := links.within(name, draft, labels, bool(given), options)):
         return link
     if kind in (*NUMBER_TYPES, *DATE_TYPES):
         return _measured(name, kind, given, draft, habits)

@@ -119,7 +119,9 @@ def told(cells: pl.Series, values: pl.Series, kind: str, notation: str, where: s
 
 def habits(columns: Mapping[str, pl.Series], separator: str) -> Habits:
     """What the first rows of a table show beyond doubt."""
-    cells = pl.concat([pl.Series(dtype=str), *(each.head(_FIRST) for each in columns.values())])
+    cells = pl.concat(
+        [pl.Series(dtype=pl.String), *(each.head(_FIRST) for each in columns.values())]
+    )
     signs = {
         "number": r"^-?[\d,]*\d\.(?:\d\d?|\d{4,})$|^0\.\d+$",
         "decimal-comma": r"^-?[\d.]*\d,(?:\d\d?|\d{4,})(?:\s*[%€])?$|^0,\d+$",
@@ -216,6 +218,11 @@ def moments(
     """
     years, notation = _dates(cells, name, kind, source, habits)
     seconds = pl.Series(seconds_of(years.to_numpy()), nan_to_null=True)
+    if seconds.has_nulls():  # Unix time, in seconds or milliseconds.
+        stamps = cells.str.extract(r"^(\d{9,10}(?:\.\d+)?|\d{12,13})$").cast(
+            pl.Float64, strict=False
+        )
+        seconds = seconds.fill_null((stamps / 1000).zip_with(stamps >= 1e11, stamps))
     if not cells.str.contains(":", literal=True).any():
         return seconds, notation
     hour, minute, second, hours, minutes = (
