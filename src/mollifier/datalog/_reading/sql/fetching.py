@@ -11,7 +11,7 @@ import polars as pl
 from mollifier._runtime.lazy import require
 from mollifier._runtime.progress import log
 from mollifier.datalog._reading.files import without_password
-from mollifier.datalog._reading.frames import text_column
+from mollifier.datalog._reading.frames import nesting, text_column
 from mollifier.datalog._reading.sql.catalogue import Catalogue, Declared, Entry
 from mollifier.datalog._reading.sql.connecting import (
     MYSQL,
@@ -19,7 +19,7 @@ from mollifier.datalog._reading.sql.connecting import (
     sqlite_connection,
     url_connection,
 )
-from mollifier.datalog._reading.table import Link, Table
+from mollifier.datalog._reading.table import LISTS, Link, Table
 from mollifier.errors import MollifierError
 
 _BATCH = 10_000  # Rows that are Python objects at one time.
@@ -113,7 +113,9 @@ class _Reader:
     def _table(self, stored: Stored, cells: list[pl.Series], links: tuple[Link, ...]) -> Table:
         title = stored.entry.title
         table = Table.of(f"{self._name}, table {title!r}", cells, stored.header)
-        return replace(table, title=title, nested=stored.nested, key=stored.key, links=links)
+        declared = tuple(column.type for column in stored.columns)
+        table = replace(table, title=title, declared=declared, nested=stored.nested, stored=stored)
+        return replace(table, key=stored.key, links=links)
 
     def _fetched(self, entry: Entry) -> Stored:
         columns, key = self._catalogue.columns(entry), self._catalogue.key(entry)
@@ -150,14 +152,16 @@ class _Reader:
     ) -> tuple[list[pl.Series], list[set[type]], dict[int, str]]:
         batches: list[list[pl.Series]] = [[text_column([])] for _ in range(width)]
         kinds: list[set[type]] = [set() for _ in range(width)]
-        nested = {}
+        nested: dict[int, str] = {}
         result = self._connection.execute(query, execution_options={"yield_per": _BATCH})
         for rows in result.partitions():
             for place, cells in enumerate(zip(*rows, strict=True)):
                 found = set(map(type, cells)) - {type(None)}
                 kinds[place] |= found
-                if found & {list, dict} or (found & {bytes, memoryview} and _are_long(cells)):
-                    nested[place] = "lists, objects or bytes"
+                if found & {bytes, memoryview} and _are_long(cells):
+                    nested[place] = "pictures or other bytes"
+                elif found & {list, dict} and nested.get(place, LISTS) == LISTS:
+                    nested[place] = nesting(cells) or LISTS
                 batches[place].append(_as_text(cells, found))
         return [pl.concat(batch, rechunk=True) for batch in batches], kinds, nested
 
