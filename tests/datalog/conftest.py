@@ -62,3 +62,43 @@ def family():
         return facts, born
 
     return make
+
+
+@pytest.fixture(scope="session")
+def edits_for():
+    """Makes the edits that put one given value into each empty cell of some columns."""
+    import numpy as np
+    import polars as pl
+
+    from mollifier.datalog._filling import changes
+
+    def make(facts, copies, values):
+        edits = []
+        for table in facts.tables:
+            for column in (each for each in table.columns if each.relation in values):
+                rows, value = column.cells.is_null().arg_true().to_numpy(), values[column.relation]
+                for locked, _ in list(copies.locked(table, column, (every := rows))):
+                    rows = np.setdiff1d(rows, every[locked])
+                if column.type in changes.MEASURED:
+                    edit = changes.estimates(table, column, rows, np.full(len(rows), value))
+                else:
+                    entities = pl.Series([value] * len(rows), dtype=pl.String)
+                    edit = changes.choices(table, column, rows, entities, facts.tables)
+                edits += changes.parts(edit.where(~changes.contradicts(edit)))
+        return edits
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def write_copy(edits_for):
+    """Writes a copy of a source with those edits, and gives its path."""
+    from mollifier.datalog._filling.writers.copies import Copies
+
+    def write(source, out, values, force=False, **reading):
+        facts = datalog.read(source, **reading)
+        copies = Copies(facts.tables, [source], reading.get("encoding"))
+        copies.write(edits_for(facts, copies, values), out, force)
+        return out
+
+    return write

@@ -1,0 +1,107 @@
+"""From the values that belong in some cells to the texts that their source is to hold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from mollifier.datalog._filling import notation
+from mollifier.datalog._filling.writers.edits import Edit
+from mollifier.datalog._graph.schema import Column, Table
+from mollifier.datalog._reading.table import whole_numbers
+
+MEASURED = ("number", "date")
+
+
+def corrected_rows(column: Column) -> np.ndarray:
+    """The rows whose cell a review has changed."""
+    found = column.corrections
+    return np.empty(0, np.int64) if found is None else found["row"].to_numpy().astype(np.int64)
+
+
+def as_read(column: Column) -> Column:
+    """A column without the cells that a review has changed, which its source does not hold."""
+    if not len(rows := corrected_rows(column)):
+        return column
+    kept = pl.int_range(len(column.cells), eager=True).scatter(rows, None)
+    return replace(column, cells=column.cells.gather(kept), values=column.values.gather(kept))
+
+
+def estimates(table: Table, column: Column, rows: np.ndarray, values: np.ndarray) -> Edit:
+    """Numbers or dates, rounded as the column's others are."""
+    column = as_read(column)
+    rounded, texts = notation.written(notation.notation_of(column), values)
+    return Edit(table, column, rows, texts, pl.Series(rounded))
+
+
+def choices(
+    table: Table, column: Column, rows: np.ndarray, entities: pl.Series, known: Sequence[Table]
+) -> Edit:
+    """Categories or links, each in its commonest spelling among the `known` tables.
+
+    A row that no cell points to yet is spelt as its own key is.
+    """
+    spellings = [
+        pl.DataFrame({"entity": own.values, "text": own.cells})
+        .drop_nulls()
+        .group_by("entity", maintain_order=True)
+        .agg(pl.col("text").mode().min())
+        for each in (table, *known)
+        for own in each.columns
+        if own.relation == column.relation and own.type == column.type
+    ]
+    for target in (each for each in known if each.name == column.target):
+        if all(map(target.has, column.target_columns)):
+            spellings.append(pl.DataFrame({"entity": target.rows, "text": _keys(target, column)}))
+    found = pl.concat(spellings).drop_nulls().unique("entity", keep="first")
+    texts = entities.replace_strict(*found, default=None, return_dtype=pl.String)
+    return Edit(table, as_read(column), rows, texts)
+
+
+def corrections(table: Table, column: Column) -> Edit:
+    """The values that a review gives, in the column's notation but never rounded."""
+    rows = corrected_rows(column)
+    rows = rows[column.cells.gather(rows).is_not_null().to_numpy()]
+    texts, values = column.cells.gather(rows), column.values.gather(rows)
+    if column.type not in MEASURED:
+        return Edit(table, as_read(column), rows, texts)
+    style = notation.notation_of(as_read(column))
+    texts = pl.Series(map(style.exactly, values, texts), dtype=pl.String)
+    return Edit(table, as_read(column), rows, texts, values)
+
+
+def parts(edit: Edit) -> Iterator[Edit]:
+    """The edit of each place in the source. Only a composite foreign key has several."""
+    if len(edit.column.places) == 1:
+        yield edit
+        return
+    for column, texts in _split(edit):
+        differs = column.cells.gather(edit.rows).ne_missing(texts)
+        yield Edit(edit.table, column, edit.rows[differs.to_numpy()], texts.filter(differs))
+
+
+def contradicts(edit: Edit) -> np.ndarray:
+    """For each row, whether a composite key's new value differs from a part that the row has."""
+    found = np.zeros(len(edit.rows), bool)
+    for column, texts in _split(edit) if len(edit.column.places) > 1 else ():
+        given = whole_numbers(column.cells).gather(edit.rows)
+        found |= (given != texts).fill_null(False).to_numpy()
+    return found
+
+
+def _split(edit: Edit) -> Iterator[tuple[Column, pl.Series]]:
+    pieces = (edit.texts + ",").str.extract_all(r"(?s)(?:\\.|[^\\,])*,")
+    for number, place in enumerate(edit.column.places):
+        [column] = (each for each in edit.table.columns if each.places == (place,))
+        piece = pieces.list.get(number, null_on_oob=True).str.strip_suffix(",")
+        yield column, piece.str.replace_all(r"\\([\\,])", "${1}")
+
+
+def _keys(target: Table, column: Column) -> pl.Series:
+    """How `column` names each row of its target. Commas join the parts of a composite key."""
+    cells = [whole_numbers(target.column(name).cells) for name in column.target_columns]
+    if len(column.places) > 1:
+        cells = [each.str.replace_all(r"[\\,]", r"\${0}") for each in cells]
+    separator = "," if len(column.places) > 1 else " "  # A space joins a first and a last name.
+    return pl.select(pl.concat_str(map(pl.lit, cells), separator=separator)).to_series()
