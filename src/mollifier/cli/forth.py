@@ -5,10 +5,10 @@ import ast
 import json
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from mollifier import forth
 from mollifier._runtime import outputs
@@ -35,6 +35,7 @@ from mollifier.forth._training.settings import Settings
 
 if TYPE_CHECKING:
     from mollifier.forth import Program, Sketch, SlotTable
+    from mollifier.forth._sketch.module import PythonSketch
 
 _TRACED_STEPS = 100_000
 _CELLS_SHOWN = 16
@@ -111,15 +112,19 @@ def _add_training_options(parser: argparse.ArgumentParser) -> None:
 
 def _run(options: argparse.Namespace) -> None:
     """Run a program or a trained model exactly, and print the stack that it leaves."""
-    from mollifier.forth._evaluate import input_stack
-
     model = _program_or_model(options)
-    stack = model._machine().run(input_stack(model, _given(model, options.stack, "--stack")))
-    result = {"result": model._signature.value(stack)} if model._signature else {}
-    if options.json:
-        say_json({"stack": stack} | result)
+    given = _given(model, options.stack, "--stack")
+    if not _is_python(model):
+        stack = model.run(given)
+        say_json({"stack": stack}) if options.json else say(_spaced(stack))
+        return
+    result = model.run(*given)
+    if not options.json:
+        say(repr(result))
+    elif not model._interpreted and model._signature.result.can_hold(result):
+        say_json({"stack": [*map(int, model._signature.output(result))], "result": result})
     else:
-        say(result["result"] if result else _spaced(stack))
+        say_json({"result": _jsonable(result)})
 
 
 def _train(options: argparse.Namespace) -> int:
@@ -185,7 +190,7 @@ def _explain(options: argparse.Namespace) -> None:
     model = _program_or_model(options)
     if options.code or options.language:
         code = forth.export(
-            model, language=options.language or ("python" if model._signature else "forth")
+            model, language=options.language or ("python" if _is_python(model) else "forth")
         )
         say_json({"code": code}) if options.json else say(code.rstrip())
     elif options.json:
@@ -204,7 +209,10 @@ def _table_json(table: "SlotTable") -> dict[str, Any]:
         key: getattr(table, key)
         for key in ("name", "source", "line", "observes", "problem", "rule")
     }
-    return about | {"table": rows, "unseen": None if unseen is None else sorted(unseen)}
+    return about | {
+        "table": rows,
+        "unseen": None if unseen is None else [key for key in table.decisions if key in unseen],
+    }
 
 
 def _trace(options: argparse.Namespace) -> None:
@@ -262,9 +270,9 @@ def _program_or_model(options: argparse.Namespace) -> "Program | Sketch":
     if is_model(options.path):
         return forth.Sketch.load(options.path, limits=_limits(options))
     if options.path.suffix == ".py":
-        from mollifier.forth._exact.program import PythonProgram
-
-        return PythonProgram.from_file(options.path, limits=_limits(options))
+        sketch = forth.Sketch.from_file(options.path, limits=_limits(options))
+        sketch._refuse_holes()
+        return sketch
     return forth.Program.from_file(options.path, limits=_limits(options))
 
 
@@ -279,7 +287,22 @@ def _picked(options: argparse.Namespace, settings: type[Limits | Settings]) -> d
 def _examples(model: "Program | Sketch", path: Path) -> "list[forth.Example]":
     from mollifier.forth._examples import read_calls
 
-    return read_calls(path, model._signature) if model._signature else forth.read_examples(path)
+    if not _is_python(model):
+        return forth.read_examples(path)
+    return read_calls(path, model._script.entry)
+
+
+def _is_python(model: "Program | Sketch") -> "TypeGuard[PythonSketch]":
+    return hasattr(type(model), "_script")
+
+
+def _jsonable(value: Any) -> Any:
+    """A result with lists for sets and the like, and text for keys that JSON cannot have."""
+    if isinstance(value, dict):
+        return {str(k) if isinstance(k, tuple) else k: _jsonable(v) for k, v in value.items()}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return [*map(_jsonable, value)] if isinstance(value, Iterable) else repr(value)
 
 
 def _given(
@@ -288,13 +311,14 @@ def _given(
     """A stack or, for a Python sketch, values with commas between them."""
     from mollifier.forth._examples import parse_cell, split_stack
 
-    if not model._signature:
+    if not _is_python(model):
         return [None if unknowns and w == "?" else parse_cell(w, option) for w in split_stack(text)]
     try:
-        return list(ast.literal_eval(f"[{text.replace('?', 'None')}]"))
+        return list(ast.literal_eval(f"[{text.replace('?', 'None') if unknowns else text}]"))
     except (SyntaxError, ValueError, TypeError, RecursionError):
         raise MollifierError(
-            f'{option}: found {text!r:.60}. This sketch takes Python values, such as "[2, 1], 3".'
+            f'{option}: found {text!r:.60}. This sketch takes Python values, such as "[2, 1], 3" '
+            "or, for text, \"'two words'\"."
         ) from None
 
 

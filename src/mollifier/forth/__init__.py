@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mollifier.forth._exact.program import Program as Program
     from mollifier.forth._examples import Example as Example, read_examples as read_examples
     from mollifier.forth._language.limits import Limits as Limits
-    from mollifier.forth._python.source import choose as choose
+    from mollifier.forth._python.source import choose as choose, constant as constant
     from mollifier.forth._reference.unroll import Reference as Reference
     from mollifier.forth._sketch.decorator import sketch as sketch
     from mollifier.forth._sketch.module import Sketch as Sketch
@@ -46,7 +46,7 @@ else:
         "_sketch.module": "Sketch",
         "_tools.trace": "Step trace",
         "_training.train": "Training train",
-        "_python.source": "choose",
+        "_python.source": "choose constant",
         "_sketch.decorator": "sketch",
     }
     __all__, __getattr__, __dir__ = exports(__name__, _HOMES)

@@ -10,13 +10,14 @@ from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._exact.machine import Machine
 from mollifier.forth._exact.program import whole_numbers
+from mollifier.forth._exact.tables import Decider
 from mollifier.forth._examples import Example, Examples, as_examples
-from mollifier.forth._language.limits import DEFAULT_LIMITS
+from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits
 
 if TYPE_CHECKING:
     from mollifier.forth._python.types import Signature
 
-_SHORT_RUN = 1024  # Steps. A failure within these is too cheap to count as waste.
+SHORT_RUN = 1024  # Steps. A failure within these is too cheap to count as waste.
 
 
 class Runnable(Protocol):
@@ -26,6 +27,9 @@ class Runnable(Protocol):
     def _signature(self) -> "Signature | None": ...
 
     def _machine(self) -> Machine: ...
+
+    def _interpreter_for(self, examples: Sequence[Any]) -> Any:
+        """The `Interpreted` that runs these examples, or None if Forth's instructions do."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,16 @@ class Accuracy:
         return f"{exact} of {self.examples:,} stacks right, and {cells} of cells"
 
 
+@dataclass(frozen=True)
+class RealAccuracy(Accuracy):
+    """For results with real numbers, each of which is right within 0.1%. `error` is their mean."""
+
+    error: float
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}; real numbers are off by {self.error:.3g} on average"
+
+
 class Measurement(NamedTuple):
     accuracy: Accuracy
     first_failure: str | None
@@ -54,16 +68,23 @@ class Measurement(NamedTuple):
 
 def evaluate(model: Runnable, examples: Examples) -> Accuracy:
     """Run every example exactly, and compare the results with the wanted stacks."""
-    machine = model._machine()
-    most_waste = max(machine.limits.max_steps, DEFAULT_LIMITS.max_steps) * 3 // 2
-    accuracy, failure, gave_up = measure(
-        machine, as_examples(examples, model._signature), most_waste
-    )
+    examples = list(examples)
+    if interpreted := model._interpreter_for(examples):
+        waste = _most_waste(interpreted.script.limits)
+        accuracy, failure, gave_up = interpreted.measure(interpreted.calls(examples), waste)[0]
+    else:
+        machine, stacks = model._machine(), as_examples(examples, model._signature)
+        accuracy, failure, gave_up = measure(machine, stacks, _most_waste(machine.limits))
     if gave_up:
         raise MollifierError(f"too many long runs fail for the test to go on. The first, {failure}")
     if failure:
         log.warning("%d runs failed and count as wrong. The first, %s", accuracy.failed, failure)
     return accuracy
+
+
+def _most_waste(limits: Limits) -> int:
+    """The steps that failed runs may take in all, before a test gives up."""
+    return max(limits.max_steps, DEFAULT_LIMITS.max_steps) * 3 // 2
 
 
 def input_stack(model: Runnable, given: Iterable[Any]) -> list[int]:
@@ -77,13 +98,15 @@ def measure(
     """Once long runs that fail have taken `most_waste` steps, give up: the rest count as wrong."""
     exact = cells = failed = waste = 0
     failure = None
+    if isinstance(machine.decide, Decider):
+        machine.decide.expect(example.input for example in examples)
     for example in examples:
         try:
             stack = machine.run(example.input)
         except SourceError as error:
             failed += 1
             failure = failure or f"on {example.origin}:\n{error}"
-            waste += max(0, machine.steps - _SHORT_RUN)
+            waste += max(0, machine.steps - SHORT_RUN)
             if waste > most_waste:
                 break
             continue

@@ -1,15 +1,17 @@
 """Examples: pairs of stacks, and the files that hold them."""
 
+import ast
 import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from mollifier._runtime.files import PathLike, read_text
 from mollifier.errors import MollifierError
 from mollifier.forth._exact.program import whole_numbers
 from mollifier.forth._language.tokens import MOST_DIGITS
+from mollifier.forth._python.interpreter.data import from_json, is_right
 
 if TYPE_CHECKING:
     from mollifier.forth._python.types import Signature
@@ -23,6 +25,8 @@ _HEADER = re.compile(
 )
 _OPEN = ("[masked]", "?", "null", "none")
 _MASKED = re.compile(r'"?\[masked\]"?', re.IGNORECASE)
+_MASKED_OR_TEXT = re.compile(r'("(?:[^"\\]|\\.)*")|\[masked\]', re.IGNORECASE)
+_NO_EXAMPLES = "there are no examples. Give at least one."
 _JSON_LIST = re.compile(r"\[\s*(\{.*)?")
 _FORMATS = 'Write {"input": [2, 1, 2], "output": [2, 1]}, or [output]⇥[input], one example a line.'
 
@@ -34,9 +38,14 @@ class Example:
     None in `output` leaves that cell open. `origin` says where the example was read, for messages.
     """
 
-    input: tuple[int, ...]
+    input: tuple[Any, ...]  # Whole numbers, or `Vector`s.
     output: tuple[int | None, ...]
     origin: str = field(default="", compare=False, repr=False)
+
+    @property
+    def numbers(self) -> list[int]:
+        """All the cells but vectors and those that are left open."""
+        return [cell for cell in self.input + self.output if isinstance(cell, int)]
 
     def accepts(self, stack: Sequence[int]) -> bool:
         """Whether `stack` is the output, but for the cells that are left open."""
@@ -44,6 +53,17 @@ class Example:
             return tuple(stack) == self.output
         pairs = zip(self.output, stack, strict=False)
         return len(stack) == len(self.output) and all(want in (None, x) for want, x in pairs)
+
+
+class Call(Example):
+    """An example for a Python sketch, as its arguments and, alone in `output`, its result."""
+
+    @property
+    def result(self) -> Any:
+        return self.output[0]
+
+    def accepts(self, stack: Any) -> bool:
+        return is_right(stack, self.result)
 
 
 Examples: TypeAlias = Iterable[Example | tuple[Sequence[Any], Any]]
@@ -56,24 +76,49 @@ def is_open(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "MaskedConstant"  # NumPy's `ma.masked`.
 
 
+def as_calls(examples: Examples) -> list[Call]:
+    """Pairs (arguments, result), each with its origin."""
+    calls = []
+    for number, example in enumerate(examples, 1):
+        if not isinstance(example, Call):
+            if not isinstance(example, tuple | list) or len(example) != 2:
+                raise MollifierError(f"example {number} is not a pair (arguments, result).")
+            example = Call(cast(Any, example[0]), (example[1],), f"example {number}")
+        calls.append(example)
+    if not calls:
+        raise MollifierError(_NO_EXAMPLES)
+    return calls
+
+
 def as_examples(examples: Examples, signature: "Signature | None") -> list[Example]:
     """Accept pairs as well as `Example`s: of stacks or, with a `signature`, (arguments, result)."""
     result = []
     for number, example in enumerate(examples, 1):
-        if isinstance(example, Example):
-            stacks, origin = (example.input, example.output), example.origin
+        origin = getattr(example, "origin", "") or f"example {number}"
+        if isinstance(example, Call):
+            stacks = _stacks(example.input, example.result, signature, origin)
+        elif isinstance(example, Example):
+            stacks = example.input, example.output
         elif isinstance(example, tuple | list) and len(example) == 2:
-            stacks, origin = _stacks(*example, signature, f"example {number}"), ""
+            stacks = _stacks(*example, signature, origin)
         else:
             raise MollifierError(f"example {number} is not a pair (input stack, output stack).")
-        numbers = iter(whole_numbers(cell for cell in stacks[1] if not is_open(cell)))
-        wanted = tuple(None if is_open(cell) else next(numbers) for cell in stacks[1])
-        result.append(
-            Example(tuple(whole_numbers(stacks[0])), wanted, origin or f"example {number}")
-        )
+        try:
+            given = [c if is_vector(c) else whole_numbers([c])[0] for c in stacks[0]]
+            wanted = [None if is_open(c) else whole_numbers([c])[0] for c in stacks[1]]
+        except MollifierError as error:
+            has_array = any(getattr(cell, "ndim", 0) for cell in stacks[0])
+            hint = " Wrap an image or other features in forth.Vector." * has_array
+            raise MollifierError(f"{origin}: {error}{hint}") from None
+        result.append(Example(tuple(given), tuple(wanted), origin))
     if not result:
-        raise MollifierError("there are no examples. Give at least one.")
+        raise MollifierError(_NO_EXAMPLES)
     return result
+
+
+def is_vector(cell: Any) -> bool:
+    """Whether this is a `Vector`, without importing PyTorch to ask."""
+    return type(cell) is not int and type(cell).__name__ == "Vector"
 
 
 def _stacks(given: Any, wanted: Any, signature: "Signature | None", origin: str) -> tuple[Any, Any]:
@@ -84,25 +129,26 @@ def _stacks(given: Any, wanted: Any, signature: "Signature | None", origin: str)
     return tuple(given), tuple(wanted)
 
 
-def read_calls(path: PathLike, signature: "Signature") -> list[Example]:
+def read_calls(path: PathLike, function: ast.FunctionDef) -> list[Example]:
     """Read JSON Lines for a Python sketch: `input` has the arguments, `output` the result."""
-    examples = []
+    calls: list[Example] = []
+    kinds = [each.annotation for each in function.args.posonlyargs + function.args.args]
     for number, line in enumerate(read_text(path).split("\n"), 1):
         origin = f"{path}:{number}"
         if not line.strip():
             continue
         try:
-            record = json.loads(_MASKED.sub("null", line))
-            given, wanted = record["input"], record["output"]
+            record = json.loads(_MASKED_OR_TEXT.sub(lambda found: found[1] or "null", line))
+            given, wanted = record["input"], from_json(record["output"], function.returns)
         except (ValueError, LookupError, TypeError, RecursionError):
             form = '{"input": [[3, 1, 2]], "output": [1, 2, 3]}'
             raise MollifierError(
                 f"{origin}: found {_brief(line)}. Write {form} on each line."
             ) from None
-        stacks = _stacks(given, wanted, signature, origin)
-        cells = [[json.dumps(int(c) if type(c) is bool else c) for c in each] for each in stacks]
-        examples.append(_example(cells[0], cells[1], origin))
-    return examples
+        if isinstance(given, list):
+            given = [*map(from_json, given, kinds), *given[len(kinds) :]]
+        calls.append(Call(given, (wanted,), origin))
+    return calls
 
 
 def read_examples(path: PathLike) -> list[Example]:

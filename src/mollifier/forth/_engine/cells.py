@@ -46,11 +46,24 @@ class MixedKinds(Exception):
 class Vector:
     """A cell that holds features, such as a word's or an image's, in place of a number.
 
-    Programs can move it about, and slots can observe it. `features` has the shape
-    (batch, size) in a soft run and (size,) in an exact one.
+    Programs can move it about, and slots can observe it. `features` is one item, of any shape, in
+    an example or an exact run. In a soft run it has a batch axis first.
     """
 
     features: Tensor
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.features, Tensor):
+            object.__setattr__(self, "features", torch.tensor(np.asarray(self.features)))
+
+    def __repr__(self) -> str:
+        """Brief, and yet it tells one checkpoint's examples from another's."""
+        return f"<Vector of shape {tuple(self.features.shape)}, sum {self.features.sum():.7g}>"
+
+    def like(self, model: Tensor) -> "Vector":
+        """On the device of `model`, and with its precision, unless these are indices."""
+        are_indices = self.features.dtype in (torch.int32, torch.int64)
+        return Vector(self.features.to(model.device if are_indices else model))  # type: ignore[arg-type]
 
     def __bool__(self) -> bool:
         raise TypeError("a vector is neither true nor false")

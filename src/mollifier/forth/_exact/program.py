@@ -1,7 +1,7 @@
 """A compiled program, which runs exactly and without PyTorch."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +10,7 @@ from mollifier.errors import MollifierError, SourceError, Span
 from mollifier.forth._exact.machine import Decide, Executable, Machine
 from mollifier.forth._exact.tables import Filled
 from mollifier.forth._language.compile import compile_tree
-from mollifier.forth._language.instructions import Slot, Tree
+from mollifier.forth._language.instructions import Tree
 from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits
 from mollifier.forth._language.parse import parse
 
@@ -27,6 +27,7 @@ class Program:
     """
 
     _signature: "Signature | None" = None  # Only a Python function has one.
+    _refusal: SourceError | None = None
 
     def __init__(
         self, source: str, *, name: str = "<source>", limits: Limits = DEFAULT_LIMITS
@@ -52,23 +53,33 @@ class Program:
     def _parse(self) -> Tree:
         return parse(self.source, self.name, self.limits)
 
+    def _interpreter_for(self, examples: Sequence[Any]) -> None:
+        return None
+
     def _machine(self, limits: Limits | None = None, decide: Decide | None = None) -> Machine:
         if decide is None and self._tree.slots:
-            raise _untrained(self._tree.slots[0])
+            raise untrained(self._tree.slots[0].span)
         return Machine(self._executable, limits or self.limits, decide or Filled({}, range(0)))
 
 
 class PythonProgram(Program):
-    """A Python function, compiled to the same instructions. `run` still takes and gives stacks."""
+    """A Python function, compiled to the same instructions. `run` still takes and gives stacks.
+
+    If the instructions cannot express it, the program is empty and `_refusal` says why.
+    """
 
     _signature: "Signature"
 
     def _parse(self) -> Tree:
         from mollifier.forth._python.compiler import translate
 
+        try:
+            tree, self._signature, _, _ = translate(self.source, self.name, self.limits)
+        except SourceError as refusal:
+            self._refusal = refusal
+            return Tree()
         if self.limits.max_steps == DEFAULT_LIMITS.max_steps:
             self.limits = replace(self.limits, max_steps=_WORDINESS * self.limits.max_steps)
-        tree, self._signature, _, _ = translate(self.source, self.name, self.limits)
         return tree
 
 
@@ -80,10 +91,23 @@ def whole_numbers(stack: Iterable[Any]) -> list[int]:
         raise MollifierError(f"a stack is a list of whole numbers, but {error}.") from None
 
 
-def _untrained(slot: Slot) -> SourceError:
+def needs_instructions(purpose: str, refusal: SourceError | None) -> MollifierError:
+    """For what an interpreted sketch cannot do. `refusal` says why it was not compiled."""
+    problem = f"{purpose} needs a sketch that compiles to Forth"
+    hint = (
+        "Those have only whole numbers, lists and tuples, and their holes observe small numbers. "
+        "Any Python sketch can be trained, run, explained and saved, and exported with "
+        'language="python".'
+    )
+    if refusal:
+        return SourceError(f"{problem}, and this part does not", refusal.span, hint)
+    return MollifierError(f"{problem}. {hint}")
+
+
+def untrained(span: Span) -> SourceError:
     return SourceError(
         "this slot has not been trained",
-        slot.span,
+        span,
         "Train the sketch with `mollifier forth train` (forth.Sketch and forth.train in Python), "
         "and use the model.",
     )

@@ -1,7 +1,7 @@
 """Slots as finite tables, from the cells that they observe to a decision."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mollifier.forth._language import faults
@@ -17,11 +17,11 @@ class Comparison(NamedTuple):
 
     left: int
     right: int = -1
-    constant: int = 0
+    constant: Any = 0
 
     def sign(self, cells: Sequence[int]) -> int:
         left, right = cells[self.left], self.constant if self.right < 0 else cells[self.right]
-        return (left > right) - (left < right)
+        return int(left > right) - int(left < right)
 
 
 Comparisons = tuple[Comparison, ...]
@@ -65,6 +65,9 @@ class Decider:
 
     def decide(self, slot: Slot, cells: tuple[Any, ...]) -> Row:
         raise NotImplementedError
+
+    def expect(self, inputs: Iterable[Sequence[Any]]) -> None:
+        """Hear which stacks are about to run, in case their vectors can be decided in batches."""
 
     def seen(self, name: str) -> set[Row]:
         """The inputs that these slots were asked about; for an order rule, one for each key."""

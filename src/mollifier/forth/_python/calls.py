@@ -19,7 +19,7 @@ from mollifier.forth._python.scopes import (
 )
 from mollifier.forth._python.source import OPERATORS, Module
 from mollifier.forth._python.statements import Statements, as_definition
-from mollifier.forth._python.types import NUMBERS, Type
+from mollifier.forth._python.types import NO_RETURN, NUMBERS, Type
 
 _ITERATORS = ("range", "enumerate", "zip", "reversed")
 _TUPLE_METHODS = ("index", "count")
@@ -30,10 +30,17 @@ class Calls(Statements):
     def __init__(self, module: Module, limits: Limits) -> None:
         super().__init__(module, limits)
         self.scopes: list[Scope] = []
+        self.may_end = False
         self.used: dict[str, ast.stmt] = {}  # The top-level statements that the sketch needs.
         self._functions: dict[ast.AST, Function] = {}
         self._constants: dict[str, Variable] = {}
         self._globals: dict[str, ast.FunctionDef | ast.Assign | ast.AnnAssign] = {}
+        self._imported = {
+            each.asname or each.name
+            for node in module.body
+            if isinstance(node, ast.ImportFrom) and "mollifier" not in str(node.module)
+            for each in node.names
+        }
         for node in module.body:
             match node:
                 case (
@@ -63,7 +70,9 @@ class Calls(Statements):
 
     def built_in_name(self, node: ast.expr) -> str | None:
         found = self.resolved(node)
-        return found.id if isinstance(found, ast.Name) and self.is_global(found.id) else None
+        if not isinstance(found, ast.Name) or not self.is_global(found.id):
+            return None
+        return found.id if self.scope.function.site or found.id not in self._imported else None
 
     def iterator(self, node: ast.expr) -> ast.Call | None:
         call = self.resolved(node)
@@ -298,7 +307,8 @@ class Calls(Statements):
         if isinstance(node.body[-1], ast.Return):
             body[-1] = body[-1][:-1]
         elif scope.returns_value:
-            body.append(Abort(self.span(node.body[-1]), f"{node.name} ended without a return"))
+            body.append(Abort(self.span(node.body[-1]), f"{node.name} {NO_RETURN}"))
+            self.may_end = True
         else:
             self.expect(node, Type("none"), scope.result)
             body.append(self.forth(node.body[-1], "0"))

@@ -1,6 +1,7 @@
 """A whole sketch: take the arguments off the stack, call the function, and leave its result."""
 
 import ast
+import re
 from typing import NamedTuple
 
 from mollifier.errors import MollifierError
@@ -63,8 +64,19 @@ class _Compiler(Holes):
         for slot in self.tree.slots:
             slot.options = tuple(map(flattened, slot.options))
         self.tree.heap[0], self.tree.heap_grows = len(self.tree.heap), True
+        loose = frozenset(
+            each.arg
+            for each in node.args.posonlyargs + node.args.args
+            if not each.annotation
+            or not re.search("int|bool|Vector|Tensor", ast.unparse(each.annotation))
+        )
         signature = Signature(
-            node.name, scope.parameters, tuple(reversed(defaults.values())), scope.result
+            node.name,
+            scope.parameters,
+            tuple(reversed(defaults.values())),
+            scope.result,
+            loose,
+            self.may_end,
         )
         return Translation(self.tree, signature, list(self.used.values()), self.holes)
 

@@ -12,7 +12,7 @@ from mollifier.forth._python.expressions import literal
 from mollifier.forth._python.scopes import Code, Compiled, Hole, Value, located
 from mollifier.forth._python.types import Type
 
-_FORM = 'Write forth.choose([0, 1], observe=[x, y], name="f"), with both lists written out.'
+FORM = 'Write forth.choose([0, 1], observe=[x, y], name="f"), with both lists written out.'
 _NAME = re.compile(r"[\w-]+")
 _BUILT_INS = ("min", "max", "abs", "len", "sum", "sorted", "any", "all", "pow", "divmod")
 
@@ -132,29 +132,8 @@ class Holes(Calls):
 
     def parts(self, node: ast.Call) -> tuple[list[ast.expr], list[ast.expr], str | None]:
         """The options, the observed values and the name."""
-        given = dict(zip(("options", "observe", "name"), node.args, strict=False))
-        given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
-        if (
-            len(given) < len(node.args + node.keywords)
-            or "options" not in given
-            or given.keys() - {"options", "observe", "name"}
-        ):
-            raise self.refusal(node, "choose() takes options, observe and name", _FORM)
-        name = given.get("name", ast.Constant(None))
-        if not isinstance(name, ast.Constant) or not (
-            name.value is None or _NAME.fullmatch(str(name.value))
-        ):
-            raise self.refusal(
-                name, "a name is a literal string of letters, digits, - and _", _FORM
-            )
-        observed = given.get("observe", ast.List([]))
-        if not isinstance(observed, ast.List | ast.Tuple):
-            raise self.refusal(observed, "the observed values must be listed here", _FORM)
-        return (
-            self.options(given["options"]),
-            observed.elts,
-            str(name.value).lower() if name.value else None,
-        )
+        options, observed, name = hole_arguments(node, self.refusal)
+        return self.options(options), observed, name
 
     def options(self, node: ast.expr) -> list[ast.expr]:
         found = self.resolved(node)
@@ -172,7 +151,7 @@ class Holes(Calls):
                 options = [located(ast.Constant(number), node) for number in numbers]
         if not options:
             raise self.refusal(
-                node, "the options must be a list or a range that is fixed, and not empty", _FORM
+                node, "the options must be a list or a range that is fixed, and not empty", FORM
             )
         check_option_count(len(options), self.span(node), self.limits)
         return options
@@ -207,3 +186,26 @@ class Holes(Calls):
                 self.branch(node, values[index].code, code),
             ]
         return Value([setup, code], result)
+
+
+def hole_arguments(
+    node: ast.Call, refusal: Callable[[ast.AST, str, str], Exception]
+) -> tuple[ast.expr, list[ast.expr], str | None]:
+    """What a call of `choose` gives as its options, its observed values and its name."""
+    given = dict(zip(("options", "observe", "name"), node.args, strict=False))
+    given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
+    if (
+        len(given) < len(node.args + node.keywords)
+        or "options" not in given
+        or given.keys() - {"options", "observe", "name"}
+    ):
+        raise refusal(node, "choose() takes options, observe and name", FORM)
+    name = given.get("name", ast.Constant(None))
+    if not isinstance(name, ast.Constant) or not (
+        name.value is None or _NAME.fullmatch(str(name.value))
+    ):
+        raise refusal(name, "a name is a literal string of letters, digits, - and _", FORM)
+    observed = given.get("observe", ast.List([]))
+    if not isinstance(observed, ast.List | ast.Tuple):
+        raise refusal(observed, "the observed values must be listed here", FORM)
+    return given["options"], observed.elts, str(name.value).lower() if name.value else None

@@ -1,13 +1,15 @@
 """From a function object to source text that stands alone, and from that text to spans."""
 
 import ast
+import builtins
 import contextlib
 import dis
 import inspect
 import operator
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
@@ -41,6 +43,14 @@ def choose(options: Sequence[Any], observe: Sequence[Any] = (), name: str | None
     raise MollifierError("choose() works only inside a function marked with @forth.sketch.")
 
 
+def constant(start: float = 1.0, name: str | None = None) -> float:
+    """A real number in a `sketch`, which training learns, beginning at `start`.
+
+    Each call in the source is one number, however often it runs. Calls with one `name` share it.
+    """
+    raise MollifierError("constant() works only inside a function marked with @forth.sketch.")
+
+
 def standalone(function: Callable[..., Any]) -> str:
     """The function's source, then the functions and constants that it uses, as they are now."""
     if not isinstance(function, FunctionType) or (text := _definition(function)) is None:
@@ -56,16 +66,32 @@ def standalone(function: Callable[..., Any]) -> str:
                     raise MollifierError(f"{name} has two meanings in this sketch. Rename one.")
                 continue
             meanings[name] = value
-            if (
-                value is not choose
-                and isinstance(value, FunctionType)
-                and (text := _definition(value, name))
-            ):
+            if value is choose or value is constant:
+                parts += [f"{name} = {value.__name__}"] * (name != value.__name__)
+            elif isinstance(value, ModuleType):
+                if value.__name__.partition(".")[0] != "mollifier":
+                    parts.append(f"import {value.__name__}{_alias(name, value.__name__)}")
+            elif _literal(value) == "..." and (origin := _standard_name(value)):
+                parts.append(f"from {origin[0]} import {origin[1]}{_alias(name, origin[1])}")
+            elif isinstance(value, FunctionType) and (text := _definition(value, name)):
                 parts.append(text)
                 waiting.append(value)
-            elif not isinstance(value, ModuleType) and not (value is choose and name == "choose"):
+            else:
                 parts.append(f"{name} = {_literal(value)}")
     return "\n\n\n".join(parts) + "\n"
+
+
+def _alias(name: str, original: str) -> str:
+    return "" if name == original else f" as {name}"
+
+
+def _standard_name(value: Any) -> tuple[str, str] | None:
+    """The module and the name of a function or class from the standard library."""
+    module = str(getattr(value, "__module__", "")).lstrip("_")
+    name = getattr(value, "__name__", "")
+    if module in sys.stdlib_module_names and getattr(sys.modules.get(module), name, 0) is value:
+        return module, name
+    return None
 
 
 def _definition(function: FunctionType, name: str | None = None) -> str | None:
@@ -101,20 +127,37 @@ def _outer_names(function: FunctionType) -> Iterator[tuple[str, Any]]:
         for step in dis.get_instructions(code):
             if step.opname == "LOAD_GLOBAL" and step.argval in function.__globals__:
                 yield step.argval, function.__globals__[step.argval]
+    node: Any = ast.parse(_definition(function, "f") or "").body[0]
+    written = getattr(node, "value", node).args  # Defaults are no part of the function's code.
+    for default, value in zip(written.defaults, function.__defaults__ or (), strict=True):
+        if isinstance(default, ast.Name):
+            yield default.id, value
 
 
 def _literal(value: Any) -> str:
     """Source for a constant, or `...` for what a sketch cannot use."""
-    if isinstance(value, bool | range):
+    if value is None or isinstance(value, bool | range):
         return repr(value)
+    if isinstance(value, str):
+        return repr(str(value))
     if isinstance(value, Integral):
         return repr(int(value))
+    if isinstance(value, Real):
+        return repr(float(value)).replace("inf", "1e999").replace("nan", "float('nan')")
+    if type(value) is dict:
+        return f"{{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
+    if isinstance(value, set | frozenset):
+        return f"{type(value).__name__}([{', '.join(sorted(map(_literal, value)))}])"
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, tuple):
         return f"({''.join(f'{_literal(item)}, ' for item in value)})"
     known = {id(getattr(operator, name)): text for name, text in OPERATORS.items()}
-    return (known | {id(f): f.__name__ for f in (choose, min, max, abs)}).get(id(value), "...")
+    if getattr(builtins, name := str(getattr(value, "__name__", "")), None) is value:
+        return name
+    if getattr(value, "__objclass__", None) is str:
+        return f"str.{name}"
+    return known.get(id(value), "...")
 
 
 class Module:

@@ -6,6 +6,7 @@ Every value is one cell. A list or a tuple is the address of its length in the h
 from __future__ import annotations
 
 import ast
+import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from mollifier.errors import MollifierError
 
 # A "record" is a tuple with a type for each position. A "tuple", like a list, has one for all.
 Kind = Literal["unknown", "int", "bool", "vector", "none", "function", "list", "tuple", "record"]
+NO_RETURN = "ended without a return"
 NUMBERS, SEQUENCES = ("int", "bool"), ("list", "tuple", "record")
 
 
@@ -81,6 +83,12 @@ class Type:
         parts = ", ".join([*map(str, self.parts), *["..."] * (self.kind == "tuple")])
         return f"{'list' if self.kind == 'list' else 'tuple'}[{parts}]"
 
+    def can_hold(self, value: Any) -> bool:
+        if isinstance(value, list | tuple):
+            parts = itertools.cycle(self.parts)
+            return self.kind in SEQUENCES and all(map(Type.can_hold, parts, value))
+        return not isinstance(value, float | str | dict | set | frozenset | None)
+
     def cells(self, value: Any, where: str, *, counted: bool = True) -> Iterator[Any]:
         """The value as cells of the stack: a list is its items, then their count."""
         if self.kind not in SEQUENCES:
@@ -128,6 +136,7 @@ def annotated(node: ast.expr | None) -> Type | None:
             return Type("none")
         case ast.Name(id=name) | ast.Attribute(attr=name):
             plain: dict[str, Kind] = {"int": "int", "bool": "bool", "Vector": "vector"}
+            plain["Tensor"] = "vector"
             loose: dict[str, Kind] = {"list": "list", "sequence": "list", "tuple": "tuple"}
             if name.lower() in loose:
                 return Type(loose[name.lower()], [Type()])
@@ -147,6 +156,18 @@ class Signature(NamedTuple):
     parameters: dict[str, Type]
     defaults: tuple[Any, ...]
     result: Type
+    open_to_others: frozenset[str]  # The parameters that are not declared to hold whole numbers.
+    may_end: bool  # Whether a function may come to its end without a `return`, and so give None.
+
+    def is_exceeded_by(self, arguments: Any) -> bool:
+        """Whether a parameter that is open to other values has one that no cell can hold."""
+        if not isinstance(arguments, list | tuple):
+            return False
+        pairs = zip(self.parameters.items(), arguments, strict=False)
+        return any(
+            name in self.open_to_others and not kind.can_hold(value)
+            for (name, kind), value in pairs
+        )
 
     def stack(self, arguments: Any, where: str = "the call") -> list[Any]:
         """The input stack for these arguments."""

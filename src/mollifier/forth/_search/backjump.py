@@ -64,7 +64,8 @@ class Backjumping:
         return filling
 
     def _decide(self, slot: Slot, cells: tuple[Any, ...]) -> Row:
-        if not (comparisons := self.problem.comparisons[slot.name]):
+        comparisons = self.problem.comparisons[slot.name]
+        if self.problem.values and not comparisons:
             check_width(slot, cells, self.problem.values)
         if (key := (slot.name, key_of(comparisons, cells))) not in self.entries:
             decisions = itertools.product(*domains(slot, self.problem.values))

@@ -19,7 +19,10 @@ RUN_WORK, STEP_WORK = 15.0, 0.15  # For a run of the Python machine, and for eac
 
 @dataclass(frozen=True)
 class Problem:
-    """Tables to fill: one for each name in `comparisons`, over `values` if it has none."""
+    """Tables to fill: one for each name in `comparisons`, over `values` if it has none.
+
+    If `values` is empty, backjumping lets slots observe anything.
+    """
 
     program: Program
     values: range

@@ -1,7 +1,8 @@
 """Slots made discrete for the exact machine: each takes its likeliest choice."""
 
 import itertools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from mollifier.forth._engine.run import Score
 from mollifier.forth._exact.tables import Decider, Filling, Row, key_of
 from mollifier.forth._language.instructions import Slot
 
+_VECTORS_AT_ONCE = 256
 _TABLE_AT_ONCE = 4096  # A table up to this size is quicker to fill in one batch than on demand.
 
 
@@ -25,8 +27,35 @@ class Decisions(Decider):
         super().__init__(values, {name: rule.comparisons for name, rule in rules.items()})
         self.rules, self._score, self._like = rules, score, like
         self._tables: dict[str, dict[Row, Row]] = {}
+        self._expected: Iterable[Sequence[Any]] = ()
+        self._batches: dict[Vector, list[Vector]] = {}  # The batch that each expected vector is in.
+        self._decided: dict[tuple[str, Vector], Row] = {}
+
+    def expect(self, inputs: Iterable[Sequence[Any]]) -> None:
+        self._expected = inputs
+
+    def _on_vector(self, slot: Slot, vector: Vector) -> Row:
+        by_shape = defaultdict(list)
+        for cell in dict.fromkeys(
+            c for stack in self._expected for c in stack if type(c) is Vector
+        ):
+            by_shape[cell.features.shape].append(cell)
+        self._expected = ()
+        for alike in by_shape.values():
+            for start in range(0, len(alike), _VECTORS_AT_ONCE):
+                self._batches |= dict.fromkeys(
+                    batch := alike[start : start + _VECTORS_AT_ONCE], batch
+                )
+        if (slot.name, vector) not in self._decided:
+            batch = self._batches.get(vector, [vector])
+            features = Vector(torch.stack([each.features for each in batch]))
+            decisions = self._likeliest(slot, [features], len(batch))
+            self._decided.update(zip([(slot.name, each) for each in batch], decisions, strict=True))
+        return self._decided[slot.name, vector]
 
     def decide(self, slot: Slot, cells: tuple[Any, ...]) -> Row:
+        if len(cells) == 1 and isinstance(cells[0], Vector):
+            return self._on_vector(slot, cells[0])
         if Vector in map(type, cells):
             inputs = [
                 Vector(cell.features[None]) if isinstance(cell, Vector) else self.one_hot([cell])

@@ -46,13 +46,13 @@ def run_by_depth(
     for row, cells in enumerate(stack):
         by_depth[len(cells)].append(row)
     for depth, rows in by_depth.items():
-        columns = [_column(cells) for cells in zip(*(stack[row] for row in rows), strict=True)]
+        columns = [batched_cell(cells) for cells in zip(*(stack[row] for row in rows), strict=True)]
         own = {key: _rows_of(cell, rows, len(stack)) for key, cell in (heap or {}).items()}
         parts.append((rows, run(columns if depth else torch.zeros(len(rows), 0), own)))
     return Joined(parts)
 
 
-def _column(cells: Sequence[Any]) -> Tensor | Vector:
+def batched_cell(cells: Sequence[Any]) -> Tensor | Vector:
     """One batched cell, from a cell of each example."""
     try:
         if all(isinstance(cell, Vector) for cell in cells):

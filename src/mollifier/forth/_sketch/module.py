@@ -1,6 +1,7 @@
 """A program with slots, as a PyTorch module."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from mollifier._runtime import outputs, storage
 from mollifier._runtime.compute import to_arrays, to_tensors
 from mollifier._runtime.files import PathLike, read_text
 from mollifier._runtime.progress import log
-from mollifier.errors import MollifierError
+from mollifier.errors import MollifierError, SourceError
 from mollifier.forth._engine.cells import Batch, Cell, Vector
 from mollifier.forth._engine.layout import Layout
 from mollifier.forth._engine.outcome import Outcome
@@ -22,14 +23,25 @@ from mollifier.forth._engine.run import Run, Score
 from mollifier.forth._engine.worlds import World
 from mollifier.forth._evaluate import Measurement, measure
 from mollifier.forth._exact.machine import Machine
-from mollifier.forth._exact.program import Program, PythonProgram, whole_numbers
-from mollifier.forth._examples import Example
+from mollifier.forth._exact.program import (
+    Program,
+    PythonProgram,
+    needs_instructions,
+    untrained,
+    whole_numbers,
+)
+from mollifier.forth._exact.rules import conditions
+from mollifier.forth._examples import Example, as_calls
 from mollifier.forth._language import faults
 from mollifier.forth._language.instructions import Slot
 from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits, setting, whole_setting
-from mollifier.forth._python.types import Signature
+from mollifier.forth._python.interpreter.data import leaves
+from mollifier.forth._python.interpreter.machine import Script
+from mollifier.forth._python.types import NO_RETURN, Signature
+from mollifier.forth._sketch.choices import Choice
 from mollifier.forth._sketch.decisions import Decisions
 from mollifier.forth._sketch.inputs import Heap, Input, Stack, run_by_depth, soft_cell
+from mollifier.forth._sketch.interpreted import Interpreted
 from mollifier.forth._sketch.networks import OwnModule, Perceptron, weight_count
 
 KIND = "forth model"
@@ -53,6 +65,7 @@ class Sketch(nn.Module):
     """
 
     _language = Program
+    _interpreted: Interpreted | None = None  # What runs a Python sketch in place of `program`.
 
     def __init__(
         self,
@@ -66,11 +79,14 @@ class Sketch(nn.Module):
     ) -> None:
         super().__init__()
         self.program = self._language(source, name=name, limits=limits)
+        self._given_limits = limits
         self._layout = Layout(self.program._code)
         self._slots: dict[str, Slot] = {}  # The first of each name.
         for slot in self.program._tree.slots:
             self._slots.setdefault(slot.name, slot)
         self._own = {key.lower(): module for key, module in (modules or {}).items()}
+        if self._own and (refusal := self.program._refusal):
+            raise needs_instructions("your own module", refusal)
         if unknown := sorted(self._own.keys() - self._slots.keys()):
             raise MollifierError(
                 f"no slot is named {unknown[0]}. Name one with {{ {unknown[0]}: observe … }}"
@@ -135,6 +151,8 @@ class Sketch(nn.Module):
                 name=details["name"],
                 limits=limits,
             )
+            if isinstance(sketch, PythonSketch) and "interpreted" in details:
+                sketch._interpreted = Interpreted.from_json(sketch._script, details["interpreted"])
             sketch._observing_vectors = set(details["observing_vectors"])
             if details["seen"] is not None:
                 sketch._seen = {n: set(map(tuple, rows)) for n, rows in details["seen"].items()}
@@ -150,7 +168,7 @@ class Sketch(nn.Module):
         seen = self._seen
         details = {
             "source": self.program.source,
-            "language": "python" if self._signature else "forth",
+            "language": "python" if isinstance(self, PythonSketch) else "forth",
             "name": self.program.name,
             "values": [self.values.start, self.values.stop],
             "vector_size": self._vector_size,
@@ -158,6 +176,8 @@ class Sketch(nn.Module):
             "observing_vectors": sorted(self._observing_vectors),
             "seen": None if seen is None else {name: sorted(rows) for name, rows in seen.items()},
         }
+        if self._interpreted:
+            details["interpreted"] = self._interpreted.to_json()
         storage.save(path, KIND, details, to_arrays(self.state_dict()))
 
     def forward(self, stack: Stack = (), *, heap: Heap | None = None) -> Outcome:
@@ -178,7 +198,7 @@ class Sketch(nn.Module):
     @property
     def trained(self) -> bool:
         """Whether the weights come from `train`."""
-        return self._seen is not None
+        return (self._interpreted.seen if self._interpreted else self._seen) is not None
 
     @property
     def _signature(self) -> Signature | None:
@@ -233,6 +253,7 @@ class Sketch(nn.Module):
         def score(slot: Slot, cells: Sequence[Tensor | Vector], size: int) -> Tensor:
             if Vector in map(type, cells):
                 self._observing_vectors.add(slot.name)
+                cells = [c.like(self._like) if isinstance(c, Vector) else c for c in cells]
             return scorers[slot.name](cells, size)
 
         return score
@@ -251,6 +272,7 @@ class Sketch(nn.Module):
 
     def _start(self, stack: Stack, heap: Heap | None) -> tuple[Batch, list[Cell], list[Cell]]:
         """The batch, its data stack and its heap."""
+        self._need_instructions("a soft run")
         placed = dict(self._placed(heap))
         if isinstance(stack, Tensor | np.ndarray):
             sizes, given = {len(stack)}, list(torch.as_tensor(stack).transpose(0, 1))
@@ -283,7 +305,23 @@ class Sketch(nn.Module):
 
     def _machine(self, limits: Limits | None = None) -> Machine:
         """An exact machine for this sketch. It is valid until the weights change."""
+        self._need_instructions("this tool")
         return self.program._machine(limits, self._decisions())
+
+    def _interpreter_for(self, examples: Sequence[Any]) -> Interpreted | None:
+        return None
+
+    def _refuse_holes(self) -> None:
+        """For source that is run as it stands, which must have nothing to learn."""
+        script = self._interpreted.script if self._interpreted else None
+        holes: list[Any] = (
+            [*script.slots, *script.constants] if script else list(self._slots.values())
+        )
+        if holes:
+            raise untrained(holes[0].span)
+
+    def _need_instructions(self, purpose: str) -> None:
+        """Refuse, if the sketch is interpreted."""
 
     def _decisions(self) -> Decisions:
         def score(slot: Slot, cells: Sequence[Tensor | Vector], size: int) -> Tensor:
@@ -314,29 +352,109 @@ class Sketch(nn.Module):
 
 
 class PythonSketch(Sketch):
-    """What `@forth.sketch` makes. It takes the function's arguments, and gives its results."""
+    """What `@forth.sketch` makes. It takes the function's arguments, and gives its results.
+
+    A function over whole numbers is compiled to Forth's instructions. Any other is interpreted,
+    and so is one that was last trained on other values, such as text.
+    """
 
     _language = PythonProgram
     _signature: Signature
+    program: PythonProgram
+
+    def __init__(self, source: str, **options: Any) -> None:
+        super().__init__(source, **options)
+        if self.program._refusal:
+            self._interpreted = Interpreted(self._script)
+
+    @functools.cached_property
+    def _script(self) -> Script:
+        return Script(self.program.source, self.program.name, self._given_limits)
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """The value of each `constant`, by its name, in the order of the source."""
+        if (model := self._interpreted) is None:
+            return {}
+        pairs = zip(model.script.constants, model.constants, strict=True)
+        return {constant.name: value for constant, value in pairs}
 
     def forward(self, *arguments: Any) -> Outcome:  # type: ignore[override]
         """Run a batch softly. Any number among the arguments may be a batched cell.
 
         The outcome's `loss` takes a wanted result for each example.
         """
+        self._need_instructions("a soft run")
         outcome = super().forward(self._signature.stack(arguments))
         outcome._to_stack = self._signature.output
         return outcome
 
     def run(self, *arguments: Any, **named: Any) -> Any:
         """Call the function exactly, with each hole taking its likeliest choice."""
+        if self._interpreted:
+            self._refuse_vectors(arguments)
+            return self._interpreted.run(arguments, named)
         rest = list(self._signature.parameters)[len(arguments) :]
         defaults = dict(zip(rest[::-1], self._signature.defaults[::-1], strict=False))
         if named and (defaults | named).keys() != set(rest):
             raise MollifierError(f"the other arguments of {self._signature.name} are {rest}.")
         arguments += tuple((defaults | named)[name] for name in rest if named)
-        return self._signature.value(super().run(self._signature.stack(arguments)))
+        if self._signature.is_exceeded_by(arguments):
+            return self._as_interpreted().run(arguments, {})
+        try:
+            return self._signature.value(super().run(self._signature.stack(arguments)))
+        except SourceError as error:
+            if not error.problem.endswith(NO_RETURN):
+                raise
+        return self._as_interpreted().run(arguments, {})
+
+    def _interpreter_for(self, examples: Sequence[Any]) -> Interpreted | None:
+        if self._interpreted is None and self._exceed_instructions(examples):
+            return self._as_interpreted()
+        return self._interpreted
+
+    def _exceed_instructions(self, examples: Sequence[Any]) -> bool:
+        """Whether the function, or a value in these examples, needs the interpreter."""
+        if self.program._refusal:
+            self._refuse_vectors(as_calls(examples[:1])[0].input)
+            return True
+        if any(type(example) is Example for example in examples):  # Stacks, and not arguments.
+            return False
+        signature = self._signature
+        return any(
+            signature.is_exceeded_by(call.input) or (call.result is None and signature.may_end)
+            for call in as_calls(examples)
+        )
+
+    def _refuse_vectors(self, arguments: Any) -> None:
+        if Vector in map(type, leaves(arguments)):
+            self._need_instructions("a Vector")
+
+    def _as_interpreted(self) -> Interpreted:
+        """The compiled sketch's decisions, for inputs that its instructions cannot hold."""
+        compiled = {(slot.span.name, slot.span.start): slot for slot in self.program._tree.slots}
+        choices = {}
+        for hole in self._script.slots:
+            slot, decisions = compiled[hole.span.name, hole.span.start], self._decisions()
+            if rule := decisions.rules.get(slot.name):
+                choices[hole.name] = Choice(conditions(rule))
+            elif not slot.observed:
+                choices[hole.name] = Choice(decisions(slot, ()))
+            elif self._seen:
+                rows = sorted(self._seen[slot.name])
+                options = [option for (option,) in decisions.table(slot, rows)]
+                known = dict(enumerate(map(frozenset, zip(*rows, strict=True))))
+                table = dict(zip(rows, options, strict=True))
+                choices[hole.name] = Choice(table=table, known=known)
+        return Interpreted(self._script, choices)
+
+    def _need_instructions(self, purpose: str) -> None:
+        if self._interpreted:
+            raise needs_instructions(purpose, self.program._refusal)
 
     def __repr__(self) -> str:
         state = "trained" if self.trained else "untrained"
-        return f"<{state} sketch {self._signature.name}, with the holes {', '.join(self._slots)}>"
+        slots = self._interpreted.script.slots if self._interpreted else self._slots.values()
+        names = ", ".join([*dict.fromkeys(slot.name for slot in slots), *self.constants])
+        name = self._script.entry.name if self._interpreted else self._signature.name
+        return f"<{state} sketch {name}, with the holes {names}>"

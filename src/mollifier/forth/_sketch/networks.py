@@ -135,7 +135,9 @@ class Perceptron(nn.Module):
             if isinstance(cell, Tensor):
                 total = total + linear(cell, as_numbers[index])
             elif (found := cell.features[0].numel()) == as_vectors[index].shape[1]:
-                total = total + linear(cell.features.flatten(1), as_vectors[index])
+                total = total + linear(
+                    cell.features.reshape(len(cell.features), -1).to(bias), as_vectors[index]
+                )
             else:
                 problem = f"this slot observes a vector of size {found}"
                 raise SourceError(problem, self.span, f"Give the Sketch vector_size={found}.")
@@ -149,7 +151,11 @@ class Perceptron(nn.Module):
 
 
 class OwnModule(nn.Module):
-    """A user's module in a slot. It gets the observed cells side by side, and gives the scores."""
+    """A user's module in a slot. It gets the observed cells, and gives the scores.
+
+    A vector keeps its shape. Several cells are joined along their first axis, such as an image's
+    channels, and are flattened first if their other axes differ.
+    """
 
     def __init__(self, slot: Slot, width: int, module: nn.Module) -> None:
         super().__init__()
@@ -169,7 +175,9 @@ class OwnModule(nn.Module):
         return self._score
 
     def _score(self, cells: Sequence[Tensor | Vector], size: int) -> Tensor:
-        parts = [cell.features.flatten(1) if isinstance(cell, Vector) else cell for cell in cells]
+        parts = [cell.features if isinstance(cell, Vector) else cell for cell in cells]
+        if len({part.shape[2:] for part in parts}) > 1 or parts[0].ndim < 2:
+            parts = [part.reshape(size, -1) for part in parts]
         scores: Tensor = self.module(torch.cat(parts, 1))
         if scores.shape != (size, self.outputs):
             raise SourceError(

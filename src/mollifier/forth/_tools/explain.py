@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 
 from mollifier.errors import SourceError, printable
 from mollifier.forth._exact.program import Program
+from mollifier.forth._exact.rules import conditions, expression
 from mollifier.forth._exact.tables import key_of
 from mollifier.forth._examples import Examples, as_examples
-from mollifier.forth._language.instructions import Slot
+from mollifier.forth._language.instructions import Located, Slot
+from mollifier.forth._sketch.choices import Cells
+from mollifier.forth._sketch.interpreted import Interpreted
 from mollifier.forth._sketch.module import Sketch
-from mollifier.forth._tools.rules import conditions, expression
 
 _SHOWN_WHOLE = 300  # A larger table is shown only over the ranges that training saw.
 _MOST_SHOWN = 10_000
@@ -34,8 +36,8 @@ class SlotTable:
     source: str
     line: int
     observes: tuple[str, ...]
-    decisions: dict[tuple[int, ...], str] = field(default_factory=dict)
-    unseen: frozenset[tuple[int, ...]] | None = None
+    decisions: dict[Cells, str] = field(default_factory=dict)
+    unseen: frozenset[Cells] | None = None
     problem: str | None = None
     rule: str | None = None
 
@@ -81,16 +83,16 @@ class SlotTable:
             return
         if len(self.observes) < 2 and self.decisions:
             header = [*self.observes, "decision"] if self.observes else ["input", "decision"]
-            rows = [[str(key[0]) if key else "any", self._entry(key)] for key in self.decisions]
+            rows = [[repr(key[0]) if key else "any", self._entry(key)] for key in self.decisions]
             yield "", [header, *rows]
             return
         for fixed, keys in itertools.groupby(self.decisions, lambda key: key[:-2]):
             lines = [list(line) for _, line in itertools.groupby(keys, lambda key: key[-2])]
-            header = [" \\ ".join(self.observes[-2:]), *(str(key[-1]) for key in lines[0])]
-            rows = [[str(line[0][-2]), *map(self._entry, line)] for line in lines]
-            yield ", ".join(map("{} = {}".format, self.observes, fixed)), [header, *rows]
+            header = [" \\ ".join(self.observes[-2:]), *(repr(key[-1]) for key in lines[0])]
+            rows = [[repr(line[0][-2]), *map(self._entry, line)] for line in lines]
+            yield ", ".join(map("{} = {!r}".format, self.observes, fixed)), [header, *rows]
 
-    def _entry(self, key: tuple[int, ...]) -> str:
+    def _entry(self, key: Cells) -> str:
         return self.decisions[key] + ("(?)" if key in (self.unseen or ()) else "")
 
 
@@ -110,6 +112,8 @@ class Explanation:
 def explain(model: Program | Sketch, examples: Examples | None = None) -> Explanation:
     """Each slot's table. `examples` stand in for the training set, if `train` was not used."""
     sketch = Sketch._of(model)
+    if interpreted := sketch._interpreted:
+        return _explain_interpreted(interpreted, examples)
     seen = (
         sketch._seen
         if examples is None
@@ -117,6 +121,25 @@ def explain(model: Program | Sketch, examples: Examples | None = None) -> Explan
     )
     slots = sketch.program._tree.slots
     tables = [_table(sketch, slot, seen[slot.name] if seen else None) for slot in slots]
+    return Explanation(tuple(tables))
+
+
+def _explain_interpreted(model: Interpreted, examples: Examples | None) -> Explanation:
+    """A constant is shown as a slot that observes nothing, with its value for a rule."""
+    seen = model.seen if examples is None else model.measure(model.calls(examples))[1]
+    tables = []
+    for slot in model.script.slots:
+        about = slot.name, slot.text, slot.span.line, tuple(place.label for place in slot.observed)
+        choice, met = model.choice(slot), (seen or {}).get(slot.name, set())
+        rule = None if choice.table or not slot.observed else choice.rule
+        text = expression(rule, about[3], functools.partial(label, slot)) if rule else None
+        rows = choice.every_row(_MOST_SHOWN) or ([] if slot.observed else [()])
+        problem = f"This slot is a table of {len(choice.table):,} rows. An export lists them."
+        decisions = {row: label(slot, choice.decide(slot, row)) for row in rows}
+        unseen = None if seen is None else frozenset(rows) - met
+        tables.append(SlotTable(*about, decisions, unseen, None if rows or text else problem, text))
+    for (name, _, span), value in zip(model.script.constants, model.constants, strict=True):
+        tables.append(SlotTable(name, Located(span).text, span.line, (), rule=repr(value)))
     return Explanation(tuple(tables))
 
 

@@ -12,6 +12,7 @@ from typing import Literal
 
 from mollifier.errors import MollifierError, SourceError, printable
 from mollifier.forth._exact.program import Program
+from mollifier.forth._exact.rules import Condition, conditions, expression
 from mollifier.forth._exact.tables import Row
 from mollifier.forth._language import vocabulary
 from mollifier.forth._language.instructions import (
@@ -31,10 +32,9 @@ from mollifier.forth._language.instructions import (
     Store,
 )
 from mollifier.forth._language.parse import RESERVED
-from mollifier.forth._sketch.module import Sketch
+from mollifier.forth._sketch.module import PythonSketch, Sketch
 from mollifier.forth._tools.explain import exported_ranges, label
 from mollifier.forth._tools.export_python import python_source
-from mollifier.forth._tools.rules import Condition, conditions, expression
 
 _HEAP_ROOM = 60_000  # Cells for the lists of a Python sketch. Gforth's dictionary holds these.
 _PLAIN_NAME = re.compile(r"[A-Za-z][\w?!@+*/<>=-]{0,30}", re.ASCII)
@@ -68,12 +68,13 @@ def export(model: Program | Sketch, *, language: Literal["forth", "python"] = "f
     """Source without slots that does what `model.run` does.
 
     Forth takes its input from the stack. Python, for a sketch that was written in it, defines the
-    same function and imports nothing.
+    same function, and imports only what that uses of the standard library.
     """
     sketch = Sketch._of(model)
     if language == "forth":
+        sketch._need_instructions("this export")
         return "\n\n".join(_Writer(sketch).sections()) + "\n"
-    if language != "python" or not sketch._signature:
+    if language != "python" or not isinstance(sketch, PythonSketch):
         raise MollifierError(
             f'cannot export {sketch.program.name} as {language!r}. Any sketch exports as "forth", '
             'and one that is written in Python also as "python".'

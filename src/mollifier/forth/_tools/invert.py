@@ -45,10 +45,11 @@ def invert(
     from 0 to `width` − 1, and by default from a range around the numbers in the question.
     For a Python sketch, `stack` lists the arguments and `output` is the result.
     """
+    sketch = Sketch._of(model)
+    sketch._need_instructions("running backwards")
     if signature := model._signature:
         stack, output = signature.stack(list(stack)), signature.output(output)
     wanted, known = whole_numbers(output), whole_numbers(x for x in stack if x is not None)
-    sketch = Sketch._of(model)
     if device is not None:
         sketch.to(find_device(device))
     limits = sketch.program.limits

@@ -34,7 +34,7 @@ def draw_trace(
     if Path(path).suffix.lower() not in _FORMATS:
         raise MollifierError(f"cannot draw {path}. End the name in one of {', '.join(_FORMATS)}.")
     figures = require("matplotlib.figure", "plot")
-    code, counters = _counters(model, input_stack(model, stack))
+    code, counters = _counters(model, stack)
     figure = figures.Figure(figsize=(11, 1.2 + 0.22 * len(code)), layout="constrained")
     axes = figure.subplots()
     extent = (0, counters.shape[1], len(code) - 0.5, -0.5)
@@ -56,10 +56,10 @@ def draw_trace(
 
 
 def _counters(
-    model: "Program | Sketch", stack: list[int]
+    model: "Program | Sketch", given: Iterable[int]
 ) -> tuple[Sequence[Instruction], np.ndarray]:
     """The rows of the picture, and the counter's weight on each at each step."""
-    machine = model._machine()
+    machine, stack = model._machine(), input_stack(model, given)
     path = [at for at in machine.walk(stack) if not isinstance(machine.code[at], Jump)]
     if not isinstance(model, Program) and not model._signature and len(path) <= _MOST_SOFT_STEPS:
         from mollifier.forth._reference.unroll import Reference

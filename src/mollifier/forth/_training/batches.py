@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
+from mollifier.forth._engine.cells import Vector
 from mollifier.forth._examples import Example
+from mollifier.forth._sketch.inputs import batched_cell
 
 
 class Group(NamedTuple):
-    """Examples with inputs of one depth, which the engine can run together."""
+    """Examples with inputs of one depth and vectors of one shape, which run together."""
 
-    inputs: np.ndarray
+    inputs: np.ndarray | list[Tensor | Vector]
     examples: list[Example]
 
 
@@ -22,7 +25,9 @@ def shuffled_batches(
     """One epoch's batches. Each has one group or, where groups are small, several."""
     by_depth = defaultdict(list)
     for index in random.permutation(len(examples)):
-        by_depth[len(examples[index].input)].append(examples[index])
+        cells = examples[index].input
+        shapes = tuple(c.features.shape if type(c) is Vector else None for c in cells)
+        by_depth[shapes].append(examples[index])
     groups = []
     for alike in by_depth.values():
         count = -(-len(alike) // size)
@@ -36,4 +41,7 @@ def shuffled_batches(
 
 
 def _group(examples: list[Example]) -> Group:
-    return Group(np.array([example.input for example in examples], dtype=np.int64), examples)
+    stacks = [example.input for example in examples]
+    if Vector in map(type, stacks[0]):
+        return Group([*map(batched_cell, zip(*stacks, strict=True))], examples)
+    return Group(np.array(stacks, dtype=np.int64), examples)

@@ -110,6 +110,7 @@ class Trainer:
         no_more_attempts = (
             attempt.number >= self.settings.restarts
             or history.work > _MOST_WORK
+            or (max(fits) >= GOOD_FIT and bool(self.sketch._observing_vectors))
             or (max(fits) >= GOOD_FIT and fits.count(max(fits)) >= _AGREEING_ATTEMPTS)
         )
         return "stalled" if attempt.stalled_steps >= _PATIENCE and no_more_attempts else None

@@ -2,20 +2,23 @@
 
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.progress import progress
 from mollifier.forth._evaluate import measure
 from mollifier.forth._exact.program import Program
-from mollifier.forth._exact.tables import Filled, Filling, domains
+from mollifier.forth._exact.tables import Filled, Filling, Row, domains
 from mollifier.forth._examples import Example
+from mollifier.forth._search.backjump import Backjumping
 from mollifier.forth._search.problem import Problem
 from mollifier.forth._search.synthesis import Synthesis
 from mollifier.forth._training.order import comparisons_for
 from mollifier.forth._training.stopping import VALIDATION_STEPS
 from mollifier.forth._training.survey import Findings
 
+HANDFUL = 256  # Up to this many fillings are searched before any gradient step.
+_RUNS_PER_FILLING = 8
 _ORDER_RUNS = 400  # Enough to try every rule that permutes three cells, of which there are 216.
 _MOST_OPTIONS = 6  # Those of such a permutation.
 _RUNAWAY = 100  # A run is cut off at this many times the steps of a trial run.
@@ -27,6 +30,17 @@ def may_compare(program: Program) -> bool:
     slots = [slot for slot in program._tree.slots if len(slot.observed) > 1]
     counts = [math.prod(map(len, domains(slot, range(_MOST_OPTIONS + 1)))) for slot in slots]
     return bool(slots) and max(counts) <= _MOST_OPTIONS
+
+
+def count_fillings(program: Program, inputs: Mapping[str, Collection[Row]]) -> float:
+    """How many ways there are to fill the slots, if they observe these rows, or else just one."""
+    slots = {slot.name: slot for slot in program._tree.slots}
+    if any(slot.action == "manipulate" for slot in slots.values()):
+        return math.inf
+    return math.prod(
+        len(slot.options or slot.permutations) ** min(64, len(inputs.get(name) or [()]))
+        for name, slot in slots.items()
+    )
 
 
 def find_order_rules(
@@ -43,9 +57,35 @@ def find_order_rules(
     if not any(comparisons.values()):
         return None
     synthesis = Synthesis(Problem(program, values, comparisons, _shortest_first(examples, 0)))
-    usual = findings.steps + _STEPS_PER_CELL * max(len(example.input) for example in examples)
-    _spend(synthesis.by_backjumping(int(_RUNAWAY * usual), _ORDER_RUNS), math.inf, deadline)
+    task = synthesis.by_backjumping(step_limit(findings, examples), _ORDER_RUNS)
+    _spend(task, math.inf, deadline)
     return synthesis.best if synthesis.solved else None
+
+
+def find_among_few(
+    program: Program,
+    values: range,
+    examples: Sequence[Example],
+    findings: Findings,
+    deadline: Deadline,
+) -> Filling | None:
+    """The first filling that fits, of a sketch that has only a handful."""
+    tables = dict.fromkeys(findings.inputs, ())
+    problem, found = Problem(program, values, tables, _shortest_first(examples, 0)), []
+    runs = 2 * len(examples) + _RUNS_PER_FILLING * HANDFUL
+    search = Backjumping(problem, step_limit(findings, examples), runs)
+
+    def task() -> Iterator[float]:
+        found.append((yield from search.solve(range(len(examples)))))
+
+    _spend(task(), math.inf, deadline)
+    return found[0] if found and isinstance(found[0], dict) else None
+
+
+def step_limit(findings: Findings, examples: Sequence[Example]) -> int:
+    """Where a run under some filling is taken never to end."""
+    usual = findings.steps + _STEPS_PER_CELL * max(len(example.input) for example in examples)
+    return int(_RUNAWAY * max(usual, _STEPS_PER_CELL))
 
 
 class Search:

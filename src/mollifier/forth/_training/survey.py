@@ -26,7 +26,8 @@ _STEPS_PER_DECISION = 30
 class Findings(NamedTuple):
     values: range  # All that the slots may have to observe or write.
     inputs: dict[str, set[Row]]  # What each slot observed, by name.
-    steps: float  # Of a mean run.
+    steps: float  # Of a mean run that ends.
+    any_right: bool  # Whether some run left the wanted stack.
 
 
 def survey(
@@ -34,13 +35,13 @@ def survey(
 ) -> Findings:
     """Also refuses an example on which the program fails before any slot has had a say."""
     for example in examples:
-        if any(abs(cell or 0) >= LARGEST for cell in example.input + example.output):
+        if any(abs(cell) >= LARGEST for cell in example.numbers):
             raise MollifierError(f"{example.origin}: training needs numbers below 2⁶².")
     every = [*examples, *valid]
     outputs = [cell or 0 for example in every for cell in example.output]
     if writes := any(slot.action == "manipulate" for slot in program._tree.slots):
         literals = [number for number in program._tree.literals if abs(number) < _MODEST]
-        given = _hull([*literals, *outputs, *(cell for e in every for cell in e.input)])
+        given = _hull([*literals, *(cell for example in every for cell in example.numbers)])
     else:
         given = _hull([*outputs, *_varying_inputs(every)])
     trials = _Trials(program, given)
@@ -49,7 +50,7 @@ def survey(
     values = _hull(trials.observed_values(sample))
     if writes or _size(given) <= _MODEST or _size(values) > _MODEST:
         values = _hull([given[0], given[-1], values[0], values[-1]])
-    return Findings(values, trials.inputs, fmean(trials.steps))
+    return Findings(values, trials.inputs, fmean(trials.steps or [0]), trials.any_right)
 
 
 def _varying_inputs(examples: Sequence[Example]) -> set[int]:
@@ -57,7 +58,8 @@ def _varying_inputs(examples: Sequence[Example]) -> set[int]:
     columns = defaultdict(set)
     for example in examples:
         for position, cell in enumerate(example.input):
-            columns[len(example.input), position].add(cell)
+            if isinstance(cell, int):
+                columns[len(example.input), position].add(cell)
     return {cell for column in columns.values() if len(column) > 1 for cell in column}
 
 
@@ -69,8 +71,10 @@ class _Trials:
         self.observations: list[tuple[Any, ...]] = []
         self.inputs: dict[str, set[Row]] = {slot.name: set() for slot in program._tree.slots}
         self.steps: list[int] = []
+        self.any_right = False
 
     def decide(self, slot: Slot, cells: tuple[Any, ...]) -> tuple[int, ...]:
+        cells = tuple(cell for cell in cells if isinstance(cell, int))  # Vectors need no width.
         self.observations.append(cells)
         self.inputs[slot.name].add(cells)
         if slot.action == "manipulate":
@@ -83,7 +87,7 @@ class _Trials:
         for example in examples:
             self.observations = []
             ended = self.ends(example)
-            self.steps.append(self.machine.steps)
+            self.steps += [self.machine.steps] * ended
             values.update(*self.observations[:1])
             # Random choices can make numbers that no trained sketch would, so doubt large ones.
             later = {cell for cells in self.observations for cell in cells} if ended else ()
@@ -95,7 +99,7 @@ class _Trials:
 
     def ends(self, example: Example) -> bool:
         try:
-            self.machine.run(example.input)
+            self.any_right |= example.accepts(self.machine.run(example.input))
         except SourceError as error:
             if self.observations:
                 return False

@@ -12,22 +12,34 @@ from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.files import PathLike, check_writable
 from mollifier._runtime.progress import log
 from mollifier.errors import MollifierError
+from mollifier.forth._engine.cells import Vector
 from mollifier.forth._evaluate import Accuracy
+from mollifier.forth._exact.tables import Filling
 from mollifier.forth._examples import Example, Examples, as_examples
 from mollifier.forth._reference.unroll import Reference
-from mollifier.forth._sketch.module import Sketch
+from mollifier.forth._sketch.interpreted import Interpreted
+from mollifier.forth._sketch.module import PythonSketch, Sketch
 from mollifier.forth._training.descent import GOOD_FIT, Reason, Trainer
 from mollifier.forth._training.install import clearly_better, install, simplify
-from mollifier.forth._training.searching import Search, find_order_rules, may_compare
+from mollifier.forth._training.searching import (
+    HANDFUL,
+    Search,
+    count_fillings,
+    find_among_few,
+    find_order_rules,
+    may_compare,
+)
 from mollifier.forth._training.settings import DEFAULT_SETTINGS, Settings
 from mollifier.forth._training.stopping import Fit, full_check
 from mollifier.forth._training.survey import Findings, survey
+from mollifier.forth._training.thresholds import find_threshold
 
 _ENGINE_STEP_WORK = 15.0  # A step of the fast engine, in the search's nominal microseconds.
 # All that search may do: about five minutes, or half a minute if gradients fit most examples, which
 # suggests that the rest are noise.
 _SEARCH_WORK, _SEARCH_WORK_AFTER_GOOD_FIT = 300e6, 30e6
 _FIRST_SAMPLE = 32  # Examples that usually settle an order rule, so that one full pass will do.
+_OUTSIDE = 0.9  # If this share of the observed numbers miss the width, they are no accident.
 _MOST_NAMED = 12
 
 Method = Literal["gradient", "search"]
@@ -96,22 +108,28 @@ def train(
     same result.
     """
     started = time.perf_counter()
-    examples = as_examples(examples, sketch._signature)
-    held_out = [] if valid is None else as_examples(valid, sketch._signature)
+    given, given_valid = list(examples), None if valid is None else list(valid)
+    if isinstance(sketch, PythonSketch) and sketch._exceed_instructions(
+        given + (given_valid or [])
+    ):
+        return _train_interpreted(sketch, given, given_valid, settings, reference)
+    sketch._interpreted = None
+    examples = as_examples(given, sketch._signature)
+    held_out = [] if given_valid is None else as_examples(given_valid, sketch._signature)
     if not sketch.parameter_groups():
-        raise MollifierError(
-            f"{sketch.program.name} has nothing to learn. Add a slot, such as "
-            "{ observe D0 D-1 -> choose NOP SWAP } or forth.choose([0, 1], observe=[x])."
-        )
+        raise _nothing_to_learn(sketch)
     if checkpoint is not None:
         check_writable(checkpoint)
     elif resume:
         raise MollifierError("resume needs the path of a checkpoint.")
-    if reference is not None or sketch._own:
+    vectors = [cell for example in examples for cell in example.input if isinstance(cell, Vector)]
+    if vectors and not sketch._vector_size and sketch._perceptrons():
+        sketch._vector_size = vectors[0].features.numel()
+    if reference is not None or sketch._own or vectors:
         if settings.search == "only":
             raise MollifierError(
-                "search fills tables, so it cannot train your own module or use the reference "
-                "engine. Use --search auto."
+                "search fills tables, so it cannot train your own module, learn from vectors or "
+                "use the reference engine. Use --search auto."
             )
         settings = replace(settings, search="off")
     if device is not None:
@@ -119,19 +137,16 @@ def train(
     gpus = [sketch._like.device] if sketch._like.is_cuda else []
     with torch_threads(threads or 1), torch.random.fork_rng(gpus), torch.enable_grad():
         run = _Run(sketch, examples, held_out, settings)
-        stopped = run.fill(reference, checkpoint, resume)
+        try:
+            stopped = run.fill(reference, checkpoint, resume)
+        except _TooWide:
+            assert isinstance(sketch, PythonSketch)
+            return _train_interpreted(sketch, given, given_valid, settings, reference)
     assert run.fit is not None
-    if run.fit.train.exact < 1:
-        log.warning("the best model fits only some of its training examples: %s.", run.fit.train)
-    if run.fit.failure:
-        log.warning("it fails %s", run.fit.failure)
     if checkpoint is not None and stopped not in ("epochs", "time"):
         Path(checkpoint).unlink(missing_ok=True)
     conflict = run.search.conflict if run.search and not run.fit.solved else ()
-    if conflict:
-        origins = ", ".join(example.origin for example in conflict[:_MOST_NAMED])
-        more = f" and {len(conflict) - _MOST_NAMED} more" * (len(conflict) > _MOST_NAMED)
-        log.warning("no filling of the slots fits all of these: %s%s.", origins, more)
+    _warn_of_misfits(run.fit, conflict)
     history = run.trainer.history if run.trainer else None
     return Training(
         epochs=history.epochs + (history.batches_done > 0) if history else 1,
@@ -143,6 +158,60 @@ def train(
         solved_by=run.method if stopped == "solved" else None,
         conflict=conflict,
     )
+
+
+def _train_interpreted(
+    sketch: PythonSketch,
+    examples: Examples,
+    valid: Examples | None,
+    settings: Settings,
+    reference: Reference | None,
+) -> Training:
+    from mollifier.forth._training.interpreted.learning import Learning
+
+    started, model = time.perf_counter(), Interpreted(sketch._script)
+    if reference is not None:
+        raise MollifierError("the reference engine trains only sketches over small whole numbers.")
+    if not model.script.slots and not model.constants:
+        raise _nothing_to_learn(sketch)
+    held_out = [] if valid is None else model.calls(valid)
+    learning = Learning(model, model.calls(examples), held_out, settings)
+    sketch._interpreted = model
+    stopped, fit = learning.run()
+    conflict = () if fit.solved else learning.conflict
+    _warn_of_misfits(fit, conflict)
+    return Training(
+        epochs=max(1, learning.attempts + (stopped == "solved")),
+        seconds=time.perf_counter() - started,
+        restarts=max(0, learning.attempts - (stopped != "solved")),
+        stopped="impossible" if conflict else stopped,
+        train=fit.train,
+        valid=fit.valid,
+        solved_by=learning.best.method if learning.best and stopped == "solved" else None,
+        conflict=conflict,
+    )
+
+
+def _nothing_to_learn(sketch: Sketch) -> MollifierError:
+    return MollifierError(
+        f"{sketch.program.name} has nothing to learn. Add a slot, such as "
+        "{ observe D0 D-1 -> choose NOP SWAP } or forth.choose([0, 1], observe=[x])."
+    )
+
+
+def _warn_of_misfits(fit: Fit, conflict: tuple[Example, ...]) -> None:
+    if fit.train.exact < 1:
+        log.warning("the best model fits only some of its training examples: %s.", fit.train)
+    if fit.failure:
+        log.warning("it fails %s", fit.failure)
+    if conflict:
+        origins = ", ".join(example.origin for example in conflict[:_MOST_NAMED])
+        more = f" and {len(conflict) - _MOST_NAMED} more" * (len(conflict) > _MOST_NAMED)
+        log.warning("no filling of the slots fits all of these: %s%s.", origins, more)
+
+
+class _TooWide(Exception):
+    """A Python sketch's holes observe quantities, which only the interpreter can learn from."""
 
 
 class _Run:
@@ -163,9 +232,17 @@ class _Run:
     ) -> Reason:
         sketch, settings = self.sketch, self.settings
         torch.manual_seed(settings.seed)
-        if self.try_order_rules():
+        may_search = settings.search != "off" and settings.epochs is None
+        if may_search and self.try_brief_searches():
             return "solved"
-        values = self.width(survey(sketch.program, self.examples, self.valid))
+        findings = survey(sketch.program, self.examples, self.valid)
+        values = self.width(findings)
+        if sketch._width is None and (stopped := self.try_threshold(findings)):
+            return stopped
+        is_static = not any(slot.observed for slot in sketch._slots.values())
+        is_few = is_static and count_fillings(sketch.program, {}) <= HANDFUL
+        if may_search and is_few and findings.any_right:  # Otherwise a soft run says what is amiss.
+            settings = replace(settings, search="only")
         sketch._build(values)
         if settings.search != "off":
             self.search = Search(sketch.program, values, self.examples, self.valid, settings.seed)
@@ -189,31 +266,57 @@ class _Run:
 
     def width(self, findings: Findings) -> range:
         if isinstance(given := self.sketch._width, int):
-            lowest = min([0, *(cell for example in self.examples for cell in example.input)])
+            lowest = min([0, *(c for e in self.examples for c in e.input if isinstance(c, int))])
             return range(lowest, lowest + given)
         return findings.values if given is None else given
 
-    def try_order_rules(self) -> bool:
-        """Before all else, look for comparisons that fit. They need no width, so any numbers do."""
-        sketch, settings = self.sketch, self.settings
-        if settings.search == "off" or not settings.order or settings.epochs is not None:
+    def try_brief_searches(self) -> bool:
+        """Before all else, look for comparisons that fit, and try a handful of fillings in turn."""
+        program = self.sketch.program
+        compares = self.settings.order and may_compare(program)
+        if not compares and count_fillings(program, {}) > HANDFUL:
             return False
-        if not may_compare(sketch.program):
-            return False
-        findings = survey(sketch.program, self.examples, self.valid, brief=True)
+        findings = survey(program, self.examples, self.valid, brief=True)
         values = self.width(findings)
-        if sketch._width is None and values.stop - values.start > sketch.program.limits.max_width:
-            values = sketch.values
-        for sample in (self.examples[:: -(-len(self.examples) // _FIRST_SAMPLE)], self.examples):
-            filling = find_order_rules(sketch.program, values, sample, findings, self.deadline)
-            if filling is None:
-                return False
-            sketch._build(values)
-            install(sketch, filling)
-            if (fit := full_check(sketch, self.examples, self.valid)).solved:
-                self.fit = fit
+        if self.sketch._width is None and values.stop - values.start > program.limits.max_width:
+            values = self.sketch.values  # Comparisons need no width, so any numbers do.
+        first = self.examples[:: -(-len(self.examples) // _FIRST_SAMPLE)]
+        for sample in (first, self.examples) if compares else ():
+            if not (filling := find_order_rules(program, values, sample, findings, self.deadline)):
+                break
+            if self.adopt(filling, values).solved:
                 return True
+        if count_fillings(program, findings.inputs) <= HANDFUL:
+            filling = find_among_few(program, values, self.examples, findings, self.deadline)
+            if filling and self.adopt(filling, values).solved:
+                return True
+        self.fit = None
         return False
+
+    def try_threshold(self, findings: Findings) -> Reason | None:
+        """Where slots observe numbers that lie too far apart for a table, look for one cut."""
+        sketch, values = self.sketch, findings.values
+        cells = [cell for rows in findings.inputs.values() for row in rows for cell in row]
+        is_too_wide = values.stop - values.start > sketch.program.limits.max_width or (
+            sum(cell not in values for cell in cells) > _OUTSIDE * len(cells)
+        )
+        if not is_too_wide or sketch._own or sketch._vector_size:
+            return None
+        filling = self.settings.order and find_threshold(sketch.program, self.examples, findings)
+        if filling and self.adopt(filling, sketch.values).solved:
+            return "solved"
+        if isinstance(sketch, PythonSketch):
+            raise _TooWide
+        if self.fit and self.fit.train.exact >= GOOD_FIT:
+            return "stalled"
+        self.fit = None
+        return None
+
+    def adopt(self, filling: Filling, values: range) -> Fit:
+        self.sketch._build(values)
+        install(self.sketch, filling)
+        self.fit = full_check(self.sketch, self.examples, self.valid)
+        return self.fit
 
     def take_turns(self) -> Reason:
         trainer, search, budget = self.trainer, self.search, _SEARCH_WORK

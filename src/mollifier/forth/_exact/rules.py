@@ -1,4 +1,4 @@
-"""An order rule as nested conditions, which `explain` and both exports print."""
+"""An order rule as nested conditions, which `explain` and the exports print."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,7 +15,12 @@ class Condition(NamedTuple):
     def text(self, cells: Sequence[str], symbol: str | None = None) -> str:
         """The test, given the name of each observed cell."""
         left, right, constant = self.comparison
-        return f"{cells[left]} {symbol or self.symbol} {constant if right < 0 else cells[right]}"
+        symbol = symbol or self.symbol
+        if constant is True:
+            return f"{'not ' * (symbol == '!=')}{cells[left]}"
+        if constant is None:
+            return f"{cells[left]} is {'not ' * (symbol == '!=')}None"
+        return f"{cells[left]} {symbol} {repr(constant) if right < 0 else cells[right]}"
 
 
 def conditions(rule: Table) -> Condition | Row:

@@ -1,0 +1,1 @@
+"""Training for the sketches that `_python/interpreter` runs."""
