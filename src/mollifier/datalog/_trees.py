@@ -59,12 +59,12 @@ class Trees:
         sums = np.zeros((len(inputs), self.outputs))
         step = max(1, _NODES_AT_ONCE // max(1, len(self.roots)))
         for first in range(0, len(inputs) if len(self.roots) else 0, step):
-            leaves = self.value[self.paths(inputs[first : first + step])[-1]]
+            leaves = self.value[self.paths(inputs[first : first + step], self.roots)[-1]]
             sums[first : first + step] = leaves.reshape(len(leaves), -1, self.outputs).sum(axis=1)
         return sums
 
-    def paths(self, inputs: Inputs) -> list[Int[np.ndarray, "examples trees"]]:
-        """The node that each example has reached in each tree, at each depth from the root down."""
+    def paths(self, inputs: Inputs, roots: np.ndarray) -> list[Int[np.ndarray, "examples trees"]]:
+        """The node that each example has reached from each of `roots`, at each depth in turn."""
         # Unknown inputs are -inf in the first half of a row and +inf in the second. A node reads
         # the half that sends them its way.
         count, width = inputs.shape
@@ -72,7 +72,7 @@ class Trees:
         both = np.hstack([np.where(unknown, -np.inf, inputs), np.where(unknown, np.inf, inputs)])
         reads = self.input + width * self.unknown_goes_right
         starts = (np.arange(count) * 2 * width)[:, None]
-        levels = [np.broadcast_to(self.roots, (count, len(self.roots)))]
+        levels = [np.broadcast_to(roots, (count, roots.shape[-1]))]
         for _ in range(self.depth):
             nodes = levels[-1]
             goes_right = both.take(starts + reads.take(nodes)) > self.threshold.take(nodes)

@@ -1,17 +1,28 @@
-"""A number or a date as an answer."""
+"""What answers about cells add to others: a number or a date, and rules that were counted."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from mollifier.datalog._answers import frames
-from mollifier.datalog._answers.answer import Answer, Proof
+from mollifier.datalog._answers.answer import Answer, Proof, RuleShare
 from mollifier.datalog._answers.labels import fact_text
 
 
 @dataclass(frozen=True, kw_only=True)
+class CountedRule(RuleShare):
+    """Of the `tried` other rows that the rule applies to, `right` have the answer's value."""
+
+    right: int = 0
+    tried: int = 0
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"right": self.right, "tried": self.tried}
+
+
+@dataclass(frozen=True, kw_only=True)
 class EstimateProof(Proof):
-    """A proof of an estimate. `value` is what it suggests by itself."""
+    """A proof of an estimate. `value` is what it suggests, alone or with the row's other cells."""
 
     value: float
 

@@ -26,6 +26,7 @@ class Feature:
     categories: Sequence[str] = ()
     is_date: bool = False  # Whether the values are seconds since 1970.
     words: str = ""  # What it is, such as "the mean of its last 8 results", if it is no plain cell.
+    is_word: bool = False  # Whether it only says that a row holds a word, which linear models skip.
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,10 @@ def inputs_of(features: Sequence[Feature], rows: Rows, most_categories: int) -> 
             inputs.append(Input(feature.name))
             continue
         found, counts = np.unique(known.astype(int), return_counts=True)
-        # Of two categories, one says all.
-        commonest = np.argsort(-counts, kind="stable")[: 1 if len(found) == 2 else most_categories]
-        commonest = commonest[counts[commonest] >= _LEAST_EXAMPLES]
+        commonest = np.argsort(-counts, kind="stable")[:most_categories]
+        if len(found) == 2:  # One of the two says all.
+            commonest = np.array([0])
+        commonest = commonest[(counts[commonest] >= _LEAST_EXAMPLES) | (len(found) == 2)]
         inputs += [Input(feature.name, feature.categories[n]) for n in found[commonest].tolist()]
     return inputs
 

@@ -1,0 +1,318 @@
+"""The models of all the columns that hold one value, over the tables in use."""
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from mollifier._runtime.deadline import Stop, never
+from mollifier._runtime.progress import progress
+from mollifier._runtime.workers import ALONE, WorkerPool
+from mollifier.datalog._answers.answer import Answer
+from mollifier.datalog._answers.labels import Labels
+from mollifier.datalog._cells import (
+    aggregates,
+    category_learning,
+    emptiness,
+    explaining,
+    number_learning,
+    selection,
+)
+from mollifier.datalog._cells.aggregates import Aggregate
+from mollifier.datalog._cells.categories import CategoryModel
+from mollifier.datalog._cells.clues import Clues, Shares
+from mollifier.datalog._cells.emptiness import Hiding
+from mollifier.datalog._cells.gathering import (
+    LOOSE,
+    TableClues,
+    is_choice,
+    is_quantity,
+    loose_table,
+)
+from mollifier.datalog._cells.holding_out import Quality, folds_of, sample_of
+from mollifier.datalog._cells.numbers import NumberModel
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.schema import Column, Table
+from mollifier.datalog._probability.cells import COVERAGE
+from mollifier.datalog._trees import Rows
+
+_MOST_AGGREGATES = 40
+_ANSWERS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnModel:
+    """One of `categories` and `numbers`, with the names of the clues that it was offered."""
+
+    categories: CategoryModel | None
+    numbers: NumberModel | None
+    clues: list[str]
+    hiding: Hiding
+
+    @property
+    def model(self) -> CategoryModel | NumberModel:
+        model = self.categories or self.numbers
+        assert model
+        return model
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """All that a model file keeps about cells. `plans` are each table's aggregates."""
+
+    seed: int
+    plans: dict[str, list[Aggregate]]
+    columns: dict[str, ColumnModel]
+
+
+@dataclass(frozen=True, eq=False)
+class Suggestions:
+    """The best value for each empty cell of a column, whether or not it should be used.
+
+    A value is a category's entity, a number, or a date in seconds. For the last two the
+    probability is that of the interval from `low` to `high`.
+    """
+
+    relation: str
+    rows: Rows  # Places in the table.
+    values: np.ndarray
+    probabilities: Float[np.ndarray, " cells"]
+    low: Float[np.ndarray, " cells"] | None
+    high: Float[np.ndarray, " cells"] | None
+    exempt: Sequence[str | None]  # Why nothing belongs in a cell, or None if something does.
+    quality: Quality
+    left: str | None  # Why the whole column is best left alone.
+
+    @property
+    def applies(self) -> Bool[np.ndarray, " cells"]:
+        return np.array([reason is None for reason in self.exempt], bool)
+
+
+class Cells:
+    """Answers for the cells of `facts`. A column that was not learned yet is learned when asked.
+
+    Only the first `witnesses` rows of a table lend their cells to other rows, if that is given.
+    """
+
+    def __init__(
+        self,
+        facts: Facts,
+        learned: Learned | None = None,
+        *,
+        seed: int = 0,
+        labels: Mapping[str, str] | None = None,
+        witnesses: int | None = None,
+    ) -> None:
+        self.facts, self._witnesses = facts, witnesses
+        self.labels = Labels(facts.labels if labels is None else labels)
+        self.learned = Learned(seed, {}, {}) if learned is None else learned
+        self._lock = threading.RLock()
+        self._tables: dict[str, TableClues] = {}
+        self._clues: dict[str, Clues] = {}
+        self._plain: dict[str, ColumnModel] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (
+            Cells,
+            (self.facts, self.learned),
+            {"labels": self.labels, "_witnesses": self._witnesses},
+        )
+
+    def over(
+        self, facts: Facts, *, labels: Mapping[str, str] | None = None, witnesses: int | None = None
+    ) -> "Cells":
+        """The same models for other rows."""
+        learned = replace(
+            self.learned, plans=dict(self.learned.plans), columns=dict(self.learned.columns)
+        )
+        return Cells(facts, learned, labels=labels, witnesses=witnesses)
+
+    @cached_property
+    def columns(self) -> dict[str, tuple[Table, Column]]:
+        """By relation, the columns that can be learned: numbers, dates, and values that recur."""
+        found: dict[str, tuple[Table, Column]] = {}
+        for table in filter(None, [*self.facts.tables, loose_table(self.facts)]):
+            for column in table.columns:
+                is_usable = is_quantity(column) or (table.name != LOOSE and is_choice(column))
+                if (is_usable and column.values.count()) or column.relation in self.learned.columns:
+                    found.setdefault(column.relation, (table, column))
+        return found
+
+    def with_empty_cells(self) -> list[str]:
+        return [name for name, (_, column) in self.columns.items() if column.cells.has_nulls()]
+
+    def learn(
+        self, relations: Iterable[str], workers: WorkerPool = ALONE, stop: Stop = never
+    ) -> None:
+        """Learn these columns now, on this process's threads, until `stop` says that time is up."""
+        waiting = [name for name in relations if name not in self.learned.columns]
+        with progress("Learning columns", len(waiting)) as advance:
+
+            def learn_one(relation: str) -> ColumnModel | None:
+                found = None if stop() else self._learn(relation, as_empty=True)
+                advance(note=relation)
+                return found
+
+            found = WorkerPool(workers.threads).map(learn_one, waiting)
+        self.learned.columns.update(
+            {name: each for name, each in zip(waiting, found, strict=True) if each}
+        )
+
+    def model(self, relation: str) -> ColumnModel:
+        if relation not in self.learned.columns:
+            self.learned.columns[relation] = self._learn(relation, as_empty=True)
+        return self.learned.columns[relation]
+
+    def judge(self, relation: str, rows: Rows) -> tuple[ColumnModel, Clues, Shares]:
+        """What tells stored cells as if they were empty: no part of it has seen the row's own."""
+        if not (own := self.model(relation)).hiding.is_plain:
+            if relation not in self._plain:
+                self._plain[relation] = self._learn(relation, as_empty=False)
+            own = self._plain[relation]
+        return (
+            own,
+            self.clues(relation),
+            np.eye(own.model.splits)[folds_of(rows, own.model.splits, self.learned.seed)],
+        )
+
+    def clues(self, relation: str) -> Clues:
+        with self._lock:
+            if relation not in self._clues:
+                offered = self._table(self.columns[relation][0])
+                clues = Clues(
+                    offered.cells[relation],
+                    offered.entities,
+                    offered.features,
+                    offered.ties,
+                    None,
+                    self._witnesses,
+                )
+                self._clues[relation] = selection.with_copied_values(clues.without(relation))
+            return self._clues[relation]
+
+    def suggest(self, relation: str, first: int = 0) -> Suggestions:
+        """For the empty cells from row `first` on."""
+        own, clues = self.model(relation), self.clues(relation)
+        rows = first + np.flatnonzero(self._is_empty(relation)[first:])
+        exempt, quality = self.exempt(relation)[rows].tolist(), own.model.quality
+        usual = "median" if own.numbers else "commonest value"
+        left = (
+            None if quality.is_better else f"on held-out cells it does no better than its {usual}"
+        )
+        if own.numbers:
+            values, low, high, _ = own.numbers(clues, rows)
+            return Suggestions(
+                relation,
+                rows,
+                values,
+                np.full(len(rows), COVERAGE),
+                low,
+                high,
+                exempt,
+                quality,
+                left,
+            )
+        assert own.categories
+        names, classes, chances = own.categories(clues, rows)
+        best = np.array(names, object)[classes[:, 0]]
+        return Suggestions(
+            relation, rows, best, chances[:, 0].astype(float), None, None, exempt, quality, left
+        )
+
+    def exempt(self, relation: str) -> np.ndarray:
+        """For each row, why nothing belongs in its cell if that is empty, or else None."""
+        clues, (table, _) = self.clues(relation), self.columns[relation]
+        if "exempt" not in clues.kept:
+            offered, is_empty = self._table(table), self._is_empty(relation)
+            reasons = np.full(len(table), None, object)
+            if table.name == LOOSE:
+                reasons[~selection.is_like_the_holders(clues)] = "nothing of its kind has one"
+            elif is_empty.any():
+                cells = [name for name in offered.cells if name in clues.features]
+                links = [column.relation for column in table.columns if column.type == "link"]
+                for rows, reason in [
+                    *emptiness.exemptions(clues, cells, links, offered.ties.get(relation), is_empty)
+                ][::-1]:
+                    reasons[rows] = reason
+            clues.kept["exempt"] = reasons
+        return clues.kept["exempt"]
+
+    def answers(
+        self,
+        relation: str,
+        rows: Rows,
+        values: Sequence[Any] = (),
+        *,
+        proofs: int = 1,
+        stored: bool = False,
+    ) -> Iterator[Answer]:
+        """An answer with its reasons for each row. A category's are for the classes in `values`.
+
+        With `stored`, the cells are not empty, and are told from everything but themselves.
+        """
+        own, clues, shares = (
+            self.judge(relation, rows)
+            if stored
+            else (self.model(relation), self.clues(relation), None)
+        )
+        for first in range(0, len(rows), _ANSWERS_AT_ONCE):
+            some = slice(first, first + _ANSWERS_AT_ONCE)
+            more = (proofs, self.labels, None if shares is None else shares[some])
+            if own.numbers:
+                yield from explaining.number_answers(own.numbers, clues, rows[some], *more)
+            elif own.categories:
+                yield from explaining.category_answers(
+                    own.categories, clues, rows[some], list(values[some]), *more
+                )
+
+    def _is_empty(self, relation: str) -> Bool[np.ndarray, " rows"]:
+        return self.columns[relation][1].cells.is_null().to_numpy()
+
+    def _learn(self, relation: str, as_empty: bool) -> ColumnModel:
+        """With `as_empty`, held-out cells are hidden in the patterns in which cells are empty."""
+        clues, seed, hiding = (
+            selection.narrowed(self.clues(relation)),
+            self.learned.seed,
+            Hiding({}, None, 0.0),
+        )
+        table, column = self.columns[relation]
+        if as_empty and table.name != LOOSE and column.cells.has_nulls():
+            cells = [name for name in self._table(table).cells if name in clues.features]
+            is_wanted = self._is_empty(relation) & np.equal(self.exempt(relation), None)  # type: ignore[call-overload]
+            hiding = Hiding.like_the_empty(clues, cells, is_wanted)
+        hidden, names = hiding.applied(clues), [relation, *clues.features, *clues.ties]
+        if is_quantity(column):
+            return ColumnModel(
+                None, number_learning.learn(hidden, sample_of(hidden, seed), seed), names, hiding
+            )
+        return ColumnModel(
+            category_learning.learn(hidden, sample_of(hidden, seed), seed), None, names, hiding
+        )
+
+    def _table(self, table: Table) -> TableClues:
+        with self._lock:
+            if table.name not in self._tables:
+                reached = []
+                if table.name != LOOSE and len(self.facts.tables) > 1:
+                    if table.name not in self.learned.plans:
+                        self.learned.plans[table.name] = aggregates.plan(
+                            self._database, table.name, most=_MOST_AGGREGATES
+                        )
+                    reached = aggregates.features(
+                        self._database,
+                        self.learned.plans[table.name],
+                        table.name,
+                        np.arange(len(table)),
+                    )
+                own = (self.learned.columns.get(column.relation) for column in table.columns)
+                wanted = {name for each in own if each for name in each.clues}
+                self._tables[table.name] = TableClues(table, self.facts, reached, wanted)
+            return self._tables[table.name]
+
+    @cached_property
+    def _database(self) -> aggregates.Database:
+        return aggregates.Database(self.facts.tables)

@@ -1,0 +1,176 @@
+"""What the pattern of a column's empty cells says: where nothing belongs, and how to hide cells."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.sparse.csgraph import connected_components
+
+from mollifier.datalog._cells import wording
+from mollifier.datalog._cells.clues import Clues, Tie
+from mollifier.datalog._cells.features import Feature
+
+_SURE = 4.0  # Standard errors beyond chance. Many columns are tried, so the bar is high.
+_SURE_NATS = 10.0  # The same bar, as a logarithm of a likelihood ratio.
+_MOST_KINDS = 250  # A column with more values than this names batches of rows, not kinds of row.
+_MOST_LINKED_KINDS = 40  # The same for a link, which more often leads to a batch, such as an order.
+_NEVER = 0.02  # Rows "never" have a cell if they have it at this share of the others' rate.
+_NOT_YET = 0.25  # The same for a date in the latest rows, as some of those have it already.
+
+Flags = Bool[np.ndarray, " rows"]
+
+
+class Exemption(NamedTuple):
+    """Rows that the cell does not apply to, and why."""
+
+    rows: Flags
+    reason: str
+
+
+class _Lacking(NamedTuple):
+    nats: float  # How much better the mixture explains the empty cells than chance alone does.
+    chances: Float[np.ndarray, " groups"]  # That each group is one that never has the cell.
+    empty: Float[np.ndarray, " groups"]
+    known: Float[np.ndarray, " groups"]
+
+
+@dataclass(frozen=True)
+class Hiding:
+    """How to hide known cells so that they look like the empty ones.
+
+    `rates` are the shares of rows that lose another cell too. Where empty cells come in blocks, as
+    all tracks of an album lack a composer, the share `block_share` of blocks is hidden whole.
+    """
+
+    rates: dict[str, float]
+    block: str | None
+    block_share: float
+
+    @classmethod
+    def like_the_empty(cls, clues: Clues, cells: Sequence[str], is_empty: Flags) -> "Hiding":
+        is_known, rates, empty = ~np.isnan(clues.lent), {}, max(1, is_empty.sum())
+        for name in cells:
+            lacks = np.isnan(clues.features[name].values)
+            usual, own = lacks[is_known].mean(), lacks[is_empty].sum() / empty
+            if own - usual > max(0.1, _SURE * np.sqrt((usual + 0.01) * (1 - usual) / empty)):
+                rates[name] = float((own - usual) / (1 - usual))
+        ties = [tie for tie in clues.ties.values() if tie.is_single and not tie.is_words]
+        found = {tie.name: _lacking_groups(_groups(tie), is_empty, is_known) for tie in ties}
+        block = max(found, key=lambda name: found[name].nats, default=None)
+        if block is not None and found[block].nats > _SURE_NATS:
+            share = float(found[block].empty @ (found[block].known == 0) / empty)
+            if share > 0.25:
+                return cls(rates, block, share)
+        return cls(rates, None, 0.0)
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.rates and self.block is None
+
+    def units(self, clues: Clues) -> np.ndarray | None:
+        """For each row, the first row of those that are hidden with it."""
+        if self.block is None or self.block not in clues.ties:
+            return None
+        groups = _groups(clues.ties[self.block])
+        _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
+        is_whole = (groups >= 0) & (scattered(firsts[places], 1) < self.block_share)
+        return np.where(is_whole, firsts[places], np.arange(len(groups)))
+
+    def applied(self, clues: Clues) -> Clues:
+        """One draw decides all cells of a row, so those that go together are lost together."""
+        draws = scattered(np.arange(len(clues.lent)), 2)
+        features, ties = dict(clues.features), dict(clues.ties)
+        for column, rate in self.rates.items():
+            for name, feature in clues.features.items():
+                if wording.reads(feature.body, column):
+                    features[name] = replace(
+                        feature, values=np.where(draws < rate, np.nan, feature.values)
+                    )
+            for name, tie in clues.ties.items():
+                if wording.reads(tie.body, column):
+                    holds = (tie.holds * (draws >= rate)[:, None]).tocsr()
+                    holds.eliminate_zeros()
+                    ties[name] = replace(tie, holds=holds)
+        return replace(clues, features=features, ties=ties, units=self.units(clues))
+
+
+def scattered(numbers: np.ndarray, seed: int) -> Float[np.ndarray, " numbers"]:
+    """A random number from 0 to 1 for each whole number, whatever others are asked about."""
+    return np.random.default_rng(seed).random(numbers.max(initial=0) + 1)[numbers]
+
+
+def exemptions(
+    clues: Clues, cells: Sequence[str], links: Sequence[str], own: Tie | None, is_empty: Flags
+) -> Iterator[Exemption]:
+    """Kinds of row that never have the cell, by their own `cells`, of which some are `links`."""
+    is_known, column = ~np.isnan(clues.lent), clues.target.column
+    if own is not None and own.rows is not None:  # A link among the table's own rows.
+        _, trees = connected_components(own.neighbours, connection="weak")
+        is_head = is_empty & (np.bincount(trees)[trees] > max(2, len(trees) / 2))
+        yield Exemption(is_head, f"most rows lead up to this one by {column}")
+    for feature in (clues.features[name] for name in cells):
+        most = _MOST_LINKED_KINDS if feature.name in links else _MOST_KINDS
+        if not feature.categories and (clues.target.is_date or not feature.is_date):
+            yield from _beyond(feature, column, is_empty, is_known)
+        elif 0 < len(feature.categories) <= most:
+            groups = np.nan_to_num(feature.values, nan=-1).astype(int)
+            nats, chances, empty, known = _lacking_groups(groups, is_empty, is_known)
+            for group in np.flatnonzero((chances > 0.75) & (nats > _SURE_NATS)).tolist():
+                value = feature.categories[group].removeprefix(f"{feature.column}=")
+                rows = _rows_text(known[group], known[group] + empty[group])
+                yield Exemption(
+                    groups == group, f"{rows} whose {feature.column} is {value} has one"
+                )
+
+
+def _rows_text(having: float, rows: float) -> str:
+    return f"only 1 row in {rows / having:.0f}" if having else "no row"
+
+
+def _groups(tie: Tie) -> np.ndarray:
+    """Each row's only thing, or -1."""
+    groups = np.full(tie.holds.shape[0], -1)
+    groups[np.diff(tie.holds.indptr) > 0] = tie.holds.indices
+    return groups
+
+
+def _lacking_groups(groups: np.ndarray, is_empty: Flags, is_known: Flags) -> _Lacking:
+    """Fit a mixture: some groups never have the cell, and the others lack it at random."""
+    empty, known = (np.bincount(groups + 1, rows)[1:] for rows in (is_empty, is_known))
+    is_used = empty + known > 0
+
+    def log_likelihoods(rate: float) -> np.ndarray:
+        return empty * np.log(rate + 1e-12) + known * np.log(1 - rate + 1e-12)
+
+    chances = (known == 0) * 0.9
+    for _ in range(10):
+        share = (chances[is_used].sum() + 0.01) / (is_used.sum() + 1)
+        rate = ((1 - chances) @ empty + 0.5) / ((1 - chances) @ (empty + known) + 1)
+        never = np.log(share) + log_likelihoods(1 - _NEVER / 2)
+        either = np.logaddexp(never, np.log1p(-share) + log_likelihoods(rate))
+        chances = np.exp(never - either) * is_used
+    at_random = log_likelihoods(empty.sum() / max(1, empty.sum() + known.sum()))
+    return _Lacking(float((either - at_random)[is_used].sum()), chances, empty, known)
+
+
+def _beyond(feature: Feature, column: str, is_empty: Flags, is_known: Flags) -> Iterator[Exemption]:
+    """The rows past a bound on a number, if they lack the cell far more than chance allows."""
+    rows = np.flatnonzero((is_empty | is_known) & ~np.isnan(feature.values))
+    order = rows[np.argsort(feature.values[rows], kind="stable")]
+    if len(rows) < 10 or abs(np.mean(np.sign(np.diff(feature.values[rows])))) > 0.9:
+        return  # A column that follows the order of the rows only says which rows are new.
+    for ordered, side in ((order[::-1], "above"), *[(order, "below")] * (not feature.is_date)):
+        values, sizes = feature.values[ordered], np.arange(1, len(rows))
+        having = np.cumsum(is_known[ordered])[:-1]
+        others = (is_known[rows].sum() - having + 0.5) / (len(rows) - sizes + 1)
+        rare = others * (_NOT_YET if feature.is_date else _NEVER)
+        nats = having * np.log(rare / others) + (sizes - having) * np.log((1 - rare) / (1 - others))
+        nats[(values[1:] == values[:-1]) | (having > rare * sizes)] = 0
+        if nats[best := nats.argmax()] > _SURE_NATS:
+            is_beyond = np.zeros(len(is_empty), bool)
+            is_beyond[ordered[: best + 1]] = True
+            bound = wording.value_text(values[best + 1], feature.is_date)
+            some, side = _rows_text(having[best], sizes[best]), "after" if feature.is_date else side
+            yield Exemption(is_beyond, f"{some} whose {feature.column} is {side} {bound} has one")
