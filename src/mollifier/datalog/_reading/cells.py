@@ -60,7 +60,8 @@ def emptied(cells: pl.Series, where: pl.Series) -> pl.Series:
 
 def spread(cells: pl.Series) -> pl.Series:
     """A sample of the cells that are not empty."""
-    return cells.drop_nulls().gather_every(cells.count() // _SAMPLE + 1)
+    filled = cells.drop_nulls() if cells.has_nulls() else cells
+    return filled if len(filled) <= _SAMPLE else filled.gather_every(len(filled) // _SAMPLE + 1)
 
 
 def points_to_kin(name: str) -> bool:
@@ -110,9 +111,10 @@ def repeats_much(cells: pl.Series) -> bool:
 
 def column_type(name: str, cells: pl.Series) -> str:
     """One of category, list, number, date, code and text, for a column that is not empty."""
-    if list_separator(name, cells):
-        return "list"
     some = spread(cells)
+    are_plain_numbers = not some.cast(pl.Float64, strict=False).has_nulls()
+    if (not are_plain_numbers or name.endswith("[]")) and list_separator(name, some):
+        return "list"
     kind = value_type(some, name)
     if kind == "number" and _are_classes(name, some):
         return "category"

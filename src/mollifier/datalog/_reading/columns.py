@@ -201,9 +201,10 @@ def argument(name: str, value: str) -> str:
 
 
 def _best_named(names: Sequence[str], usual: Sequence[str]) -> list[int]:
+    present = set(names)
     for name in usual:
         qualified = [name + each for each in _QUALIFIERS if len(name) > 2 or name == "to"]
         for spellings in ([name], qualified):
-            if places := [place for place, found in enumerate(names) if found in spellings]:
-                return places
+            if not present.isdisjoint(spellings):
+                return [place for place, found in enumerate(names) if found in spellings]
     return []

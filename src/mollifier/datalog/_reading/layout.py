@@ -91,11 +91,12 @@ def with_header(table: Table) -> Table:
 
 def recurs(row: Row, places: Sequence[int], table: Table) -> bool:
     """Whether one of these cells stands in the same column of a different row."""
+    start, own = row.filled[:3], row.at(places)
     return any(
         mine == theirs != _SELF_NAMED
         for other in table.head
-        if other.at(row.filled[:3]) != row.at(row.filled[:3])
-        for mine, theirs in zip(row.at(places), other.at(places), strict=True)
+        if other.at(start) != row.at(start)
+        for mine, theirs in zip(own, other.at(places), strict=True)
     )
 
 

@@ -104,9 +104,11 @@ class Table:
         return f"column {named!r}" if named else f"column {place + 1}"
 
     def filter(self, kept: pl.Expr | pl.Series) -> "Table":
-        cells = self.cells.filter(kept)
-        if len(cells) == len(self):
+        mask = self.cells.select(kept).to_series()
+        if not (dropped := len(self) - int(mask.sum())):
             return self
+        is_tail = not mask.head(dropped).any()  # As under a header. A slice copies nothing.
+        cells = self.cells.slice(dropped) if is_tail else self.cells.filter(mask)
         lines = set(cells["line"].head(SAMPLE))
         head = [row for row in self.head if row.line in lines] or first_rows(cells)
         return replace(self, cells=cells, head=head, with_empty_rows=None)
