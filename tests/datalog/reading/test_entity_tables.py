@@ -42,6 +42,8 @@ def test_a_table_with_no_key_has_numbered_rows_and_cells_as_written(saved):
         "person,sex,city\nann,F,rome\nbob,M,rome\n",
         "animal,home,eats,coat\nfox,wood,vole,fur\nvole,wood,seed,fur\n",
         "who,type,start,end\nann,king,1901-01-22,1910-05-06\nbob,king,1910-05-06,1936-01-20\n",
+        csv_of("source,age,sex,bmi,target", [("web", n, "F", n / 3, n % 2) for n in range(20)]),
+        "basis,age,tax\nage,1,2\nrent,2,3\nrent,4,5\n",
         csv_of("x1,x2", [(n % 3 / 2, n) for n in range(9)]),
         csv_of("cap,gill,ring,odour", [("xy"[n % 2], "ab"[n % 2], "t", "n") for n in range(40)]),
     ],
@@ -77,7 +79,7 @@ def test_a_frame_keeps_its_types_and_its_empty_rows(library):
 @pytest.mark.parametrize(
     ("name", "cells", "kind"),
     [
-        ("pass", [f"A/5 {n}17" if n % 4 == 0 else f"{n}1171" for n in range(40)], "code"),
+        ("booking", [f"A/5 {n}17" if n % 4 == 0 else f"{n}1171" for n in range(40)], "code"),
         ("zip", [f"{35000 + n}" for n in range(40)], "code"),
         ("zip", [f"{35000 + n % 5}" for n in range(40)], "category"),
         ("weight", ["<5", "x1", *map(str, range(40))], "number"),
@@ -87,6 +89,8 @@ def test_a_frame_keeps_its_types_and_its_empty_rows(library):
         ("genres", ["Drama, War", "Drama", "War, Comedy", "Comedy"] * 9, "list"),
         ("genres", ["['Drama', 'War']", "[]"] * 9, "list"),
         ("place", ["Paris, TX", "Waco, TX", "Rome"] * 9, "category"),
+        ("genres", ["Drama|War", *["Drama", "War"] * 20], "list"),
+        ("drug", [f"{n}|b-ol" for n in range(30)], "code"),
         ("price", ["1,5", "5,1", "1"] * 9, "number"),
     ],
 )
@@ -103,7 +107,24 @@ def test_each_value_of_a_list_is_a_fact(saved):
 def test_spellings_of_an_empty_cell():
     column = cells_read("size", ["big", "?", "#N/A", "big", "tbc"], empty="tbc")
     assert column.cells.to_list() == ["big", None, None, "big", None]
+    assert cells_read("sex", ["F", "NA", "M"]).cells.to_list() == ["F", None, "M"]
+    assert cells_read("market", ["EU", "NA", "APAC"]).cells[1] == "NA"
     assert cells_read("size", ["1", "-", "2", "5"]).cells.to_list() == ["1", None, "2", "5"]
+
+
+def test_a_code_fence_and_a_row_of_units_are_no_rows(saved):
+    rows = [(f"r{n}", n, f"{n}.5") for n in range(1, 6)]
+    clean = read([], nodes=saved("a.csv", csv_of("id,weight,area", rows)))
+    text = "```csv\n" + csv_of("id,weight,area", [("", "kg", "m2"), *rows]) + "```\n"
+    facts = read([], nodes=saved("b.csv", text.replace(",1,", ",１,")))
+    assert (len(facts.tables[0]), facts.values) == (5, clean.values)
+
+
+def test_a_spreadsheets_count_of_days_is_a_date_if_the_user_says_so():
+    assert cells_read("built", ["25570", "25569.5"], types="built=date").values.to_list() == [
+        86400,
+        43200,
+    ]
 
 
 def test_dates_keep_their_time_and_zone():
@@ -147,6 +168,9 @@ def test_columns_that_count_different_things_hold_different_entities(saved):
     [
         ("Password", "hunter{}"),
         ("password_hash", "5f4dcc3b5aa765d{}"),
+        ("password_confirmation", "hunter{}"),
+        ("NationalIDNumber", "29584728{}"),
+        ("stripe_key", "Zq8xW3mK9pLr5tYv2nBc7dFg{}"),
         ("apiKey", "abcdefghijkl{}"),
         ("reset_token", "abcdefghijkl{}"),
         ("card_number", "41111111111{}"),
@@ -205,8 +229,10 @@ def test_composite_foreign_keys(clinic):
     assert ("doses/0", "doses.who,nth", f"visits/{who},{nth}") in facts
     doses = folder / "doses.csv"
     doses.write_text(doses.read_text().replace("who,nth", "patient_no,visit_no"))
-    facts = read(folder, keys=["visits.patient_no", "visits.visit_no"])
-    assert ("doses/0", "doses.patient_no,visit_no", f"visits/{who},{nth}") in facts
+    for keys in (["visits.patient_no", "visits.visit_no"], None):
+        assert ("doses/0", "doses.patient_no,visit_no", f"visits/{who},{nth}") in read(
+            folder, keys=keys
+        )
 
 
 def test_tables_and_columns_can_be_left_out(clinic, cli):

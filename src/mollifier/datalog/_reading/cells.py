@@ -17,8 +17,11 @@ from mollifier.errors import MollifierError
 INTEGER = r"^-?\d+$"
 BRACKETS = "[]"  # In place of a separator: a list as JSON or Python writes it.
 
-_EMPTY = ["", "?", "NULL", "null", "Null", "\\N", "N/A", "n/a", "NaN", "nan", "<NA>", "NaT"]
-_EMPTY += ["#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"]  # A spreadsheet's.
+# How people, databases, data frames and spreadsheets spell an empty cell.
+EMPTY = r"""
+    ? ?? ??? -- --- — – . N/A n/a N/a n.a. N.A. NULL null Null (null) (NULL) \N NaN nan <NA> NaT
+    #N/A #NA #NV #NULL! #DIV/0! #VALUE! #WERT! #REF! #NAME? #NUM!
+""".split()  # noqa: SIM905
 _LABELS = ("name", "label", "displayname", "fullname", "title")
 _NAME_PARTS = (("firstname", "lastname"), ("givenname", "familyname"), ("forename", "surname"))
 _PROSE = {"description", "desc", "abstract", "summary", "comment", "comments", "notes", "text"}
@@ -38,20 +41,36 @@ _FEW_ROWS = 20  # In so few rows, one repeat shows a category. In a quarter of t
 
 
 def named_columns(table: Table, empty: Collection[str] = ()) -> dict[str, tuple[int, pl.Series]]:
-    """Each column's place and cells, by name, with null for every spelling of an empty cell.
-
-    `NA` is such a spelling only if it stands among numbers somewhere, since it is also a name.
-    """
+    """Each column's place and cells, by name, with null for every spelling of an empty cell."""
     places: dict[str, int] = {}
     for place, written in enumerate((table.header or ())[: table.width]):
         if (name := written or f"column {place + 1}") in places:
             raise MollifierError(f"{table.name}: two columns are called {name!r}. Rename one.")
         if written or (table[place] != "").any():
             places[name] = place
-    markers = [*_EMPTY, *empty]
-    if any((table[p] == "NA").any() and value_type(table[p]) for p in places.values()):
-        markers.append("NA")
-    return {name: (p, emptied(table[p], table[p].is_in(markers))) for name, p in places.items()}
+    has_na = [place for place in places.values() if (table[place] == "NA").any()]
+    has_na_among_numbers = any(value_type(table[place]) for place in has_na)
+    columns = {}
+    for name, place in places.items():
+        cells = table[place]
+        markers = [*EMPTY, *["-"] * (not (cells == "+").any())]
+        if place in has_na and (has_na_among_numbers or not _are_abbreviations(cells)):
+            markers.append("NA")
+        if not columns and cells.is_in(markers).any() and _are_keys(cells):
+            markers = [each for each in markers if not each.isalpha()]
+        columns[name] = place, emptied(cells, cells.is_in(["", *markers, *empty]))
+    return columns
+
+
+def _are_abbreviations(cells: pl.Series) -> bool:
+    """Whether `NA` stands among codes such as `EU` and `APAC`, so that it may be one itself."""
+    others = cells.filter((cells != "NA") & (cells != "")).unique()
+    return 2 * others.str.contains(r"^[A-Z]{2,5}$").sum() >= len(others)
+
+
+def _are_keys(cells: pl.Series) -> bool:
+    """Whether a column has a different name in each row. Then `NA` and `null` are names too."""
+    return cells.is_unique().all() and not value_type(cells)
 
 
 def emptied(cells: pl.Series, where: pl.Series) -> pl.Series:
@@ -172,17 +191,18 @@ def list_separator(name: str, cells: pl.Series, is_sure: bool = False) -> str:
 
 def _are_lists(cells: pl.Series, several: pl.Series, separator: str) -> bool:
     """Whether the parts of cells come from one vocabulary, unlike `Paris, TX` or `1,5`."""
-    if len(several) < max(2, len(cells) / 20):
-        return False
     lists = items(cells, separator)
     parts = lists.explode().drop_nulls()
     if parts.n_unique() > _MOST_DISTINCT * len(parts) or is_prose("", parts):
         return False
-    if separator == "|":
-        return True
+    if len(several) < max(2, len(cells) / 20):  # So few count if each part is a cell elsewhere.
+        return separator != "," and share_in(items(several, separator).explode(), cells) == 1
     firsts, others = lists.list.first(), lists.list.slice(1).explode().drop_nulls()
     is_any_order = others.is_in(firsts.implode()).sum() > len(others) / 2
-    return is_any_order and lists.list.len().n_unique() > 1 and not value_type(cells)
+    lengths_differ = lists.list.len().n_unique() > 1
+    if separator == ",":
+        return is_any_order and lengths_differ and not value_type(cells)
+    return is_any_order or (lengths_differ and separator == "|")
 
 
 def items(cells: pl.Series, separator: str) -> pl.Series:

@@ -25,7 +25,7 @@ from mollifier.errors import MollifierError
 
 MAX_COLUMNS = 20_000  # More than a spreadsheet holds.
 
-_LONE_COMMENT = "^(?:#|% |sep=)"  # A row of one such cell is no data.
+_LONE_COMMENT = "^(?:#|% |sep=|```)"  # A row of one such cell is no data.
 _QUOTED = r'"(?:[^"]|"")*"'
 # A TSV cell that Excel had to quote, since it holds a quote or a list separator.
 _EXCEL_CELL = r'^"[^",;]*(?:""|[,;])(?:[^"]|"")*"$'
@@ -108,7 +108,7 @@ class Delimited:
             inner = text.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
             text = pl.when(text.str.contains(_EXCEL_CELL)).then(inner).otherwise(text)
         cells = without_empty_rows(cells.select(text, line=line))
-        if b"#" in data or b"%" in data or b"sep=" in data[:16]:
+        if b"#" in data or b"%" in data or b"sep=" in data[:16] or b"```" in data[:16]:
             alone = pl.all_horizontal(pl.lit(True), pl.exclude("0", "line") == "")
             cells = cells.filter(~(alone & pl.first().str.contains(_LONE_COMMENT)))
         above = [row for row in self.head if row.line < start]

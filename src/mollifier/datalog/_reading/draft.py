@@ -1,5 +1,6 @@
 """A table of entities while its keys and types are being settled."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,8 +17,10 @@ from mollifier.datalog._reading.contents import scoped
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.secrets import secret_kind
 from mollifier.datalog._reading.table import LISTS, PADDING, Link, Table, whole_numbers
+from mollifier.datalog._reading.values import value_type
 
 _TOTALS = ("total", "grandtotal")
+_FEWEST_UNDER_UNITS = 4  # Rows that show a column to hold numbers.
 _AS_BEFORE = "as before"
 _FEW_COLUMNS = 2  # So few, as `id` and `name` are, head tables of all kinds of things.
 
@@ -98,7 +101,7 @@ def drafted(table: Table, options: Options, in_database: bool) -> Draft:
     """A source's table under its header, without the columns that are not to be read."""
     if table.with_empty_rows is not None:
         table = replace(table, cells=table.with_empty_rows)
-    table = _without_totals(layout.with_header(table))
+    table = _without_units(_without_totals(layout.with_header(table)))
     if in_database:  # `CHAR(n)` adds spaces, which an export would lose.
         unpadded = table.cells.with_columns(pl.exclude("line").str.strip_chars(PADDING))
         table = replace(table, cells=unpadded)
@@ -117,7 +120,8 @@ def drafted(table: Table, options: Options, in_database: bool) -> Draft:
             draft.left_out[name] = reason
             continue
         draft.columns[name], draft.places[name] = column, place
-        is_wanted = options.type_of(relation) or (twin and twin.has(name))
+        was_kept = twin and twin.has(name) and twin.column(name).type != "link"
+        is_wanted = options.type_of(relation) or was_kept
         if not is_wanted and (kind := secret_kind(name, column)):
             draft.secret.add(name)
             draft.left_out[name] = f"it looks like {kind}"
@@ -157,6 +161,20 @@ def _without_totals(table: Table) -> Table:
         log.warning("%s: left out as a row of totals.", table.where(table.cells["line"][-1]))
         return table.filter(pl.col("line") < pl.col("line").max())
     return table
+
+
+def _without_units(table: Table) -> Table:
+    """Without a row such as `, kg, cm` under the header, whose every cell stands over numbers."""
+    if not table.header_line or len(table) < _FEWEST_UNDER_UNITS:
+        return table
+    first = table.head[0]
+    units = first.at(first.filled)
+    if any(each in cells.EMPTY or each == "NA" or re.match(r"\W*\d", each) for each in units):
+        return table
+    if not all(value_type(table[place][1:]) for place in first.filled):
+        return table
+    log.warning("%s: left out as a row of units.", table.where(first.line))
+    return table.filter(pl.col("line") > first.line)
 
 
 def _why_left_out(

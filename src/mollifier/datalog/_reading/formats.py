@@ -32,8 +32,8 @@ from mollifier.datalog._reading.folders import folder_tables
 from mollifier.datalog._reading.graph_tables import fact_tables, graph_table, graph_tables
 from mollifier.datalog._reading.nodes import database, nodes, read_again
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.roles import EntityTable
 from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.wide import EntityTable
 from mollifier.errors import MollifierError
 
 

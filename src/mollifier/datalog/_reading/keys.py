@@ -22,7 +22,8 @@ from mollifier.errors import MollifierError
 EXPORTED_KEY = re.compile(r"~id$|_id$|.*:ID(?:\(.*\))?$")  # Of Gremlin, APOC and Neo4j's import.
 
 _BY_NAME = "found by its name and values"
-_DISTINCT = 0.9  # A key with a few repeated or empty cells is still the key.
+_MOST_SLIPS = 0.1  # With this share of repeated or empty cells, a column is still the key.
+_FEWEST_ROWS = 5  # So is one with a single such cell, in at least so many rows.
 _NAMED_SHARE = 0.5  # Of the values of a column that is named after a table, so many must be there.
 _UNNAMED_SHARE = 0.95  # Of any other column's values, so many.
 _CHANCE = 1e-6  # Numbers that lie among a table's keys more probably than this show nothing.
@@ -48,7 +49,7 @@ def settle_keys(new: Sequence[Draft], tables: Tables, options: Options) -> None:
         table.settled.update(name for link in table.links for name in link.columns)
         table.links = [link for link in table.links if _can_follow(link, table, tables)]
         if table.prefix:
-            table.links += _found_composite_links(table, tables)
+            table.links += list(_found_composite_links(table, tables))
             for name in table.columns:
                 if name not in table.settled and not options.type_of(table.relation(name)):
                     table.links += _found_links(table, name, tables)
@@ -91,18 +92,48 @@ def _found_key(table: Draft, tables: Tables, options: Options) -> tuple[str, ...
     names = [name for name in table.columns if not options.type_of(table.relation(name))]
     if exported := [name for name in table.columns if EXPORTED_KEY.match(name)]:
         return (exported[0],)
-    others = [title for title in tables if title != table.title]
-    own = [name for name in names if not any(_named_after(name, title) for title in others)]
-    first = [name for name in list(table.columns)[:1] if name in names]
+    others = [each for each in tables.values() if each.title != table.title]
+    own = [name for name in names if not _is_anothers(name, table, others)]
     ids = [name for name in names if folded(name) in ("id", "key")]
     ids += [name for name in names if stem(name) == stem(table.title) and is_identifier(name)]
+    first = [name for name in list(table.columns)[:1] if name in names]
     first = [name for name in first if _could_name_rows(name, table, options)]
     choices = (
-        *((name, _DISTINCT) for name in ids),
-        *((name, _DISTINCT if name in own else 1) for name in first),
-        *((name, 1) for name in own if is_identifier(name)),
+        *((name, True) for name in ids),
+        *((name, name in own) for name in first),
+        *((name, False) for name in own if is_identifier(name)),
     )
-    return next(((n,) for n, least in choices if _distinct_share(table.plain(n)) >= least), ())
+    found = ((name,) for name, may_slip in choices if _is_distinct(table.plain(name), may_slip))
+    return next(found, ()) or _found_composite_key(table, others)
+
+
+def _is_distinct(cells: pl.Series, may_slip: bool) -> bool:
+    """Whether each row has a value of its own, but perhaps for a few that repeat or are empty."""
+    slips = len(cells) - cells.drop_nulls().n_unique()
+    return slips <= may_slip * max(_MOST_SLIPS * len(cells), len(cells) >= _FEWEST_ROWS)
+
+
+def _is_anothers(name: str, table: Draft, others: Sequence[Draft]) -> bool:
+    """Whether a column is named after another table, or starts one that has more of its values."""
+    return any(
+        _named_after(name, other.title)
+        or any(
+            _same_identifier(name, first)
+            and _distinct_share(other.columns[first]) > _distinct_share(table.columns[name])
+            for first in list(other.columns)[:1]
+        )
+        for other in others
+    )
+
+
+def _found_composite_key(table: Draft, others: Sequence[Draft]) -> tuple[str, ...]:
+    """The first two columns, if they tell rows apart and another table repeats their pairs."""
+    pair = tuple(table.columns)[:2]
+    if len(pair) < 2 or not is_identifier(pair[0]):
+        return ()
+    children = [each for each in others if set(pair) <= set(each.columns)]
+    has_child = any(each.joined(pair).drop_nulls().is_duplicated().any() for each in children)
+    return pair if has_child and _is_distinct(table.joined(pair), may_slip=False) else ()
 
 
 def _could_name_rows(name: str, table: Draft, options: Options) -> bool:
@@ -144,14 +175,15 @@ def _found_composite_links(table: Draft, tables: Tables) -> Iterator[Link]:
         if other is table or len(other.key) < 2 or not set(map(folded, other.key)) <= set(free):
             continue
         names = tuple(free[folded(name)] for name in other.key)
-        is_sibling = set(names) == set(table.key)  # Nothing shows which of the two is the parent.
+        # With one key for both, nothing shows which is the parent. And `id` is each table's own.
+        is_sibling = set(names) == set(table.key) or "id" in map(folded, names)
         if (
             not is_sibling
             and share_in(table.joined(names), other.joined(other.key)) >= _NAMED_SHARE
         ):
+            if not table.settled.issuperset(names):
+                yield Link(names, title, other.key, _BY_NAME)
             table.settled.update(names)
-            yield Link(names, title, other.key, _BY_NAME)
-            return
 
 
 def _found_links(table: Draft, name: str, tables: Tables) -> list[Link]:
@@ -166,8 +198,8 @@ def _candidates(table: Draft, name: str, tables: Tables) -> Iterator[tuple[tuple
     values, is_key = table.plain(name).drop_nulls().unique(), table.key == (name,)
     for title, other in tables.items():
         keys = other.key if len(other.key) == 1 else ()
-        if is_key and (other is table or stem(name) != stem(title) or stem(name) == "id"):
-            continue  # A table's own key points only to a table whose very name it bears.
+        if is_key and not _extends(table, other):
+            continue
         if _named_after(name, title):
             for target in (*keys, *(() if other is table else _other_keys(name, values, other))):
                 if share_in(values, other.plain(target)) >= _NAMED_SHARE:
@@ -182,6 +214,15 @@ def _candidates(table: Draft, name: str, tables: Tables) -> Iterator[tuple[tuple
                 yield (2, 0), Link((name,), title, keys, "found by its values")
 
 
+def _extends(table: Draft, other: Draft) -> bool:
+    """Whether a table's own key is another's: it bears that table's name, or its key's."""
+    (name,) = table.key
+    if other is table or stem(name) in ("id", stem(table.title)):
+        return False
+    shares_key = any(_same_identifier(name, key) for key in other.key)
+    return stem(name) == stem(other.title) or (shares_key and len(other.source) > len(table.source))
+
+
 def _same_identifier(name: str, other: str) -> bool:
     return folded(name) == folded(other) != "id" and is_identifier(name)
 
@@ -190,7 +231,7 @@ def _other_keys(name: str, values: pl.Series, table: Draft) -> Iterator[str]:
     """The columns by which a table's rows could also be named, such as `Name` or `Code`."""
     are_words = not value_type(values)
     for target, cells in table.columns.items():
-        if (are_words or _same_identifier(name, target)) and _distinct_share(cells) >= _DISTINCT:
+        if (are_words or _same_identifier(name, target)) and _is_distinct(cells, may_slip=True):
             yield target
 
 

@@ -25,8 +25,8 @@ from mollifier.datalog._reading.delimited import delimited
 from mollifier.datalog._reading.files import GZIP_SIGNATURE, File, Format, damaged, suffix_of
 from mollifier.datalog._reading.graph_tables import graph_table
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.roles import EntityTable
 from mollifier.datalog._reading.telling import silenced
+from mollifier.datalog._reading.wide import EntityTable
 from mollifier.errors import MollifierError
 
 PIECE = 1 << 26  # Bytes. A file of fewer than four pieces is read whole.

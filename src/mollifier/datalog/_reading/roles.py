@@ -1,11 +1,12 @@
 """Which columns of a table of facts hold the subject, the relation and the object."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import polars as pl
 
 from mollifier._runtime.progress import log
-from mollifier.datalog._reading import layout
+from mollifier.datalog._reading import layout, wide
 from mollifier.datalog._reading.columns import (
     EDGES,
     FACTS,
@@ -26,16 +27,11 @@ _SPREAD = 20_000  # So many rows, spread over a table, show which columns share 
 _ENOUGH = 10  # Fewer rows than this say too little about their columns to doubt them.
 _MANY = 25  # In fewer rows, it may be chance that no subject recurs.
 _KEY_NAMES = {"id", "key", "name", "code"}
-_RELATIONS = {"relation", "predicate"}
 _PERIODS = {"start", "from"}  # With dates under them, these begin a period and not an edge.
 _REMARKS = {"id", "key", "note", "notes", "remark", "remarks", "comment", "comments", "description"}
 # Words that head columns far more often than they stand in a fact.
 _HEADINGS = _KEY_NAMES | {"person", "user", "item", "product", "title", "category", "type", "sex"}
 _HEADINGS |= {"gender", "age", "city", "country", "capital", "region", "status", "class", "group"}
-
-
-class EntityTable(MollifierError):
-    """A table holds no facts, but has a header and a row for each entity."""
 
 
 def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
@@ -78,11 +74,21 @@ def _names_columns(first: Row, table: Table) -> bool:
     if layout.recurs(first, first.filled, table):
         return False
     usual = [folded(first.cells[places[0]]) for places in FACTS.candidates(first.cells) if places]
-    if sum(len(word) > 1 for word in usual) > 1 or _RELATIONS & set(usual):
+    if sum(len(word) > 1 for word in usual) > 1 or wide.RELATIONS & set(usual):
         return True
     rest = table.cells.head(_SPREAD).filter(pl.col("line") > first.line)
     names = first.at(first.filled)
-    if rest.is_empty() or value_type(pl.Series(names)) or not _is_stranger(names, rest):
+    if rest.is_empty() or value_type(pl.Series(names)):
+        return False
+    over_values = (  # Words that stand over numbers or dates.
+        name
+        for place, name in zip(first.filled, names, strict=True)
+        if name[0].isalpha() and not value_type(pl.Series([name])) and value_type(rest[str(place)])
+    )
+    words = list(islice(over_values, 2))
+    if len(words) == 2 and len(rest) > 2:
+        return True
+    if not _is_stranger(names, rest):
         return False
     if words_in(names[0])[-1] in _KEY_NAMES or len(_HEADINGS & set(map(folded, names))) > 1:
         return True
@@ -94,13 +100,7 @@ def _names_columns(first: Row, table: Table) -> bool:
         repeating = sum(_ENOUGH * rest[str(p)].n_unique() < len(rest) for p in first.filled[:_MANY])
         if repeating > 1:
             return True
-    return any(
-        name[0].isalpha()
-        and not value_type(pl.Series([name]))
-        and value_type(rest[str(place)])
-        and (len(rest) > 2 or is_weight_name(name))
-        for place, name in zip(first.filled, names, strict=True)
-    )
+    return any(len(rest) > 2 or is_weight_name(name) for name in words)
 
 
 def _has_digits(cell: str) -> bool:
@@ -116,6 +116,8 @@ def _by_header(table: Table, header: list[str]) -> list[int] | None:
     """The columns that have the usual names, unless their contents show otherwise."""
     if not EDGES.recognises(header):
         return None
+    if wide.has_chance_ends(table, header, [found[0] for found in EDGES.candidates(header)]):
+        return None
     ends = EDGES.pick(header, table.where())
     if folded(header[ends[0]]) in _PERIODS and all(value_type(table[p]) == "date" for p in ends):
         return None
@@ -130,6 +132,8 @@ def _by_header(table: Table, header: list[str]) -> list[int] | None:
         if place in (*ends, *dismissed) or is_truth(cells) or value_type(cells):
             continue
         if words_in(name)[-1] not in _REMARKS and place not in table.nested:
+            if len(header) > wide.WIDE and not table[ends[1]].is_in(table[ends[0]].implode()).any():
+                return None
             problem = f"its header names no relation, but the {table.called(place)} could be one"
             raise _not_facts(table, problem, 0)
     return ends
@@ -146,48 +150,30 @@ def _holds_relations(cells: pl.Series, name: str) -> bool:
 def _by_position(table: Table, header: list[str]) -> list[int]:
     """The columns under a header that does not name them."""
     named = [place for place, name in enumerate(header) if name]
-    keyed = folded(header[named[0]]) in _KEY_NAMES and table[named[0]].is_unique().all()
+    is_unique = table[named[0]].is_unique().all()
+    is_keyed = is_unique and folded(header[named[0]]) in _KEY_NAMES
+    could_be_facts = len(named) <= len(FACTS) and not wide.cannot_hold_facts(table, header, named)
     weighted = len(named) == 3 and is_weight_name(header[named[2]]) and value_type(table[named[2]])
-    if len(named) <= len(FACTS) and any(_holds_quantities(table[place]) for place in named[:2]):
-        raise _entity_table(table, header)
-    if len(named) == 2 or weighted:
+    if could_be_facts and (len(named) == 2 or weighted):
         subjects, objects = table[named[0]], table[named[1]]
-        joins_its_own = 2 * objects.is_in(subjects.implode()).sum() > len(table)
-        if joins_its_own or subjects.is_duplicated().any():
+        if not is_unique or 2 * objects.is_in(subjects.implode()).sum() > len(table):
             return named[:2]
+    could_be_facts &= len(named) == len(FACTS) and not is_keyed
     in_order = all(found in ([], [place]) for place, found in enumerate(FACTS.candidates(header)))
     is_frame = not table.separator and not table.title
-    could_be_facts = len(named) == len(FACTS) and not keyed
-    if could_be_facts and not _has_gaps_or_quantities(table, named):
-        if is_frame and len(header) == 3 and in_order:
-            return _in_order(table, [0, 1, 2])
-        is_keyed = table[named[0]].is_unique().all()
-        could_be_facts = not (is_keyed or any(value_type(table[p]) for p in named))
-    else:
-        could_be_facts = False
-    if could_be_facts or (
-        not keyed and len(named) < _ENOUGH // 2 and _RELATIONS & set(map(folded, header))
-    ):
+    is_measured = (
+        could_be_facts
+        and folded(header[0]).rstrip("0123456789") not in ("", "column")
+        and wide.holds_quantities(table[named[2]])
+    )
+    if could_be_facts and is_frame and len(header) == 3 and in_order and not is_measured:
+        return _in_order(table, [0, 1, 2])
+    are_names = could_be_facts and not (is_unique or any(value_type(table[p]) for p in named))
+    has_relation = len(named) < wide.WIDE and wide.RELATIONS & set(map(folded, header))
+    if are_names or (has_relation and not is_keyed):
         problem = f"{listed(header)} looks like a header, but does not name the {FACTS}"
         raise _not_facts(table, problem, named[0])
-    raise _entity_table(table, header)
-
-
-def _entity_table(table: Table, header: list[str]) -> EntityTable:
-    return EntityTable(
-        f"{table.where()}: {listed(header)} does not name the {FACTS}. {FACTS.advice}"
-    )
-
-
-def _holds_quantities(cells: pl.Series) -> bool:
-    """Whether a column holds numbers with fractions, which name nothing."""
-    some = cells.head(_SPREAD)
-    return some.str.contains(r"^-?\d*[.,]\d*[1-9]").any() and value_type(some) == "number"
-
-
-def _has_gaps_or_quantities(table: Table, places: list[int]) -> bool:
-    has_gaps = any(_MANY * (table[place] == "").sum() > len(table) > _ENOUGH for place in places)
-    return has_gaps or _holds_quantities(table[places[-1]])
+    raise wide.EntityTable(table, header)
 
 
 def _by_contents(table: Table) -> list[int]:
@@ -208,10 +194,11 @@ def _by_contents(table: Table) -> list[int]:
     places = _in_order(table, used[:3])
     if len(used) > 3 and places == used[:3] and not _reads_as_facts(table, places, used[3:]):
         problem = f"found {len(used)} columns ({found}) and no header that names the {FACTS}"
+        problem += ", or else a header and no rows" * (len(table) == 1)
         raise _not_facts(table, problem, used[0])
     if len(places) == 3 and _starts_with_a_stranger(table, places):
         if len(table) >= _MANY and _is_wide(table, places):
-            raise _entity_table(table, first.cells)
+            raise wide.EntityTable(table, first.cells)
         log.warning(
             "%s: %s is read as a fact. If it is a header, give its names as --columns, or give a "
             "table of entities as --nodes.",

@@ -9,16 +9,17 @@ from mollifier.datalog._reading.columns import words_in
 
 # What each kind of column is called, as the last words of its name.
 _NAMES = {
-    "passwords": r"\w*(?:password|passwd|passphrase|passcode|passwort|kennwort)s?|pwd|pw|pass word"
-    r"|(?:user|admin|db|login|hashed) pass|mot de passe|contraseña|senha|pin(?: number)?|otp"
-    r"|security answer|security stamp|credentials?",
+    "passwords": r"\w*(?:password|passwd|passphrase|passcode|passwort|kennwort).*|pwd|pw|pass"
+    r"|pass word|mot de passe|contraseña|senha|pin(?: ?code)?|otp|credentials?"
+    r"|(?:security|secret) (?:answer|stamp)",
     "hashes": r"hash|hashed|digest|salt|md5|sha\d+",
     "tokens or keys": r"\w*token|\w*secret|jwt|bearer|cookie|(?:recovery|backup|reset) codes?"
     r"|(?:api|access|secret|private|signing|encryption|auth|session|licen[cs]e|ssh) ?key",
-    "card or account numbers": r"(?:credit|debit) ?card|(?:card|cc) ?(?:number|num|no)|cvv2?|cvc"
-    r"|iban|bank account",
+    "card or account numbers": r"(?:credit|debit) ?card|(?:card|cc) ?(?:number|num|no)|ccn|cvv2?"
+    r"|cvc|iban|bank account",
     "national numbers": r"\w?ssn|nino|social security|national (?:id|insurance|identity)"
-    r"|nationalid|passport|tax ?(?:id|payer id)|aadhaa?r|cpf|bsn|drivers? licen[cs]e",
+    r"|national ?id\w*|(?:nhs|ni|tax) (?:number|no)|passport|tax ?(?:id|payer id)|aadhaa?r|cpf"
+    r"|bsn|drivers? licen[cs]e",
 }
 _ENDINGS = r"(?: (?:number|num|no|nr|value|plain|text|clear|enc|encrypted|hashed|hex|old|\d+))*\d*$"
 _NAMED = {kind: re.compile(rf"(?:^| )(?:{names}){_ENDINGS}") for kind, names in _NAMES.items()}
@@ -31,33 +32,39 @@ _CELLS = {
     "national numbers": r"^\d{3}-\d{2}-\d{4}$",
 }
 _CARD = r"^[2-6](?:[ -]?\d){14,15}$"
-_YES_OR_NO = r"(?i)^(?:[01](?:\.0)?|true|false|yes|no|[tfyn])$"
+_RANDOM = r"^[\w+/=-]{24,}$"
+_YES_OR_NO = r"(?i)^(?:[01](?:\.0)?|true|false|yes|no|[tfyn]|pass|fail)$"
 
 
 def secret_kind(name: str, cells: pl.Series) -> str | None:
     """What a column holds, if that is secret."""
     some, words = spread(cells), " ".join(words_in(name))
     for kind, pattern in _NAMED.items():
-        if pattern.search(words) and not _is_harmless(words, some):
+        if pattern.search(words) and not _is_harmless(words, some, kind):
             return kind
     if some.is_empty() or some.str.len_bytes().median() < len("123-45-6789"):  # type: ignore[operator]
         return None
     for kind, written in _CELLS.items():
         if 2 * some.str.contains(written).sum() > len(some):
             return kind
+    if words.endswith(" key") and some.str.contains(_RANDOM).all():
+        return "tokens or keys"
     cards = some.filter(some.str.contains(_CARD))
     if 2 * len(cards) > len(some) and 2 * sum(map(_passes_luhn, cards)) > len(cards) > 1:
         return "card or account numbers"
     return None
 
 
-def _is_harmless(words: str, cells: pl.Series) -> bool:
-    """A flag such as `has_password`, grams of `salt`, or the words that a linguist calls tokens."""
-    if cells.str.contains(_YES_OR_NO).all():
+def _is_harmless(words: str, cells: pl.Series, kind: str) -> bool:
+    """Such as `has_password`, `password_changed`, grams of `salt`, or a `credit_card`'s brand."""
+    if cells.str.contains(_YES_OR_NO).all() or cells.str.contains(r"^\d{4}-\d\d-\d\d").all():
         return True
-    if words in ("salt", "pw", "pin"):
-        return cells.str.contains(r"^\d{0,3}(?:[.,]\d+)?$").all()
-    return words == "token" and cells.str.len_chars().sum() < 8 * len(cells)
+    if kind == "passwords" or words.endswith("salt"):
+        is_amount = cells.str.contains(r"^\d{0,3}(?:[.,]\d+)?$").all()
+        if is_amount or (kind == "passwords" and not words.endswith("pass")):
+            return is_amount
+    are_words = cells.str.contains(r"^\D{1,16}$").all()
+    return are_words and (words == "token" or 2 * cells.n_unique() <= len(cells))
 
 
 def _passes_luhn(number: str) -> bool:

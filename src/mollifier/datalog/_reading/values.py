@@ -14,6 +14,7 @@ from mollifier.errors import MollifierError
 _MOST = 2 / 3  # A column holds numbers or dates if this share of its cells are written like them.
 _SHOWN = 1000  # So many cells, spread over a column, show what it holds.
 _FIRST = 200  # So many rows show a table's habits.
+_SERIAL_OF_1970 = 25_569  # The number that a spreadsheet gives to 1 January 1970.
 UNKNOWN = r"(?i)^(?:[-–—?.]*|na|none|unknown|tbd)$"
 _DATE_WORDS = {"date", "year", "born", "birth", "died", "death", "dob", "founded", "released"}
 
@@ -137,7 +138,12 @@ def habits(columns: Mapping[str, pl.Series], separator: str) -> Habits:
 
 
 def _plain_numbers(cells: pl.Series) -> pl.Series:
-    bare = cells.str.strip_chars().str.replace("−", "-").str.replace_all(_UNITS, "")
+    bare = (
+        cells.str.normalize("NFKC")
+        .str.strip_chars()
+        .str.replace("−", "-")
+        .str.replace_all(_UNITS, "")
+    )
     bare = bare.str.replace(r"^\([$€£¥]?([\d., ]+)\)$", "-${1}")  # An accountant's minus.
     grouped = bare.str.contains(r"^[+-]?\d{1,3}(?:[\s'’]\d{3})+(?:[.,]\d+)?$")
     return bare.str.replace_all(r"[\s'’]", "").zip_with(grouped, bare)
@@ -153,7 +159,8 @@ def numbers(
         values, notation = _written_numbers(cells, name, given, source, habits)
     if words_in(name)[-1] in _DATE_WORDS and values.count() and values.is_between(1e4, 1e5).all():
         log.warning(
-            "%s: %r is read as numbers. If they count days, save them as dates.", source, name
+            "%s: %r is read as numbers. If they are a spreadsheet's dates, give --types %s.",
+            *(source, name, argument(name, "date")),
         )
     return values, notation
 
@@ -218,10 +225,14 @@ def moments(
     """
     years, notation = _dates(cells, name, kind, source, habits)
     seconds = pl.Series(seconds_of(years.to_numpy()), nan_to_null=True)
-    if seconds.has_nulls():  # Unix time, in seconds or milliseconds.
+    if (
+        seconds.has_nulls()
+    ):  # A spreadsheet's count of days, or Unix time in seconds or milliseconds.
         stamps = cells.str.extract(r"^(\d{9,10}(?:\.\d+)?|\d{12,13})$").cast(
             pl.Float64, strict=False
         )
+        serials = cells.str.extract(r"^(\d{5}(?:\.\d+)?)$").cast(pl.Float64, strict=False)
+        seconds = seconds.fill_null(((serials - _SERIAL_OF_1970) * 86_400).round())
         seconds = seconds.fill_null((stamps / 1000).zip_with(stamps >= 1e11, stamps))
     if not cells.str.contains(":", literal=True).any():
         return seconds, notation

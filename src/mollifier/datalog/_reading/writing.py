@@ -20,7 +20,7 @@ _NAMES = pl.col(TRIPLE)
 # Names that a text table cannot hold as they are: padded, or with characters that end a row.
 _UNFIT = r"^[\s\xa0\ufeff]|[\s\xa0\ufeff]$|[\x00\r]"
 # And those with which a row would look like a comment or a header.
-_UNFIT_FIRST = r"^(?:#|% |// |sep=)|^(?i:subject|relation|object|head|tail|source|target)$"
+_UNFIT_FIRST = r"^(?:#|% |// |sep=|```)|^(?i:subject|relation|object|head|tail|source|target)$"
 
 
 def writer_for(path: Path) -> Callable[[Facts], None]:
