@@ -80,12 +80,13 @@ def edits_for():
                 for locked, _ in list(copies.locked(table, column, (every := rows))):
                     rows = np.setdiff1d(rows, every[locked])
                 if column.type in changes.MEASURED:
-                    edit = changes.estimates(table, column, rows, np.full(len(rows), value))
+                    numbers = np.full(len(rows), value)
+                    edit = changes.estimates(table, column, rows, numbers, facts.tables)
                 else:
                     entities = pl.Series([value] * len(rows), dtype=pl.String)
                     edit = changes.choices(table, column, rows, entities, facts.tables)
-                edits += changes.parts(edit.where(~changes.contradicts(edit)))
-        return edits
+                edits.append(edit.where(~changes.contradicts(edit)))
+        return changes.by_place(edits)
 
     return make
 

@@ -10,6 +10,8 @@ from mollifier._runtime.lazy import exports
 if TYPE_CHECKING:
     from mollifier.datalog._answers.answer import Answer as Answer, Proof as Proof
     from mollifier.datalog._answers.doubt import Doubt as Doubt
+    from mollifier.datalog._filling.filling import Filled as Filled, fill as fill
+    from mollifier.datalog._filling.imputer import Imputer as Imputer
     from mollifier.datalog._graph.facts import Facts as Facts
     from mollifier.datalog._inference.evaluation import Evaluation as Evaluation
     from mollifier.datalog._inference.rules import LearnedRule as LearnedRule
@@ -26,6 +28,8 @@ else:
     _HOMES = {
         "_answers.answer": "Answer Proof",
         "_answers.doubt": "Doubt",
+        "_filling.filling": "Filled fill",
+        "_filling.imputer": "Imputer",
         "_inference.evaluation": "Evaluation",
         "_programs.layer": "Layer",
         "_programs.ports": "OneOf",

@@ -28,11 +28,19 @@ def as_read(column: Column) -> Column:
     return replace(column, cells=column.cells.gather(kept), values=column.values.gather(kept))
 
 
-def estimates(table: Table, column: Column, rows: np.ndarray, values: np.ndarray) -> Edit:
+def example(column: Column, known: Sequence[Table]) -> Column:
+    """The column that shows how to write this one: the first of the `known` with any cell."""
+    twins = (own for each in known for own in each.columns)
+    alike = (own for own in twins if (own.relation, own.type) == (column.relation, column.type))
+    return as_read(next((own for own in alike if own.cells.count()), column))
+
+
+def estimates(
+    table: Table, column: Column, rows: np.ndarray, values: np.ndarray, known: Sequence[Table]
+) -> Edit:
     """Numbers or dates, rounded as the column's others are."""
-    column = as_read(column)
-    rounded, texts = notation.written(notation.notation_of(column), values)
-    return Edit(table, column, rows, texts, pl.Series(rounded))
+    rounded, texts = notation.written(notation.notation_of(example(column, known)), values)
+    return Edit(table, as_read(column), rows, texts, pl.Series(rounded))
 
 
 def choices(
@@ -47,14 +55,15 @@ def choices(
         .drop_nulls()
         .group_by("entity", maintain_order=True)
         .agg(pl.col("text").mode().min())
-        for each in (table, *known)
+        for each in known
         for own in each.columns
         if own.relation == column.relation and own.type == column.type
     ]
     for target in (each for each in known if each.name == column.target):
         if all(map(target.has, column.target_columns)):
             spellings.append(pl.DataFrame({"entity": target.rows, "text": _keys(target, column)}))
-    found = pl.concat(spellings).drop_nulls().unique("entity", keep="first")
+    nothing = pl.DataFrame(schema={"entity": pl.String, "text": pl.String})
+    found = pl.concat([nothing, *spellings]).drop_nulls().unique("entity", keep="first")
     texts = entities.replace_strict(*found, default=None, return_dtype=pl.String)
     return Edit(table, as_read(column), rows, texts)
 
@@ -71,13 +80,21 @@ def corrections(table: Table, column: Column) -> Edit:
     return Edit(table, as_read(column), rows, texts, values)
 
 
-def parts(edit: Edit) -> Iterator[Edit]:
-    """The edit of each place in the source. Only a composite foreign key has several."""
+def by_place(edits: Sequence[Edit]) -> list[Edit]:
+    """Edits of one place each, and none of a cell twice. Composite foreign keys have several."""
+    found: list[Edit] = []
+    for part in (part for edit in edits for part in _parts(edit)):
+        done = [each.rows for each in found if (each.table, each.place) == (part.table, part.place)]
+        found.append(part.where(~np.isin(part.rows, np.concatenate(done))) if done else part)
+    return found
+
+
+def _parts(edit: Edit) -> Iterator[Edit]:
     if len(edit.column.places) == 1:
         yield edit
         return
     for column, texts in _split(edit):
-        differs = column.cells.gather(edit.rows).ne_missing(texts)
+        differs = whole_numbers(column.cells).gather(edit.rows).ne_missing(texts)
         yield Edit(edit.table, column, edit.rows[differs.to_numpy()], texts.filter(differs))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +56,7 @@ class Writer:
     def __init__(self, tables: Sequence[Table], encoding: str | None = None) -> None:
         self.tables, self.encoding = tables, encoding
         self.source = origin(tables[0]).path
+        self._copies: dict[tuple[Path, int], bool] = {}
 
     def locked(
         self, table: Table, column: Column, rows: np.ndarray
@@ -74,18 +74,18 @@ class Writer:
 
     def kind(self) -> Kind:
         """An earlier copy has the source's cells. Another table with its columns does not."""
+        return Kind(f"a filled copy of {self.source}", self._is_copy)
 
-        @cache
-        def is_copy(path: Path, _modified: int) -> bool:
+    def _is_copy(self, path: Path) -> bool:
+        """Each file is read once, though the guard asks before the work and after it."""
+        if (state := (path, path.stat().st_mtime_ns)) not in self._copies:
             try:
                 found = formats.opened(path, EDGES, Options(encoding=self.encoding))
             except MollifierError:
                 return False
             sheets = {each.sheet: each.cells for each in getattr(found, "tables", ())}
-            return all(_agrees(table, sheets[origin(table).sheet]) for table in self.tables)
-
-        name = f"a filled copy of {self.source}"
-        return Kind(name, lambda path: is_copy(path, path.stat().st_mtime_ns))
+            self._copies[state] = all(_agrees(t, sheets[origin(t).sheet]) for t in self.tables)
+        return self._copies[state]
 
 
 def _agrees(table: Table, cells: pl.DataFrame) -> bool:

@@ -1,0 +1,144 @@
+"""Which of a column's empty cells to fill, with what, and why the others are left."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from mollifier.datalog._cells.columns import Suggestions
+from mollifier.datalog._filling import changes, notation
+from mollifier.datalog._filling.changes import MEASURED
+from mollifier.datalog._filling.results import Block, FilledColumn
+from mollifier.datalog._filling.suggesting import Suggester
+from mollifier.datalog._filling.writers.copies import Copies
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.schema import Column, Table
+
+_DAY = 86_400  # Seconds.
+_SINGULARS = {"are": "is", "have": "has", "hold": "holds", "need": "needs"}
+_NOT_PREDICTED = {
+    "key": "it is a key",
+    "list": "its cells hold lists",
+    "code": "it holds codes, which few rows share",
+    "label": "it holds the rows' names",
+    "text": "it holds text that few rows share",
+}
+
+
+@dataclass(frozen=True)
+class Filler:
+    """Fills columns of `facts`. `known` are its tables, and then those of any model."""
+
+    facts: Facts
+    suggester: Suggester
+    known: Sequence[Table]
+    copies: Copies
+    min_probability: float
+
+    def __call__(self, table: Table, column: Column) -> tuple[FilledColumn, list[Block]]:
+        left: Counter[str] = Counter()
+        corrected = changes.corrections(table, column)
+        corrected = corrected.where(self._writable(table, column, corrected.rows, left))
+        blocks = [Block(corrected, np.ones(len(corrected.rows)))]
+        summary = FilledColumn(table.name, column.name, 0, 0, type=column.type)
+        if not column.cells.has_nulls():
+            why = _joined(left)
+        elif not self.suggester.can_learn(table, column):
+            why = _NOT_PREDICTED.get(column.type) if column.cells.count() else None
+            why = why or "there are no values to learn from"
+        elif column.relation not in self.suggester.cells.learned.columns:
+            why = "the time ran out"
+        else:
+            found = self.suggester.suggest(table, column)
+            scale, held_out = _DAY if column.type == "date" else 1, found.quality
+            if held_out.cells:
+                ours, usual = float(held_out.quality / scale), float(held_out.baseline / scale)
+                summary = replace(summary, quality=ours, baseline=usual)
+            if not (why := found.left if self.min_probability else None):
+                blocks.append(self._suggested(table, column, found, left))
+                why = _joined(left)
+        return _counted(replace(summary, left=why), column, blocks), blocks
+
+    def _suggested(
+        self, table: Table, column: Column, found: Suggestions, left: Counter[str]
+    ) -> Block:
+        rows, is_measured = found.rows, column.type in MEASURED
+        if is_measured:
+            edit = changes.estimates(table, column, rows, found.values, self.known)
+        else:
+            entities = pl.Series(found.values, dtype=pl.String)
+            edit = changes.choices(table, column, rows, entities, self.known)
+        kept = column.cells.gather(rows).is_null().to_numpy()
+        kept = kept & self._writable(table, column, rows, left)
+        below = f"are less likely than --min-probability {self.min_probability:g}"
+        for is_left, why in (
+            *(_exempt(found) if self.min_probability else ()),
+            (
+                edit.texts.is_null().to_numpy() | changes.contradicts(edit),
+                "have no value that fits",
+            ),
+            (self._rejected(table, column, found), "would get a value that the review rejects"),
+            (found.probabilities < self.min_probability, below),
+        ):
+            left[why] += int((kept & is_left).sum())
+            kept = kept & ~is_left
+        places, bounds = np.flatnonzero(kept), None
+        if is_measured:
+            style = notation.notation_of(changes.example(column, self.known))
+            ends = (notation.written(style, each[places]) for each in (found.low, found.high))
+            low, high = (texts if column.type == "date" else pl.Series(n) for n, texts in ends)
+            bounds = (low, high)
+        explain = lambda at: self.suggester.answers(table, found, places[at])  # noqa: E731
+        return Block(edit.where(kept), found.probabilities[places], bounds, explain)
+
+    def _writable(
+        self, table: Table, column: Column, rows: np.ndarray, left: Counter[str]
+    ) -> np.ndarray:
+        kept = np.ones(len(rows), bool)
+        for is_locked, why in self.copies.locked(table, column, rows) if len(rows) else ():
+            left[why] += int((kept & is_locked).sum())
+            kept &= ~is_locked
+        return kept
+
+    def _rejected(self, table: Table, column: Column, found: Suggestions) -> np.ndarray:
+        """Whether each suggestion is known to be false."""
+        if column.type in MEASURED:  # Another estimate would be the rejected one, or next to it.
+            emptied = column.corrections
+            rows = [] if emptied is None else emptied.filter(pl.col("old").is_null())["row"]
+            return np.isin(found.rows, rows)
+        false = {(s, o) for s, relation, o in self.facts.negatives if relation == column.relation}
+        if not false:
+            return np.zeros(len(found.rows), bool)
+        pairs = zip(table.rows.gather(found.rows), found.values, strict=True)
+        return np.array([pair in false for pair in pairs], bool)
+
+
+def _exempt(found: Suggestions) -> Iterator[tuple[np.ndarray, str]]:
+    """The cells in which nothing belongs, for each reason."""
+    reasons = np.array(found.exempt, object)
+    for reason in filter(None, dict.fromkeys(found.exempt)):
+        yield reasons == reason, f"need no value ({reason})"
+
+
+def _counted(summary: FilledColumn, column: Column, blocks: Sequence[Block]) -> FilledColumn:
+    """With the counts of cells as the source has them, before any review."""
+    was_empty = column.cells.is_null().to_numpy().copy()
+    if column.corrections is not None:
+        was_empty[changes.corrected_rows(column)] = column.corrections["old"].is_null().to_numpy()
+    written = np.concatenate([block.edit.rows for block in blocks])
+    filled = int(was_empty[written].sum())
+    return replace(
+        summary, empty=int(was_empty.sum()), filled=filled, corrected=len(written) - filled
+    )
+
+
+def _joined(left: Counter[str]) -> str | None:
+    counts = (+left).items()
+    return "; ".join(f"{n:,} {_singular(why) if n == 1 else why}" for why, n in counts) or None
+
+
+def _singular(why: str) -> str:
+    verb, _, rest = why.partition(" ")
+    return f"{_SINGULARS.get(verb, verb)} {rest}"
