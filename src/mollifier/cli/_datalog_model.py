@@ -28,8 +28,9 @@ def add_model_command(commands: Commands, name: str, run: Handler) -> argparse.A
 
 def open_model(options: argparse.Namespace) -> "Model":
     model, added = datalog.load(options.model), options.add or []
+    like = model.facts if (added or has_extras(options)) and not options.graph else ()
     return model.using(
-        add=read_sources(options, *added) if added or has_extras(options) else None,
+        add=read_sources(options, *added, like=like) if added or has_extras(options) else None,
         graph=options.graph and read_facts(options, *options.graph),
         **read_beside(options),
     )

@@ -50,8 +50,8 @@ def add_commands(commands: Commands) -> None:
     _add_answer_options(parser, top=None)
     _add_list_options(parser, (*_TABLES, *_STATEMENTS))
     add = parser.add_argument_group("for a graph database").add_argument
-    add("--base", default="urn:mollifier:", metavar="IRI", help="nt: the prefix of plain names")
-    add("--node-key", default="id", metavar="NAME", help="cypher: nodes' key property; default: id")
+    add("--base", metavar="IRI", help="nt: the prefix of plain names")
+    add("--node-key", metavar="NAME", help="cypher: nodes' key property; default: the source's")
     add("--node-label", metavar="NAME", help="cypher: the label that every node has")
 
     parser = add_model_command(commands, "audit", _audit)

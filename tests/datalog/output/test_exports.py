@@ -121,14 +121,34 @@ def test_rdf_leaves_as_it_came(tmp_path):
     (tmp_path / "graph.ttl").write_text(
         f"@prefix : <http://example.org/é#> . @prefix xsd: <{XSD}> .\n"
         ':a :knows :b, _:c ; :says "a \\"b\\"\\n\\\\", "Bob", "12" ; :age 42 ; :tall 1.5 ;\n'
+        '  :ok true ; :mass 1.5e0 ; :code "ISO:103", "chat"@fr, "7"^^:own ; :floor "42" ;\n'
+        '  :page "http://example.org/é#b" ; :near <pea>, <#me> ;\n'
         '  :born "1990-01-02"^^xsd:date ; :founded "1850"^^xsd:gYear .\n'
         ':b <http://www.w3.org/2000/01/rdf-schema#label> "Bob" . _:c :knows :a .',
         "utf-8",
     )
-    facts = datalog.read(tmp_path / "graph.ttl")
-    given = {tuple(quad)[:3] for quad in rdf.parse(path=tmp_path / "graph.ttl")}
-    found = statements("".join(ntriples(answers(*facts), facts, "urn:x:")))
+    datalog.train(path := tmp_path / "graph.ttl", threads=1).save(tmp_path / "model")
+    facts = datalog.load(tmp_path / "model").facts
+    given = {tuple(quad)[:3] for quad in rdf.parse(path=path, base_iri=path.as_uri())}
+    found = statements("".join(ntriples(answers(*facts), facts)))
     assert set(found) == {each for each in given if "label" not in each[1].value}
+
+    a, b, tall = (f"http://example.org/é#{name}" for name in ("a", "b", "tall"))
+    others = answers((b, tall, "1.5e0"), ("ISO:103", tall, "1.5"), ("_:[1]", tall, "1.5"))
+    others += [
+        Estimate(
+            text, (a, a[:-1] + name, Value(text)), 1, 0.8, False, [], value=9.6, interval=(9, 10)
+        )
+        for name, text in [("age", "9.6"), ("tall", "1e+16"), ("mass", "9"), ("born", "950")]
+    ]
+    written = [
+        (o.value, o.datatype.value[len(XSD) :])
+        for *_, o in statements("".join(ntriples(others, facts)))
+    ]
+    assert written == [
+        *[("1.5e0", "double"), ("10", "integer"), ("10000000000000000.0", "decimal")],
+        *[("9.0", "double"), ("0950-07-01", "date")],
+    ]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
@@ -148,12 +168,17 @@ def cypher_parts(statement):
     """The code and the quoted texts, as Neo4j reads them: Unicode escapes first."""
     statement = re.sub(r"\\u(\w{4})|\\.", lambda m: chr(int(m[1], 16)) if m[1] else m[0], statement)
     parts = re.split(r"(?s)('(?:[^'\\]|\\.)*'|`(?:[^`]|``)*`)", statement)
-    escapes = {"'": r"(?s)\\(.)", "`": "`(`)"}
-    return "_".join(parts[::2]), [re.sub(escapes[p[0]], r"\1", p[1:-1]) for p in parts[1::2]]
+    texts = [
+        re.sub(r"(?s)\\(.)", lambda m: m[1].replace("n", "\n"), p[1:-1])
+        if p[0] == "'"
+        else p[1:-1].replace("``", "`")
+        for p in parts[1::2]
+    ]
+    return "_".join(parts[::2]), texts
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
-@given(NAMES, NAMES, NAMES)
+@given(*[NAMES.filter(lambda name: not name.isdigit())] * 3)
 @example("\\u0027}) DETACH DELETE s //", "\\\\u0060]->() //", "\\")
 def test_no_name_changes_the_code_of_a_cypher_statement(subject, relation, object_):
     [line] = cypher(answers((subject, relation, object_)), Facts.of([]), "my key", "Person")
@@ -163,7 +188,7 @@ def test_no_name_changes_the_code_of_a_cypher_statement(subject, relation, objec
     assert unquote(kind) == unquote(printable(relation))
     assert "\\u" not in kind
     assert code == (
-        "MERGE (s:_ {_: _}) MERGE (o:_ {_: _}) MERGE (s)-[r:_]->(o) "
+        "MATCH (s:_ {_: _}) MATCH (o:_ {_: _}) MERGE (s)-[r:_]->(o) "
         "ON CREATE SET r.predicted = true, r.probability = 0.750000;\n"
     )
 
@@ -173,7 +198,7 @@ def test_a_unary_fact_is_a_type_or_a_label():
     [(subject, relation, kind)] = statements("".join(ntriples(answers(*facts), facts, "urn:x:")))
     assert (subject.value, relation.value[-5:], kind.value) == ("urn:x:tom", "#type", "urn:x:cat")
     assert [*cypher(answers(*facts), facts, "id", None)] == [
-        "MERGE (s {`id`: 'tom'}) SET s:`cat`;\n"
+        "MATCH (s {`id`: 'tom'}) SET s:`cat`;\n"
     ]
 
 

@@ -63,6 +63,17 @@ def test_blank_nodes_are_renamed_only_where_files_collide(saved):
     assert list(read(second, second)) == list(read(second))
 
 
+def test_relative_iris_are_resolved_against_each_file(saved):
+    first = saved("a.ttl", "<#me> <e:p> <pea> .")
+    second = saved("b.ttl", "<#me> <e:p> <a.ttl#me>, <pea> .")
+    page = saved("c.rdf", XML.replace('about="e:a"', 'about=""'))
+    me, you = (f"{path.as_uri()}#me" for path in (first, second))
+    pairs = {(s, o) for s, _, o in read(first, second, page)}
+    assert pairs == {(me, "pea"), (you, me), (you, "pea"), (page.as_uri(), "e:b")}
+    elsewhere = saved("other/a.ttl", first.read_text())
+    assert len(read(first, elsewhere).entities) == 4
+
+
 def test_blank_nodes_that_are_added_to_a_graph_stay_apart_from_its_own(saved):
     added = read(saved("a.ttl", PREFIXES + ":a :p _:n, _:new ."), [("_:own", "e:p", "e:b")])
     facts = kept_apart(added, ["_:n", "_:own", "e:a"])

@@ -1,17 +1,23 @@
-"""Predictions as N-Triples. A graph keeps only names, so each name's kind of term is inferred."""
+"""Predictions as N-Triples, in the terms of their source if that was RDF."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from urllib.parse import quote
 
+import numpy as np
+
+from mollifier._runtime.progress import log
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.estimate import Estimate
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._language.syntax import Value
+from mollifier.datalog._graph.terms import XSD
 from mollifier.errors import MollifierError, printable
 
 _TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
-_XSD = "http://www.w3.org/2001/XMLSchema#"
+_BASE = "urn:mollifier:"
+_NODE = ""  # In place of a literal's tag: an IRI or a blank node.
 
 # RFC 3987, without IPv6 hosts and the characters for private use.
 _WIDE = "\xa0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef" + "".join(
@@ -23,74 +29,123 @@ _REST = rf"(?:{_LETTER}|[:@/?])*"
 _IRI = re.compile(rf"[A-Za-z][-A-Za-z0-9+.]*:(?:{_AUTHORITY}|(?!//)){_REST}(?:#{_REST})?")
 _BLANK_LABEL = re.compile(r"\w+(?:[-.]+\w+)*", re.ASCII)
 
-_ZONE = r"(?:Z|[+-]\d\d:\d\d)?"
-_NUMBERS = {
-    "integer": r"[+-]?\d+",
-    "decimal": r"[+-]?\d*\.\d+",
-    "double": r"[+-]?[\d.]+[eE][+-]?\d+",
-}
-_DATES = {
-    "gYear": rf"-?\d{{4,}}{_ZONE}",
-    "gYearMonth": rf"-?\d{{4,}}-\d\d{_ZONE}",
-    "date": rf"-?\d{{4,}}-\d\d-\d\d{_ZONE}",
-    "dateTime": rf"-?\d{{4,}}-\d\d-\d\dT[\d:.]+{_ZONE}",
-}
+_WHOLE = re.compile(r"\w*[iI]nteger|(?:unsigned)?(?i:long|int|short|byte)")
+_DATES = {"gYear": 1, "gYearMonth": 2, "date": 3, "dateTime": 4, "dateTimeStamp": 4}  # By parts.
 
 
-def ntriples(answers: Iterable[Answer], facts: Facts, base: str) -> Iterator[str]:
+def ntriples(answers: Iterable[Answer], facts: Facts, base: str | None = None) -> Iterator[str]:
     """A statement a line, with its probability in a comment. Plain names go under `base`."""
-    terms = _Terms(facts, base)
+    writer, left_out = _Writer(facts, base), 0
     for answer in answers:
         remark = f"probability {answer.probability:.6g}"
         if isinstance(answer, Estimate):
             remark += " within {:.8g} to {:.8g}".format(*answer.interval)
-        yield f"{' '.join(terms.of(*answer.fact))} . # {remark}\n"
+        if None in (terms := writer.terms(answer)):
+            left_out += 1
+        else:
+            yield "{} {} {} . # {}\n".format(*terms, remark)
+    if left_out:
+        log.warning(
+            "Predictions left out, as they are about a literal or an unnamed node: %d.", left_out
+        )
 
 
-def check_base(base: str) -> None:
-    if not _IRI.fullmatch(base + "name"):
+def check_base(base: str | None) -> None:
+    if base is not None and not _IRI.fullmatch(base + "name"):
         raise MollifierError(
             f"names cannot follow {base!r} in an IRI. Give a base such as https://example.org/id/."
         )
 
 
-class _Terms:
-    def __init__(self, facts: Facts, base: str) -> None:
-        self._facts, self._base = facts, base
-        self._subjects = {facts.entities[number] for number in set(facts.triples[:, 0].tolist())}
-        self._labels = set(facts.labels.values())
+class _Writer:
+    def __init__(self, facts: Facts, base: str | None) -> None:
+        self._facts, self._source, self._base = facts, facts.terms, base
 
-    def of(self, subject: str, relation: str, object_: str) -> tuple[str, str, str]:
-        if isinstance(object_, Value):
-            is_year = self._facts.values[relation].is_date and object_.lstrip("-").isdigit()
-            text = object_.zfill(4 + object_.startswith("-")) if is_year else object_  # As 0950.
-            return self._node(subject), self._iri(relation), self._literal(text, relation)
+    def terms(self, answer: Answer) -> tuple[str | None, ...]:
+        """None stands for a term that RDF cannot have there."""
+        subject, relation, object_ = answer.fact
+        is_node = _NODE in self._forms.get(subject, {"": _NODE}).values()
+        start = self._node(subject) if is_node else None
+        if isinstance(answer, Estimate):
+            return start, self._iri(relation), self._estimate(answer)
         if relation in self._facts.unary:
-            return self._node(subject), _TYPE, self._iri(relation)
-        is_from_rdf = _is_term(subject) and _IRI.fullmatch(relation)
-        is_literal = is_from_rdf and not _is_term(object_) and object_ not in self._subjects
-        end = self._literal(object_, relation) if is_literal else self._node(object_)
-        return self._node(subject), self._iri(relation), end
+            return start, _TYPE, self._iri(relation)
+        if (tag := self._tag(object_, relation)) == _NODE:
+            return start, self._iri(relation), self._node(object_)
+        return start, self._iri(relation), _literal(self._source.texts.get(object_, object_), tag)
 
     def _iri(self, name: str) -> str:
-        return f"<{name}>" if _IRI.fullmatch(name) else f"<{self._base}{quote(name)}>"
+        if _IRI.fullmatch(name):
+            return f"<{name}>"
+        if (own := self._source.bases.get(name)) and _IRI.fullmatch(own + name):
+            return f"<{self._base or own}{name}>"
+        return f"<{self._base or _BASE}{quote(name)}>"
 
-    def _node(self, name: str) -> str:
+    def _node(self, name: str) -> str | None:
+        """A blank node that its file gave no label, or that had to be renamed, has no term."""
         if not name.startswith("_:"):
             return self._iri(name)
+        if re.fullmatch(r"_:(?:\[\d+\]|.+~\d+)", name):
+            return None
         return name if _BLANK_LABEL.fullmatch(name[2:]) else f"_:x{name.encode().hex()}"
 
-    def _literal(self, text: str, relation: str) -> str:
-        if text[0] == text[-1] == '"' and text[1:-1] in self._labels:
-            text = text[1:-1]  # Reading quoted it, to tell it from the entity with that label.
+    def _tag(self, name: str, relation: str) -> str:
+        """Of the forms that a name has in the source, its own under this relation or the likest."""
+        forms = self._forms.get(name, {relation: _NODE})
+        if relation in forms:
+            return forms[relation]
+        usual = self._usual.get(relation, Counter([_NODE]))
+        return max(sorted(forms.values()), key=lambda tag: usual[tag])
+
+    @cached_property
+    def _usual(self) -> dict[str, Counter[str]]:
+        return {name: Counter(tags.values()) for name, tags in self._source.literals.items()}
+
+    @cached_property
+    def _forms(self) -> dict[str, dict[str, str]]:
+        """For each name that is a literal somewhere, its tag by relation, and by "" as subject."""
+        facts, forms = self._facts, defaultdict[str, dict[str, str]](dict)
+        for relation, tags in self._source.literals.items():
+            for name, tag in tags.items():
+                forms[name][relation] = tag
+        if forms:
+            is_literal = np.array([name in forms for name in facts.entities], bool)
+            ends = facts.triples[is_literal[facts.triples[:, 2]], 1:]
+            for number, end in np.unique(ends, axis=0).tolist():
+                forms[facts.entities[end]].setdefault(facts.relations[number], _NODE)
+            for end in np.unique(facts.triples[is_literal[facts.triples[:, 0]], 0]).tolist():
+                forms[facts.entities[end]][""] = _NODE
+        return dict(forms)
+
+    def _estimate(self, answer: Estimate) -> str:
+        """A number or a date, in the datatype that most of its relation's values have."""
+        _, relation, text = answer.fact
+        usual = [tag for tag, _ in self._usual.get(relation, Counter()).most_common()]
         attribute = self._facts.values.get(relation)
-        forms = {} if attribute is None else _DATES if attribute.is_date else _NUMBERS
-        types = (f"^^<{_XSD}{name}>" for name, form in forms.items() if re.fullmatch(form, text))
-        return f'"{"".join(map(_escaped, text))}"{next(types, "")}'
+        if attribute and attribute.is_date:
+            return _date(text, next((tag for tag in usual if tag in _DATES), None))
+        numeric = (t for t in usual if t in ("decimal", "double", "float") or _WHOLE.fullmatch(t))
+        tag = next(numeric, "integer" if re.fullmatch(r"-?\d+", text) else "decimal")
+        if _WHOLE.fullmatch(tag):
+            return _literal(str(round(answer.value)), tag)
+        return _literal(np.format_float_positional(float(text), trim="0"), tag)
 
 
-def _is_term(name: str) -> bool:
-    return name.startswith("_:") or bool(_IRI.fullmatch(name))
+def _date(text: str, tag: str | None) -> str:
+    """A date as its datatype writes it. Parts that an estimate lacks are those of the middle."""
+    year, *parts = re.split(r"(?<=\d)[-T ]", text.removesuffix("Z"), maxsplit=3)
+    tag = tag or list(_DATES)[len(parts)]
+    month, day, time = [*parts, *("07", "15" if parts else "01", "12:00:00")[len(parts) :]]
+    time += ":00" * (2 - time.count(":")) + "Z" * (tag == "dateTimeStamp")
+    whole = [year.zfill(4 + year.startswith("-")), f"-{month}", f"-{day}", f"T{time}"]
+    return _literal("".join(whole[: _DATES[tag]]), tag)
+
+
+def _literal(text: str, tag: str) -> str:
+    quoted = f'"{"".join(map(_escaped, text))}"'
+    if tag == "string" or tag.startswith("@"):
+        return quoted + tag.removeprefix("string")
+    return f"{quoted}^^<{tag if ':' in tag else XSD + tag}>"
 
 
 def _escaped(letter: str) -> str:

@@ -10,8 +10,9 @@ from xml.parsers import expat
 import polars as pl
 
 from mollifier._runtime.lazy import require
+from mollifier.datalog._graph.terms import XSD, Terms
 from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
-from mollifier.datalog._reading.files import File
+from mollifier.datalog._reading.files import File, Format
 from mollifier.datalog._reading.values import parsed
 from mollifier.errors import MollifierError
 
@@ -25,12 +26,13 @@ _DENYING = [
 ]
 _NUMBERS = r"XMLSchema#(?:decimal|double|float|\w*[iI]nteger|(?:unsigned)?(?i:long|int|short))$"
 _DATES = r"XMLSchema#(?:date|dateTime|dateTimeStamp|gYear|gYearMonth)$"
+_DOCUMENTS = "|".join(map(re.escape, Format.RDF.value))
 _COLUMNS = dict.fromkeys([*TRIPLE, "datatype", "language", "graph"], pl.String)
 
 
 def rdf_contents(file: File, language: str | None = None) -> Contents:
     """The file's facts, and what its literals say. Labels and comments are not facts."""
-    rows, skipped = statements(file)
+    rows, skipped, bases = statements(file)
     relation, is_literal = pl.col("relation"), pl.col("datatype").is_not_null()
     annotates = is_literal & relation.is_in([*_LABELLING, *_DESCRIBING])
     words = _in_language(rows.filter(pl.col("datatype").str.contains("[sS]tring$")), language)
@@ -44,6 +46,7 @@ def rdf_contents(file: File, language: str | None = None) -> Contents:
     # A query by label must find the entity, so a literal with the same text keeps its quotes.
     shadows = is_literal & pl.col("object").is_in(labels["object"].implode())
     name = pl.when(shadows).then(pl.format('"{}"', "object")).otherwise("object")
+    terms = _terms(rows.filter(is_literal).with_columns(name=name), bases)
     counts = {
         "statements as facts": len(rows),
         "as negatives": len(false),
@@ -60,23 +63,56 @@ def rdf_contents(file: File, language: str | None = None) -> Contents:
         labels=labels.select("subject", text="object"),
         texts=pl.concat([labels, prose]).select("subject", text="object"),
         has_scopes=True,
+        terms=terms,
     ).saying(f"RDF: {told}.")
 
 
-def statements(file: File) -> tuple[pl.DataFrame, int]:
-    """The statements that a file asserts, and how many others are quoted or about a quotation."""
+def _terms(literals: pl.DataFrame, bases: dict[str, str]) -> Terms:
+    tag = pl.coalesce("@" + pl.col("language"), pl.col("datatype").str.strip_prefix(XSD))
+    tagged = literals.select("relation", "name", tag=tag).unique(maintain_order=True)
+    by_relation = tagged.group_by("relation", maintain_order=True)
+    return Terms(
+        {str(relation): dict(each["name", "tag"].rows()) for (relation,), each in by_relation},
+        dict(literals.filter(pl.col("name") != pl.col("object"))["name", "object"].rows()),
+        bases,
+    )
+
+
+def statements(file: File) -> tuple[pl.DataFrame, int, dict[str, str]]:
+    """The statements that a file asserts, and how many others are quoted or about a quotation.
+
+    Last comes the base of each name that is a relative IRI.
+    """
     rdf = require("pyoxigraph", "rdf")
     is_n3 = file.suffix == ".n3"
     quads = _quads(file, rdf)
     batches = iter(lambda: [quad for _, quad in zip(range(50_000), quads, strict=False)], [])
     frames = [pl.DataFrame(batch, _COLUMNS, orient="row") for batch in batches]
     rows = pl.concat([pl.DataFrame(schema=_COLUMNS), *frames])
+    rows, bases = _shortened(rows, Path(file.name).resolve().parent.as_uri().removesuffix("/"))
     quoting = pl.col("object").is_null()
     unnamed = rows.filter(quoting & pl.col("subject").str.contains("_:[", literal=True))["subject"]
     quoted = pl.concat([unnamed, rows["graph"].drop_nulls()]) if is_n3 else unnamed
     about = pl.any_horizontal(pl.col("subject", "object").is_in(quoted.implode()))
     asserted = rows.filter(~quoting, ~about, pl.col("graph").is_null() | (not is_n3))
-    return asserted.filter(pl.col("object") != ""), len(rows) - len(asserted)
+    return asserted.filter(pl.col("object") != ""), len(rows) - len(asserted), bases
+
+
+def _shortened(rows: pl.DataFrame, folder: str) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Names such as `<pea>` as written, though they were resolved against the file's own address.
+
+    They belong to their folder. A document, and a part of one such as `<#me>`, keeps its address.
+    """
+    plain = rf"^{pl.escape_regex(folder)}/[^#]+$"
+    found = [rows["subject"], rows["relation"], rows.filter(pl.col("datatype").is_null())["object"]]
+    iris = pl.concat([each.filter(each.str.contains(plain)) for each in found]).unique().sort()
+    iris = iris.filter(~iris.str.contains(rf"(?:{_DOCUMENTS}|\.xml|\.json)(?:\.gz)?$"))
+    if iris.is_empty():
+        return rows, {}
+    names = iris.str.strip_prefix(f"{folder}/")
+    ends = pl.col("subject", "object").replace(iris, scoped(folder, names))
+    rows = rows.with_columns(ends, pl.col("relation").replace(iris, names))
+    return rows, dict.fromkeys(names, f"{folder}/")
 
 
 def _quads(file: File, rdf: Any) -> Iterator[tuple[str | None, ...]]:
@@ -95,7 +131,8 @@ def _quads(file: File, rdf: Any) -> Iterator[tuple[str | None, ...]]:
         return scoped(scope, f"_:{label}")
 
     try:
-        for quad in rdf.parse(data, _syntax(file, data, rdf), lenient=True):  # Any IRI will do.
+        syntax, base = _syntax(file, data, rdf), Path(scope).as_uri()
+        for quad in rdf.parse(data, syntax, base_iri=base, lenient=True):  # Any IRI will do.
             end = quad.object
             literal = (
                 (end.datatype.value, end.language) if type(end) is rdf.Literal else (None,) * 2
