@@ -12,6 +12,7 @@ from mollifier._runtime.progress import log
 from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.schema import STATING
+from mollifier.datalog._graph.terms import Terms
 from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def added(graph: Graph, new: Facts) -> Graph:
         negatives=sorted(denied),
         texts={**old.texts, **new.texts},
         values=values,
+        terms=Terms.joined([old.terms, new.terms]),
     )
     return _without(Graph(facts), new.negatives)
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float32, Int32
 
 from mollifier.datalog._graph.schema import Table
+from mollifier.datalog._graph.terms import Terms
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,6 +45,7 @@ class Facts:
     blank_nodes: frozenset[str] = frozenset()  # Names that mean nothing outside their RDF files.
     sources: Sequence[tuple[str, str]] = ()  # Each source, and how it was read, in words.
     tables: Sequence[Table] = ()  # The tables of entities that were read, with every cell.
+    terms: Terms = field(default_factory=Terms)  # What names were in RDF or in a graph's export.
     when: tuple[str, ...] = ()  # The columns that date rows and facts.
     # With `when`, each row of the tables of facts: subject, relation, object, and `time` in
     # seconds since 1970 or null. Repeats are kept.

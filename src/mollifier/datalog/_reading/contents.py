@@ -14,6 +14,7 @@ from mollifier._runtime.progress import log
 from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._graph.measurements import Measurements
 from mollifier.datalog._graph.schema import Table
+from mollifier.datalog._graph.terms import Terms
 from mollifier.datalog._language.syntax import Atom, quoted
 from mollifier.datalog._reading.columns import counted
 from mollifier.errors import MollifierError
@@ -22,6 +23,7 @@ TRIPLE = ("subject", "relation", "object")
 _FRAMES = ("rows", "false", "labels", "texts", "values")
 _ENDS = pl.col("^(subject|object)$")
 _MARK = "\0"  # A name that belongs to a scope is written MARK scope MARK name until it is numbered.
+PART = "\x1f"  # Until then, this stands between the parts of a composite ID of Neo4j's.
 
 
 def triples(rows: Sequence[Sequence[str]] = ()) -> pl.DataFrame:
@@ -59,6 +61,7 @@ class Contents:
     blank_nodes: frozenset[str] = frozenset()
     measured: Sequence[tuple[str, Attribute]] = ()  # More values, as whole columns.
     tables: Sequence[Table] = ()
+    terms: Terms = field(default_factory=Terms)
     events: pl.DataFrame | None = None  # True facts with their `time`, if a column dates them.
     roles: Sequence[int] = ()  # In a table of facts, the columns that they were read from.
 
@@ -76,6 +79,7 @@ class Contents:
             blank_nodes=facts.blank_nodes,
             measured=list(facts.values.items()),
             tables=facts.tables,
+            terms=facts.terms,
             events=facts.events,
         )
 
@@ -100,6 +104,7 @@ class Contents:
             blank_nodes=frozenset[str]().union(*(part.blank_nodes for part in parts)),
             measured=[each for part in parts for each in part.measured],
             tables=[table for part in parts for table in part.tables],
+            terms=Terms.joined(part.terms for part in parts),
             events=pl.concat(events) if events else None,
         )
 
@@ -117,7 +122,9 @@ class Contents:
         columns = [column for name in _FRAMES for column in getattr(self, name).select(_ENDS)]
         columns += [table.rows for table in self.tables]
         written = pl.concat(columns).unique(maintain_order=True).to_list()
-        names = _plain_names([*written, *taken])
+        whole = _whole_ids(written)
+        names = _plain_names([*(whole.get(name, name) for name in written), *taken])
+        names |= {name: names.get(joined, joined) for name, joined in whole.items()}
         blank = self.blank_nodes.union(name for name in names.values() if name.startswith("_:"))
         return replace(self.renamed(names), has_scopes=False, blank_nodes=blank)
 
@@ -172,6 +179,7 @@ class Contents:
             texts=dict(texts.agg(pl.col("text").str.join(", ")).rows()),
             values=whole.attributes(),
             blank_nodes=whole.blank_nodes,
+            terms=whole.terms,
             tables=whole.tables,
         )
 
@@ -192,6 +200,13 @@ def _renamed_table(table: Table, names: Mapping[str, str]) -> Table:
 
 def both_arities(predicate: str) -> str:
     return f"{quoted(predicate)} has one argument in some facts and two in others. Rename one kind."
+
+
+def _whole_ids(names: Sequence[str]) -> dict[str, str]:
+    """Composite IDs with their parts run together, as Neo4j has them, unless two would be one."""
+    composite = [name for name in names if PART in name]
+    are_distinct = len({name.replace(PART, "") for name in composite}) == len(composite)
+    return {name: name.replace(PART, "" if are_distinct else ",") for name in composite}
 
 
 def _plain_names(names: Sequence[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ import polars as pl
 
 from mollifier._runtime.files import reading
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._reading import frames, graphs, rdf, sql
+from mollifier.datalog._reading import frames, graph_exports, graphs, rdf, sql
 from mollifier.datalog._reading.clauses import clauses
 from mollifier.datalog._reading.columns import (
     EDGES,
@@ -29,7 +29,12 @@ from mollifier.datalog._reading.files import (
     without_password,
 )
 from mollifier.datalog._reading.folders import folder_tables
-from mollifier.datalog._reading.graph_tables import fact_tables, graph_table, graph_tables
+from mollifier.datalog._reading.graph_tables import (
+    fact_tables,
+    graph_table,
+    graph_tables,
+    node_table,
+)
 from mollifier.datalog._reading.nodes import database, nodes, read_again
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.table import Table
@@ -95,7 +100,7 @@ def _lone(table: Table, options: Options) -> Contents:
     first = table.header or (table.head[0].cells if table.head else [])
     known = (*options.like, *options.read) if len(first) > 1 and not options.columns else ()
     if any(all(each.has(name) or name in each.left_out for name in first) for each in known):
-        return nodes(table, options)
+        return node_table(table, options)
     try:
         return graph_table(table, options)
     except EntityTable:
@@ -160,7 +165,8 @@ def _parsed(file: File, shape: Shape, options: Options) -> Tables | Contents:
             values = list(frames.json_values(file))
             if len(values) == 1 and graphs.is_node_link(value := values[0][1]):
                 return graphs.graph_contents(file.name, graphs.parsed_graph(file, value), options)
-            return Tables([frames.from_json(file.name, values)])
+            apoc = graph_exports.apoc_tables(file.name, values)
+            return Tables(apoc or [frames.from_json(file.name, values)])
     return Tables([delimited(file, shape)])
 
 

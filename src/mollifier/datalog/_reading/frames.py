@@ -181,19 +181,7 @@ def from_json(name: str, values: Sequence[tuple[int, Any]]) -> Table:
                 f"{name}: row {lines[number] if lines else number + 1} is {str(row)[:40]}. Give "
                 'objects such as {"subject": "a", "relation": "r", "object": "b"}.'
             )
-    return from_records(name, list(map(_flattened, rows)), lines)
-
-
-def _flattened(record: dict[str, Any]) -> dict[str, Any]:
-    """A line of Neo4j's JSON export, with the columns of its CSV export. Any other is kept."""
-    match record:
-        case {"type": "node", "id": key}:
-            own = {"_id": key, "_labels": ":".join(record.get("labels", ()))}
-        case {"type": "relationship", "label": label, "start": {"id": start}, "end": {"id": end}}:
-            own = {"_start": start, "_end": end, "_type": label}
-        case _:
-            return record
-    return own | record.get("properties", {})
+    return from_records(name, rows, lines)
 
 
 def _as_text(column: pl.Series) -> pl.Series:

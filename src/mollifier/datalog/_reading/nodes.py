@@ -15,17 +15,11 @@ from mollifier.datalog._reading import spaces, statements, telling
 from mollifier.datalog._reading.columns import scope_of, stem, words_in
 from mollifier.datalog._reading.contents import Contents
 from mollifier.datalog._reading.draft import Draft, as_source, drafted, restored
-from mollifier.datalog._reading.keys import EXPORTED_KEY, settle_keys
+from mollifier.datalog._reading.keys import settle_keys
 from mollifier.datalog._reading.links import Parents, followed
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.table import Table
 from mollifier.datalog._reading.typed import typed_table
-
-
-def is_exported(header: list[str]) -> bool:
-    """Whether a header is that of a graph database's nodes, which need no flag."""
-    keys = [name for name in header if EXPORTED_KEY.match(name)]
-    return "_labels" in header if keys == ["_id"] else bool(keys) and "~from" not in header
 
 
 def nodes(table: Table, options: Options) -> Contents:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._graph.schema import Table
@@ -36,6 +37,7 @@ class Options:
     attributes: Mapping[str, bool] = field(default_factory=dict)  # Earlier ones: is each a date?
     has_other_sources: bool = False  # Whether another source could speak of a table's rows.
     seen: set[str] = field(default_factory=set)  # The columns that `keys` and `types` could name.
+    header_files: list[Any] = field(default_factory=list)  # Of Neo4j's import, as they are read.
     read: list[Table] = field(default_factory=list)  # The tables of entities that were read so far.
     spaces: set[str] = field(default_factory=set)  # The kinds of thing so far: see `spaces.py`.
 

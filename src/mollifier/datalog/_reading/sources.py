@@ -29,7 +29,7 @@ from mollifier.datalog._reading.columns import (
 from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
 from mollifier.datalog._reading.corrections import reconciled
 from mollifier.datalog._reading.files import File
-from mollifier.datalog._reading.nodes import nodes as nodes_of
+from mollifier.datalog._reading.graph_tables import node_table as nodes_of
 from mollifier.datalog._reading.options import Assignments, Options, assignments, words
 from mollifier.datalog._reading.pieces import is_large_table, read_pieces
 from mollifier.datalog._reading.queries import Query, queries

@@ -16,6 +16,7 @@ from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.mapped import MappedGraph, index_arrays
 from mollifier.datalog._graph.name_table import NameTable
+from mollifier.datalog._graph.terms import Terms
 from mollifier.datalog._saving.migration import migrated
 from mollifier.datalog._scoring.probability import ProbabilityModel
 from mollifier.datalog._scoring.score import EvidenceWeights
@@ -38,6 +39,7 @@ def save(path: PathLike, learned: Learned, graph: Graph, labels: Mapping[str, st
         "about": {
             "negatives": list(facts.negatives),
             "texts": dict(facts.texts),
+            "terms": facts.terms.to_json(),
             "values": {name: [dict(of), is_date] for name, (of, is_date) in facts.values.items()},
         },
         "targets": list(learned.targets),
@@ -109,6 +111,7 @@ def _facts(details: dict[str, Any], entities: Sequence[str], tensors: Arrays) ->
         weights=tensors.get("confidences"),
         negatives=[(s, r, o) for s, r, o in about["negatives"]],
         texts=about["texts"],
+        terms=Terms(**about.get("terms", {})),
         values={name: Attribute(*attribute) for name, attribute in about["values"].items()},
     )
 
