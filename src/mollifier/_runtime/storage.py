@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from mollifier._runtime.blocks import Checked
 
-FORMAT = 2
+FORMAT = 3
 MAPPED = "mapped/"  # A tensor whose name starts so stays in the file, and is checked as it is used.
 _KEY, _DETAILS, _CHECKSUMS = "mollifier", ".details", ".checksums"
 _TYPES = {"U8": "u1", "I32": "<i4", "I64": "<i8", "F32": "<f4"}  # Of mapped tensors.

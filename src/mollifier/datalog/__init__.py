@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from mollifier.datalog._inference.evaluation import Evaluation as Evaluation
     from mollifier.datalog._inference.rules import LearnedRule as LearnedRule
     from mollifier.datalog._learning.program import learn as learn
-    from mollifier.datalog._model import Model as Model, load as load
+    from mollifier.datalog._load import load as load
+    from mollifier.datalog._model import Model as Model
     from mollifier.datalog._programs.layer import Layer as Layer
     from mollifier.datalog._programs.ports import OneOf as OneOf
     from mollifier.datalog._programs.program import Program as Program, Solution as Solution
@@ -36,7 +37,8 @@ else:
         "_programs.program": "Program Solution",
         "_graph.facts": "Facts",
         "_learning.program": "learn",
-        "_model": "Model load",
+        "_load": "load",
+        "_model": "Model",
         "_reading": "read",
         "_inference.rules": "LearnedRule",
         "_prover": "Prover",

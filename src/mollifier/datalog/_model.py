@@ -1,6 +1,7 @@
 """A trained prover over a graph: the one object that users hold."""
 
 import contextlib
+import heapq
 import itertools
 import math
 import os
@@ -25,6 +26,7 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference import audit, evaluation, prediction, rule_counts
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.asking import ask_many
+from mollifier.datalog._inference.cell_answers import Cell, CellAnswerer, reserved_relations
 from mollifier.datalog._inference.compound.answering import Asker
 from mollifier.datalog._inference.compound.evaluation import QueryEvaluation, evaluate_queries
 from mollifier.datalog._inference.evaluation import Evaluation
@@ -41,8 +43,7 @@ from mollifier.datalog._training.learned import Learned, Summary
 from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
-    from torch import nn
-
+    from mollifier.datalog._cells.columns import CellModels, Cells
     from mollifier.datalog._prover import Prover
 
 Candidates = PathLike | Iterable[str]
@@ -59,6 +60,7 @@ class Model:
     _learned: Learned
     _graph: Graph
     _labels: Mapping[str, str]
+    _cell_models: "CellModels | None" = None
 
     @property
     def summary(self) -> Summary:
@@ -107,15 +109,19 @@ class Model:
             learned = replace(learned, summary=replace(learned.summary, other_graph=True))
         denied = None if negatives is None else read([], negatives=negatives)
         for source in (each for each in (graph, add, denied) if each is not None):
-            facts = kept_apart(read(source), used.entities if source is add else ())
-            used, names = editing.added(used, facts), {**facts.labels, **names}
+            facts = kept_apart(
+                read(source, like=used.facts), used.entities if source is add else ()
+            )
+            used = editing.added(used, facts)
+            names = {**names, **facts.labels} if facts.tables else {**facts.labels, **names}
         if remove is not None:
             used = editing.removed(used, read_false(remove))
-        if not used.size:
+        if not (used.size or used.values):
             raise MollifierError("there are no facts to use. Give a file with at least one.")
         evidence = [kind.extended(used) for kind in learned.weights.evidence]
         learned = replace(learned, weights=replace(learned.weights, evidence=evidence))
-        return Model(learned, used, names | read_labels({} if labels is None else labels))
+        names |= read_labels({} if labels is None else labels)
+        return Model(learned, used, names, self._cell_models)
 
     def ask(
         self,
@@ -162,9 +168,13 @@ class Model:
 
     def scores(self, queries: Iterable[str]) -> Float[np.ndarray, "queries entities"]:
         """Every entity's score for each query, as `ask` would give it."""
-        asked, score = [self._vocabulary.completion(query) for query in queries], self._score
-        table = np.empty((len(asked), len(self.entities)))
-        for row, (direction, source) in zip(table, asked, strict=True):
+        asked, score = [(self._vocabulary.completion(q), q) for q in queries], self._score
+        table = np.zeros((len(asked), len(self.entities)))
+        for row, ((direction, source), query) in zip(table, asked, strict=True):
+            if isinstance(self._vocabulary.query(query, as_cell=True), Cell):
+                for answer in self.ask(query, top=len(self.entities), proofs=0):
+                    row[self._graph.entity_numbers[answer.entity]] = answer.score
+                continue
             scores = score.queries(direction, np.array([source], np.int32))
             row[:] = score.scores(scores.everyone(0), scores.normalisers[0])
             row[self._graph.targets(direction, source)] = 1
@@ -219,10 +229,18 @@ class Model:
                 "every candidate is too many to list. Give top or min_probability."
             )
         options = self._options(top, proofs, False, missing, candidates, min_probability)
-        if relation is not None and self._vocabulary.is_attribute(relation):
-            return Predictions(self._answerer.estimator.missing(relation, options.top, proofs))
+        cells = self._vocabulary.cells
+        if cells and relation is not None and (column := self._vocabulary.column(relation)):
+            return Predictions(cells.predict([column], options, is_named=True))
+        links = self._links(relation)
         with self._workers(threads, distributed) as workers:
-            found = prediction.predict(self._answerer, self._relations(relation), options, workers)
+            found = prediction.predict(self._answerer, links, options, workers) if links else ()
+            if cells and relation is None:
+                targets = [self._graph.relations[each] for each in self._learned.targets]
+                columns = [name for name in cells.relations if name in targets or not targets]
+                of_cells = cells.predict(columns, options, is_named=False)
+                both = heapq.merge(found, of_cells, key=lambda answer: -answer.probability)
+                found = itertools.islice(both, options.top)
         return Predictions(found)
 
     def audit(
@@ -282,7 +300,10 @@ class Model:
         sources = dict(self._graph.facts.sources)
         outputs.guard(path, outputs.DATALOG_MODEL, sources=sources, force=force)
         fitted = self._learned.probability or self._answerer.probabilities.fitted
-        model_file.save(path, replace(self._learned, probability=fitted), self._graph, self._labels)
+        learned = replace(self._learned, probability=fitted)
+        model_file.save(
+            path, model_file.Contents(learned, self._graph, self._labels, self._cell_models)
+        )
 
     def __repr__(self) -> str:
         kinds = ", ".join(kind.name for kind in self._learned.weights.evidence)
@@ -328,6 +349,19 @@ class Model:
             return [self._vocabulary.goal(name)]
         return np.flatnonzero(self._graph.among_goals(self._learned.targets)).tolist()
 
+    def _links(self, name: str | None) -> list[int]:
+        """Those of the relations that no column's model answers for."""
+        names = self._graph.relations
+        return [each for each in self._relations(name) if not self._vocabulary.column(names[each])]
+
+    @cached_property
+    def _cells(self) -> "Cells":
+        from mollifier.datalog._cells.columns import Cells  # A graph alone opens without Polars.
+
+        return Cells(self._graph.facts, self._cell_models).over(
+            self._graph.facts, labels=self._labels
+        )
+
     @cached_property
     def _facts(self) -> Facts:
         return replace(self._graph.sorted_facts(), labels=self._labels)
@@ -342,14 +376,14 @@ class Model:
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self._score, self._labels)
+        if not (self._graph.values or self._graph.tables):
+            return Vocabulary(self._score, self._labels)
+        reserved = reserved_relations(self._learned, self._graph)
+        return Vocabulary(
+            self._score, self._labels, CellAnswerer(self._cells, self._graph, reserved)
+        )
 
     @cached_property
     def _answerer(self) -> Answerer:
         fitted = self._learned.probability or probabilities.fit_afterwards(self._score)
         return Answerer(Probabilities(fitted, self._score), Labels(self._labels))
-
-
-def load(path: PathLike, *, reader: "nn.Module | None" = None) -> Model:
-    """Open a saved model. If it was trained with a custom `reader` of mentions, give one again."""
-    return Model(*model_file.load(path, reader))

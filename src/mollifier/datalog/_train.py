@@ -1,14 +1,14 @@
 """`train`: read, split, learn each kind of evidence, weigh them, fit probabilities."""
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from mollifier._runtime.checkpoint import Checkpoint
 from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log
-from mollifier._runtime.workers import worker_pool
+from mollifier._runtime.workers import WorkerPool, worker_pool
 from mollifier.datalog._evidence import registry
 from mollifier.datalog._evidence.encoder import Encoder
 from mollifier.datalog._evidence.protocol import Task
@@ -25,6 +25,10 @@ from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from mollifier.datalog._cells.columns import CellModels
+
+_CELLS_SHARE = 0.3  # Of a time limit, after which no more columns are begun.
 
 
 def train(
@@ -78,7 +82,14 @@ def train(
         if remove is not None:
             stored = editing.removed(Graph(stored), read_false(remove)).facts
         whole, known, shapes = read_given(stored, rules, templates, mentions)
-        targets = _targets(whole, [target] if isinstance(target, str) else target, names)
+        wanted = [target] if isinstance(target, str) else list(target)
+        targets = _targets(
+            whole,
+            [name for name in wanted if name not in whole.values or name in whole.relations],
+            names,
+        )
+        if not whole.is_goal.any():  # A table of numbers alone leaves the prover nothing to learn.
+            chosen = Settings.of("default", {"evidence": "priors"})
         log.info(describe(whole))
         if test is not None:
             unleaked(whole, read(test), "test")
@@ -105,8 +116,28 @@ def train(
         )
         keeper = Checkpoint(checkpoint, "datalog checkpoint", _run(task), workers)
         with deadline.catching_interrupts():
+            columns = [*wanted, *(whole.relations[each] for each in targets)]
+            cells = _learn_cells(whole, columns, seed, workers, deadline)
             learned = stages.learn(task, parts, whole, deadline, keeper, resume)
-    return Model(learned, whole, names)
+    return Model(learned, whole, names, cells)
+
+
+def _learn_cells(
+    graph: Graph, wanted: Collection[str], seed: int, workers: WorkerPool, deadline: Deadline
+) -> "CellModels | None":
+    """Models of the `wanted` columns, or else of those with empty cells. Others wait for use."""
+    if not (graph.values or graph.tables):
+        return None
+    from mollifier.datalog._cells.columns import Cells  # A graph alone trains without Polars.
+
+    cells = Cells(graph.facts, seed=seed)
+    columns = (
+        [name for name in cells.columns if name in wanted] if wanted else cells.worth_learning()
+    )
+    cells.learn(columns, workers, lambda: not deadline.left(_CELLS_SHARE))
+    for name in cells.learned.columns:
+        log.info(f"{name}: {cells.quality_text(name)}.")
+    return cells.learned
 
 
 def _targets(graph: Graph, wanted: Iterable[str], labels: Mapping[str, str]) -> list[int]:

@@ -78,9 +78,8 @@ class CategoryModel:
         self, clues: Clues, rows: Rows, names: Sequence[str], shares: Shares | None = None
     ) -> Iterator[tuple[float, float, list[Term]]]:
         """For each row and a class: its probability, the normaliser, and the terms of its score."""
-        scorer, shares = Scorer(self, clues), _even(self, rows) if shares is None else shares
-        places = {name: place for place, name in enumerate(scorer.names)}
-        wanted = np.array([places[name] for name in names], int)
+        scorer, shares = Scorer(self, clues, names), _even(self, rows) if shares is None else shares
+        wanted = np.array([scorer.places[name] for name in names], int)
         scored = scorer(rows, shares)
         chances = distribution(scored.scores, scored.is_possible, self.weights)
         is_listed = scored.is_possible[:, :-1] & (scored.classes[:, :-1] == wanted[:, None])
@@ -121,8 +120,9 @@ class CategoryModel:
 class Scorer:
     """A model's sources, laid over the rows in use."""
 
-    def __init__(self, model: CategoryModel, clues: Clues) -> None:
-        self.names = list(dict.fromkeys([*clues.target.categories, *model.classes]))
+    def __init__(self, model: CategoryModel, clues: Clues, more: Sequence[str] = ()) -> None:
+        self.names = list(dict.fromkeys([*clues.target.categories, *model.classes, *more]))
+        self.places = {name: place for place, name in enumerate(self.names)}
         self.clues = replace(clues, target=replace(clues.target, categories=self.names))
         self._model, known = model, clues.known
         classes, count = clues.lent[known].astype(int), len(self.names)
@@ -170,6 +170,8 @@ class Scorer:
         for place, own in enumerate(outputs, start=1 + 2 * len(votes)):
             scores[:, :, place] = np.take_along_axis(own, with_rest, axis=1)
         rest = 1 - (prior * is_possible).sum(axis=1)
+        for row, name in self.clues.denied:
+            is_possible[rows == row] &= classes[rows == row] != self.places.get(name)
         scores[:, :, 0], scores[:, -1, -1] = (
             np.log(np.column_stack([prior, rest]) * len(self.names)),
             1,

@@ -49,6 +49,12 @@ class Tie:
         return bool(np.diff(self.holds.indptr).max(initial=0) <= 1)
 
     @cached_property
+    def first_things(self) -> Int[np.ndarray, " rows"]:
+        """The first thing that each row holds, or -1."""
+        starts = self.holds.indptr
+        return np.where(np.diff(starts) > 0, np.append(self.holds.indices, 0)[starts[:-1]], -1)
+
+    @cached_property
     def holders(self) -> csr_array:
         """1 for each thing and each row that holds it."""
         return self.holds.T.tocsr()
@@ -84,6 +90,7 @@ class Clues:
     ties: dict[str, Tie] = field(default_factory=dict)
     units: Int[np.ndarray, " rows"] | None = None
     witnesses: int | None = None
+    denied: frozenset[tuple[int, str]] = frozenset()  # Rows, and classes that they do not have.
 
     @classmethod
     def of(

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,11 +21,12 @@ from mollifier.datalog._cells import (
     explaining,
     number_learning,
     selection,
+    wording,
 )
 from mollifier.datalog._cells.aggregates import Aggregate
-from mollifier.datalog._cells.categories import CategoryModel
+from mollifier.datalog._cells.categories import CategoryModel, Distribution
 from mollifier.datalog._cells.clues import Clues, Shares
-from mollifier.datalog._cells.emptiness import Hiding
+from mollifier.datalog._cells.emptiness import Exemption, Hiding
 from mollifier.datalog._cells.gathering import (
     LOOSE,
     TableClues,
@@ -41,6 +42,7 @@ from mollifier.datalog._probability.cells import COVERAGE
 from mollifier.datalog._trees import Rows
 
 _MOST_AGGREGATES = 40
+_MOST_LOOSE = 10
 _ANSWERS_AT_ONCE = 1024
 
 
@@ -61,7 +63,7 @@ class ColumnModel:
 
 
 @dataclass(frozen=True, eq=False)
-class Learned:
+class CellModels:
     """All that a model file keeps about cells. `plans` are each table's aggregates."""
 
     seed: int
@@ -101,7 +103,7 @@ class Cells:
     def __init__(
         self,
         facts: Facts,
-        learned: Learned | None = None,
+        learned: CellModels | None = None,
         *,
         seed: int = 0,
         labels: Mapping[str, str] | None = None,
@@ -109,7 +111,7 @@ class Cells:
     ) -> None:
         self.facts, self._witnesses = facts, witnesses
         self.labels = Labels(facts.labels if labels is None else labels)
-        self.learned = Learned(seed, {}, {}) if learned is None else learned
+        self.learned = CellModels(seed, {}, {}) if learned is None else learned
         self._lock = threading.RLock()
         self._tables: dict[str, TableClues] = {}
         self._clues: dict[str, Clues] = {}
@@ -142,6 +144,15 @@ class Cells:
                     found.setdefault(column.relation, (table, column))
         return found
 
+    def worth_learning(self) -> list[str]:
+        """The columns with an empty cell. Many attributes with no table wait until asked for."""
+        loose = [name for name, (table, _) in self.columns.items() if table.name == LOOSE]
+        return [
+            name
+            for name in self.with_empty_cells()
+            if name not in loose or len(loose) <= _MOST_LOOSE
+        ]
+
     def with_empty_cells(self) -> list[str]:
         return [name for name, (_, column) in self.columns.items() if column.cells.has_nulls()]
 
@@ -167,6 +178,17 @@ class Cells:
             self.learned.columns[relation] = self._learn(relation, as_empty=True)
         return self.learned.columns[relation]
 
+    def quality_text(self, relation: str) -> str:
+        own, is_date = self.model(relation), self.columns[relation][1].type == "date"
+        quality, baseline, cells, _ = astuple(own.model.quality)
+        if not cells:
+            return "too few cells, or too few different ones, to tell how well it is predicted"
+        if own.categories:
+            right = f"{quality:.0%} of {cells:,} held-out cells come out right"
+            return f"{right}; the commonest value gets {baseline:.0%}"
+        error, plain = (wording.amount_text(each, is_date) for each in (quality, baseline))
+        return f"{cells:,} held-out cells are off by {error} on average; the median by {plain}"
+
     def judge(self, relation: str, rows: Rows) -> tuple[ColumnModel, Clues, Shares]:
         """What tells stored cells as if they were empty: no part of it has seen the row's own."""
         if not (own := self.model(relation)).hiding.is_plain:
@@ -183,6 +205,7 @@ class Cells:
         with self._lock:
             if relation not in self._clues:
                 offered = self._table(self.columns[relation][0])
+                denied = [(s, o) for s, r, o in self.facts.negatives if r == relation]
                 clues = Clues(
                     offered.cells[relation],
                     offered.entities,
@@ -191,14 +214,15 @@ class Cells:
                     None,
                     self._witnesses,
                 )
-                self._clues[relation] = selection.with_copied_values(clues.without(relation))
+                self._clues[relation] = selection.with_candidates(clues.without(relation), denied)
             return self._clues[relation]
 
     def suggest(self, relation: str, first: int = 0) -> Suggestions:
         """For the empty cells from row `first` on."""
         own, clues = self.model(relation), self.clues(relation)
         rows = first + np.flatnonzero(self._is_empty(relation)[first:])
-        exempt, quality = self.exempt(relation)[rows].tolist(), own.model.quality
+        exempt = [each and each.reason for each in self.exempt(relation)[rows].tolist()]
+        quality = own.model.quality
         usual = "median" if own.numbers else "commonest value"
         left = (
             None if quality.is_better else f"on held-out cells it does no better than its {usual}"
@@ -223,14 +247,22 @@ class Cells:
             relation, rows, best, chances[:, 0].astype(float), None, None, exempt, quality, left
         )
 
+    def distribution(self, relation: str, rows: Rows, *, stored: bool = False) -> Distribution:
+        """The likeliest categories of these cells. `stored` is as for `answers`."""
+        own, clues, shares = self._sources(relation, rows, stored)
+        assert own.categories
+        return own.categories(clues, rows, shares)
+
     def exempt(self, relation: str) -> np.ndarray:
-        """For each row, why nothing belongs in its cell if that is empty, or else None."""
+        """For each row, an `Exemption` if nothing belongs in its empty cell, and else None."""
         clues, (table, _) = self.clues(relation), self.columns[relation]
         if "exempt" not in clues.kept:
             offered, is_empty = self._table(table), self._is_empty(relation)
             reasons = np.full(len(table), None, object)
             if table.name == LOOSE:
-                reasons[~selection.is_like_the_holders(clues)] = "nothing of its kind has one"
+                reasons[~selection.is_like_the_holders(clues)] = Exemption(
+                    "nothing of its kind has one", 1.0
+                )
             elif is_empty.any():
                 cells = [name for name in offered.cells if name in clues.features]
                 links = [column.relation for column in table.columns if column.type == "link"]
@@ -254,11 +286,7 @@ class Cells:
 
         With `stored`, the cells are not empty, and are told from everything but themselves.
         """
-        own, clues, shares = (
-            self.judge(relation, rows)
-            if stored
-            else (self.model(relation), self.clues(relation), None)
-        )
+        own, clues, shares = self._sources(relation, rows, stored)
         for first in range(0, len(rows), _ANSWERS_AT_ONCE):
             some = slice(first, first + _ANSWERS_AT_ONCE)
             more = (proofs, self.labels, None if shares is None else shares[some])
@@ -268,6 +296,15 @@ class Cells:
                 yield from explaining.category_answers(
                     own.categories, clues, rows[some], list(values[some]), *more
                 )
+
+    def _sources(
+        self, relation: str, rows: Rows, stored: bool
+    ) -> tuple[ColumnModel, Clues, Shares | None]:
+        return (
+            self.judge(relation, rows)
+            if stored
+            else (self.model(relation), self.clues(relation), None)
+        )
 
     def _is_empty(self, relation: str) -> Bool[np.ndarray, " rows"]:
         return self.columns[relation][1].cells.is_null().to_numpy()
@@ -280,7 +317,7 @@ class Cells:
             Hiding({}, None, 0.0),
         )
         table, column = self.columns[relation]
-        if as_empty and table.name != LOOSE and column.cells.has_nulls():
+        if as_empty and column.cells.has_nulls():
             cells = [name for name in self._table(table).cells if name in clues.features]
             is_wanted = self._is_empty(relation) & np.equal(self.exempt(relation), None)  # type: ignore[call-overload]
             hiding = Hiding.like_the_empty(clues, cells, is_wanted)

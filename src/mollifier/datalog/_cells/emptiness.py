@@ -22,11 +22,12 @@ _NOT_YET = 0.25  # The same for a date in the latest rows, as some of those have
 Flags = Bool[np.ndarray, " rows"]
 
 
-class Exemption(NamedTuple):
-    """Rows that the cell does not apply to, and why."""
+@dataclass(frozen=True)
+class Exemption:
+    """Why a cell does not apply to some rows, and the chance that it `applies` all the same."""
 
-    rows: Flags
     reason: str
+    applies: float
 
 
 class _Lacking(NamedTuple):
@@ -57,7 +58,7 @@ class Hiding:
             if own - usual > max(0.1, _SURE * np.sqrt((usual + 0.01) * (1 - usual) / empty)):
                 rates[name] = float((own - usual) / (1 - usual))
         ties = [tie for tie in clues.ties.values() if tie.is_single and not tie.is_words]
-        found = {tie.name: _lacking_groups(_groups(tie), is_empty, is_known) for tie in ties}
+        found = {tie.name: _lacking_groups(tie.first_things, is_empty, is_known) for tie in ties}
         block = max(found, key=lambda name: found[name].nats, default=None)
         if block is not None and found[block].nats > _SURE_NATS:
             share = float(found[block].empty @ (found[block].known == 0) / empty)
@@ -73,7 +74,7 @@ class Hiding:
         """For each row, the first row of those that are hidden with it."""
         if self.block is None or self.block not in clues.ties:
             return None
-        groups = _groups(clues.ties[self.block])
+        groups = clues.ties[self.block].first_things
         _, firsts, places = np.unique(groups, return_index=True, return_inverse=True)
         is_whole = (groups >= 0) & (scattered(firsts[places], 1) < self.block_share)
         return np.where(is_whole, firsts[places], np.arange(len(groups)))
@@ -103,13 +104,13 @@ def scattered(numbers: np.ndarray, seed: int) -> Float[np.ndarray, " numbers"]:
 
 def exemptions(
     clues: Clues, cells: Sequence[str], links: Sequence[str], own: Tie | None, is_empty: Flags
-) -> Iterator[Exemption]:
+) -> Iterator[tuple[Flags, Exemption]]:
     """Kinds of row that never have the cell, by their own `cells`, of which some are `links`."""
     is_known, column = ~np.isnan(clues.lent), clues.target.column
     if own is not None and own.rows is not None:  # A link among the table's own rows.
         _, trees = connected_components(own.neighbours, connection="weak")
         is_head = is_empty & (np.bincount(trees)[trees] > max(2, len(trees) / 2))
-        yield Exemption(is_head, f"most rows lead up to this one by {column}")
+        yield is_head, Exemption(f"most rows lead up to this one by {column}", 0.0)
     for feature in (clues.features[name] for name in cells):
         most = _MOST_LINKED_KINDS if feature.name in links else _MOST_KINDS
         if not feature.categories and (clues.target.is_date or not feature.is_date):
@@ -120,20 +121,12 @@ def exemptions(
             for group in np.flatnonzero((chances > 0.75) & (nats > _SURE_NATS)).tolist():
                 value = feature.categories[group].removeprefix(f"{feature.column}=")
                 rows = _rows_text(known[group], known[group] + empty[group])
-                yield Exemption(
-                    groups == group, f"{rows} whose {feature.column} is {value} has one"
-                )
+                reason = f"{rows} whose {feature.column} is {value} has one"
+                yield groups == group, Exemption(reason, 1 - float(chances[group]))
 
 
 def _rows_text(having: float, rows: float) -> str:
     return f"only 1 row in {rows / having:.0f}" if having else "no row"
-
-
-def _groups(tie: Tie) -> np.ndarray:
-    """Each row's only thing, or -1."""
-    groups = np.full(tie.holds.shape[0], -1)
-    groups[np.diff(tie.holds.indptr) > 0] = tie.holds.indices
-    return groups
 
 
 def _lacking_groups(groups: np.ndarray, is_empty: Flags, is_known: Flags) -> _Lacking:
@@ -155,7 +148,9 @@ def _lacking_groups(groups: np.ndarray, is_empty: Flags, is_known: Flags) -> _La
     return _Lacking(float((either - at_random)[is_used].sum()), chances, empty, known)
 
 
-def _beyond(feature: Feature, column: str, is_empty: Flags, is_known: Flags) -> Iterator[Exemption]:
+def _beyond(
+    feature: Feature, column: str, is_empty: Flags, is_known: Flags
+) -> Iterator[tuple[Flags, Exemption]]:
     """The rows past a bound on a number, if they lack the cell far more than chance allows."""
     rows = np.flatnonzero((is_empty | is_known) & ~np.isnan(feature.values))
     order = rows[np.argsort(feature.values[rows], kind="stable")]
@@ -173,4 +168,5 @@ def _beyond(feature: Feature, column: str, is_empty: Flags, is_known: Flags) -> 
             is_beyond[ordered[: best + 1]] = True
             bound = wording.value_text(values[best + 1], feature.is_date)
             some, side = _rows_text(having[best], sizes[best]), "after" if feature.is_date else side
-            yield Exemption(is_beyond, f"{some} whose {feature.column} is {side} {bound} has one")
+            reason = f"{some} whose {feature.column} is {side} {bound} has one"
+            yield is_beyond, Exemption(reason, float(having[best] / sizes[best] / others[best]))

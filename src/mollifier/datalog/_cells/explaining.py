@@ -59,11 +59,12 @@ def category_answers(
                 note = f"{said}; {note}" if note else said
             evidence.add(term, reason._replace(rule=rule, note=note), right, tried)
         fact = (clues.entities[row], clues.target.column, name)
+        chance = 0.0 if (row, name) in clues.denied else probability
         yield Answer(
             name,
             fact,
             probability,
-            probability,
+            chance,
             False,
             normaliser=normaliser,
             labels=labels,

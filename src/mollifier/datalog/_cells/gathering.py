@@ -60,9 +60,6 @@ def loose_table(facts: Facts) -> Table | None:
         columns.append(
             Column(name, name, "date" if is_date else "number", values.cast(pl.String), values)
         )
-    if facts.texts:
-        texts = rows.replace_strict(dict(facts.texts), default=None, return_dtype=pl.String)
-        columns.append(Column("text", "text", "text", texts, texts))
     return Table(LOOSE, rows, pl.int_range(1, len(rows) + 1, eager=True), columns)
 
 
@@ -87,13 +84,23 @@ class TableClues:
 
     @cached_property
     def features(self) -> dict[str, Feature]:
-        several = [tie for tie in self.ties.values() if tie.name not in self._single]
-        counts = (_count(tie) for tie in several if not tie.is_words)
+        others = [tie for tie in self.ties.values() if tie.name not in self._single]
+        linking = [tie for tie in others if not tie.is_words]
+        # Facts such as `region(X, north)`, one to a row, are as good as a column of categories.
+        kinds = [
+            _only_thing(tie)
+            for tie in linking
+            if tie.rows is None and (tie.is_single or f"the {tie.name}" in self._wanted)
+        ]
+        several = [
+            tie for tie in others if not (tie.is_single and tie.rows is None and not tie.is_words)
+        ]
         found = [
             *self.cells.values(),
             *self._spans(),
             *self._reached,
-            *counts,
+            *map(_count, linking),
+            *kinds,
             *self._held(several),
         ]
         return {each.name: each for each in found}
@@ -177,7 +184,13 @@ class TableClues:
                 yield self._linking(column.relation, False, *_holdings(column.values))
 
     def _words(self) -> Iterator[Tie]:
-        for column in self.table.columns:
+        columns = list(self.table.columns)
+        if self._facts.texts and not any(column.type in ("label", "text") for column in columns):
+            texts = self.table.rows.replace_strict(
+                dict(self._facts.texts), default=None, return_dtype=pl.String
+            )
+            columns.append(Column("text", "text", "text", texts, texts))
+        for column in columns:
             some = column.cells.head(1000)  # A key such as `python3-yaml` has words too.
             is_worded = (
                 column.type == "key"
@@ -355,6 +368,19 @@ def _count(tie: Tie) -> Feature:
             fact for thing in tie.held_by(row)[:2].tolist() for fact in tie.facts(row, thing)
         ],
         words=f"the number of {counted}",
+    )
+
+
+def _only_thing(tie: Tie) -> Feature:
+    things = tie.first_things
+    values = np.where(things < 0, np.nan, things)
+    return Feature(
+        f"the {tie.name}",
+        tie.column,
+        values,
+        tie.body,
+        lambda row: tie.facts(row, things[row]),
+        tie.things,
     )
 
 

@@ -138,7 +138,7 @@ class _Learner(NamedTuple):
         for place, begin in enumerate((start, 0 * start)):
             settings = _TREES | {"seed": self.seed}
             rounds = recipe.rounds[place] if recipe else 400
-            size = typical_size(target - begin)
+            size = max(typical_size(target - begin), 1e-9 * np.abs(target).max())
             trees = grow(
                 table,
                 target / size,

@@ -1,5 +1,6 @@
 """Which clues, values and rows are worth a column's attention."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -36,8 +37,11 @@ def narrowed(clues: Clues) -> Clues:
     )
 
 
-def with_copied_values(clues: Clues) -> Clues:
-    """With all the values of any column that the target often repeats, as more candidates."""
+def with_candidates(clues: Clues, denied: Sequence[tuple[str, str]]) -> Clues:
+    """With all the values of any column that the target often repeats, as more candidates.
+
+    `denied` are the entities and values that are known not to go together.
+    """
     own = set(clues.target.categories)
     more = {
         thing
@@ -46,7 +50,9 @@ def with_copied_values(clues: Clues) -> Clues:
         for thing in tie.things
     }
     categories = [*clues.target.categories, *sorted(more - own)]
-    return replace(clues, target=replace(clues.target, categories=categories))
+    rows = {name: row for row, name in enumerate(clues.entities)} if denied else {}
+    pairs = frozenset((rows[entity], value) for entity, value in denied if entity in rows)
+    return replace(clues, target=replace(clues.target, categories=categories), denied=pairs)
 
 
 def is_like_the_holders(clues: Clues) -> Bool[np.ndarray, " rows"]:

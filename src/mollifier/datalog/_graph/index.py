@@ -37,7 +37,7 @@ class Graph:
         self._facts, self.size = facts, len(facts)
         self.entities: Sequence[str] = facts.entities
         self.relations: Sequence[str] = facts.relations
-        self.texts, self.values = facts.texts, facts.values
+        self.texts, self.values, self.tables = facts.texts, facts.values, facts.tables
         self._weights: dict[float, np.ndarray] = {}
 
     @cached_property

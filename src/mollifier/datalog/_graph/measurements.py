@@ -40,6 +40,11 @@ class Measurements(Mapping[str, float]):
         kept = self.frame().filter(~pl.col("subject").is_in(entities.implode()))
         return Measurements([(kept["subject"], kept["value"])])
 
+    def says_the_same(self, other: "Measurements") -> bool:
+        """Whether the two have equal parts, which is far quicker to tell than equal values."""
+        mine, theirs = ([each for part in own.parts for each in part] for own in (self, other))
+        return len(mine) == len(theirs) and all(map(pl.Series.equals, mine, theirs))
+
     def frame(self) -> pl.DataFrame:
         """The columns `subject` and `value`, with a row for each entity that has a value."""
         frames = (pl.DataFrame({"subject": names, "value": each}) for names, each in self.parts)

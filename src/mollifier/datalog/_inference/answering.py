@@ -11,14 +11,18 @@ from jaxtyping import Int
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof, RuleShare
 from mollifier.datalog._inference.conflicts import Conflicts
-from mollifier.datalog._inference.estimating.estimator import Estimator
 from mollifier.datalog._inference.explaining import Terms, itemised, labelled, terms_by_kind
-from mollifier.datalog._inference.queries import Query
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._scoring.fact_features import Edges, facts_of, reversed_edges
 from mollifier.datalog._scoring.probability import Probabilities
 
 _RELATIONS_TO_TRY = 40  # Between two entities, and more if more answers are asked for.
+
+
+class Query(NamedTuple):
+    direction: int | None  # None asks which relation leads from the source to the target.
+    source: int
+    target: int | None = None  # Given when the query is a fact to check.
 
 
 class Options(NamedTuple):
@@ -36,7 +40,6 @@ class Answerer:
     def __init__(self, probabilities: Probabilities, labels: Mapping[str, str]) -> None:
         self.probabilities, self.score, self.labels = probabilities, probabilities.score, labels
         self.conflicts = Conflicts(self.score.graph, probabilities.features.ends)
-        self.estimator = Estimator(self.score.graph, labels)
 
     def ask(self, query: Query, options: Options) -> Answers:
         """The best answers to a query that leaves out an entity, or the relation."""

@@ -8,9 +8,10 @@ import numpy as np
 
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.answer import Answers
-from mollifier.datalog._inference.answering import Answerer, Options
+from mollifier.datalog._inference.answering import Answerer, Options, Query
+from mollifier.datalog._inference.cell_answers import Cell
 from mollifier.datalog._inference.compound.answering import Asker
-from mollifier.datalog._inference.queries import Cell, Query, Vocabulary
+from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._language.parser import Question
 from mollifier.datalog._language.syntax import Atom
 from mollifier.errors import MollifierError
@@ -31,11 +32,13 @@ def ask_many(
     while some := [_resolved(vocabulary, each) for each in itertools.islice(waiting, _AT_ONCE)]:
         facts = np.array([each for each in some if _is_fact(each)], np.int32).reshape(-1, 3)
         checked = answerer.check(facts, options, workers)
+        cells = [each for each in some if isinstance(each, Cell)]
+        of_cells = iter(vocabulary.cells.ask(cells, options) if vocabulary.cells else ())
         for query in some:
             if _is_fact(query):
                 yield Answers([next(checked)])
             elif isinstance(query, Cell):
-                yield Answers([answerer.estimator.answer(*query, options.proofs, options.new)])
+                yield next(of_cells)
             elif isinstance(query, Question):
                 yield _or_error(asker.ask, query, options)
             else:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph.names import Names, suggestion
+from mollifier.datalog._inference.answering import Query
+from mollifier.datalog._inference.cell_answers import Cell, CellAnswerer
 from mollifier.datalog._language.parser import Question, parse_query, parse_question
 from mollifier.datalog._language.syntax import Atom, Compound, Term, Variable, span_of
 from mollifier.datalog._scoring.ends import Ends
@@ -17,34 +18,25 @@ from mollifier.errors import MollifierError, SourceError
 _DIRECTIONS_KEPT = 16  # For which shared labels are told apart without another search.
 
 
-class Query(NamedTuple):
-    direction: int | None  # None asks which relation leads from the source to the target.
-    source: int
-    target: int | None = None  # Given when the query is a fact to check.
-
-
-class Cell(NamedTuple):
-    """A query for an entity's number or date."""
-
-    attribute: str
-    entity: int
-
-
 class Vocabulary:
     """What queries may say about the graph that a score is laid over."""
 
-    def __init__(self, score: Score, labels: Mapping[str, str]) -> None:
+    def __init__(
+        self, score: Score, labels: Mapping[str, str], cells: CellAnswerer | None = None
+    ) -> None:
         graph = self._graph = score.graph
+        self.cells, self._labels = cells, labels
         self.entities = Names("entity", graph.entity_numbers, labels, score.present.item)
         self.relations = Names("relation", graph.relation_numbers, labels)
         self._attributes = [name for name, each in graph.values.items() if each.of]
         self._plausible = lru_cache(_DIRECTIONS_KEPT)(lambda way: Ends(graph).plausible(way))
         self._described = Names("entity", graph.entity_numbers, labels)
 
-    def query(self, query: str | Atom) -> Query | Cell:
+    def query(self, query: str | Atom, as_cell: bool = False) -> Query | Cell:
+        """A number is always a `Cell`. With `as_cell`, so is a category of a table's row."""
         atom = parse_query(query) if isinstance(query, str) else query
         try:
-            return self._resolve(atom)
+            return (as_cell and self._category(atom)) or self._resolve(atom)
         except MollifierError as error:
             raise SourceError(str(error), span_of(atom)) from None
 
@@ -54,7 +46,11 @@ class Vocabulary:
         if question.rules or len(question.goals) != 1:
             return question
         (goal,) = question.goals
-        return question if isinstance(goal, Compound) or self._is_unary(goal) else self.query(goal)
+        return (
+            question
+            if isinstance(goal, Compound) or self._is_unary(goal)
+            else self.query(goal, as_cell=True)
+        )
 
     def _is_unary(self, goal: Atom) -> bool:
         known = len(goal.arguments) == 1 and goal.predicate in self.relations
@@ -128,10 +124,62 @@ class Vocabulary:
                 return int(suitable[0])
         return self.entities.number(text)
 
+    def column(self, text: str) -> str | None:
+        """The relation that `text` names, if its column's model answers for it."""
+        if text in self.relations:
+            text = self._graph.relations[self.relations.number(text)]
+        return text if self.cells and text in self.cells.relations else None
+
+    def _category(self, atom: Atom) -> Cell | None:
+        relation = self.column(atom.predicate)
+        if (
+            not self.cells
+            or relation is None
+            or self.cells.is_quantity(relation)
+            or len(atom.arguments) != 2
+        ):
+            return None
+        subject, value = self._ends(atom.arguments)
+        name = None if isinstance(value, Variable) else self._value(relation, value)
+        if isinstance(subject, Variable):
+            return Cell(relation, None, name) if name else None
+        row = self._row(relation, subject)
+        return (
+            Cell(relation, row, name)
+            if row is not None and (name or isinstance(value, Variable))
+            else None
+        )
+
+    def _row(self, relation: str, text: str) -> int | None:
+        """The row of the relation's table that has this name, or the only one with this label."""
+        assert self.cells
+        if (row := self.cells.row(relation, text)) is not None:
+            return row
+        names = (self._graph.entities[number] for number in self._described.meanings(text))
+        rows = [row for name in names if (row := self.cells.row(relation, name)) is not None]
+        return rows[0] if len(rows) == 1 else None
+
+    def _value(self, relation: str, text: str) -> str | None:
+        """A category by its name, its label, or as the table writes it."""
+        assert self.cells
+        known = self.cells.cells.clues(relation).target.categories
+        meant = [self._graph.entities[number] for number in self._described.meanings(text)]
+        own = [
+            name for name in dict.fromkeys([f"{relation}={text}", text, *meant]) if name in known
+        ]
+        return own[0] if own else meant[0] if len(meant) == 1 else None
+
     def _cell(self, atom: Atom) -> Cell:
         match self._ends(atom.arguments[:1]), atom.arguments[1:]:
             case [str(name)], [Variable()]:
-                return Cell(atom.predicate, self._described.number(name))
+                if (row := self._row(atom.predicate, name)) is None:
+                    self._described.number(
+                        name
+                    )  # It says why, if the name is unknown or ambiguous.
+                    raise MollifierError(
+                        f"{name!r} is no row of the table that has {atom.predicate!r}."
+                    )
+                return Cell(atom.predicate, row)
         raise MollifierError(
             f"{atom.predicate!r} holds numbers or dates. Name the entity and leave the value to a "
             f"variable, as in {Atom(atom.predicate, ('ann', Variable('X')))}."

@@ -12,7 +12,15 @@ _FORMAT_1_CONSTANTS = {
 
 
 def migrated(saved: Saved) -> Saved:
-    return _from_format_1(saved) if saved.format == 1 else saved
+    for format_, upgraded in ((1, _from_format_1), (2, _from_format_2)):
+        saved = upgraded(saved) if saved.format == format_ else saved
+    return saved
+
+
+def _from_format_2(saved: Saved) -> Saved:
+    """Format 2 kept no tables, so its numbers are learned from its values when asked for."""
+    saved.details["about"] |= {"when": [], "terms": {}}
+    return saved._replace(details=saved.details | {"cells": None}, format=3)
 
 
 def _from_format_1(saved: Saved) -> Saved:

@@ -35,6 +35,8 @@ def read_given(
 
 
 def describe(graph: Graph) -> str:
+    if not graph.is_goal.any():
+        return f"Read {len(graph.values):,} attributes of {len(graph.entities):,} entities."
     mentions, relations = graph.sizes[graph.is_phrase].sum(), np.count_nonzero(~graph.is_phrase)
     example = graph.fact_atom(int(np.argmax(graph.holds(graph.is_goal))))
     return (
@@ -57,7 +59,7 @@ def _clauses(
 
 def _graph_of(facts: Facts, rules: Sequence[Rule], templates: Sequence[Template]) -> Graph:
     """The facts, with the names that rules bring."""
-    if not len(facts):
+    if not (len(facts) or facts.values):
         raise MollifierError("there are no facts to learn from. Give a file with at least one.")
     _check_predicates(facts, rules)
     given = [*rules, *(template.rule for template in templates)]
@@ -67,7 +69,7 @@ def _graph_of(facts: Facts, rules: Sequence[Rule], templates: Sequence[Template]
     unary = [name for name in relations if heads[name] == 1]
     entities = [*constants, *described(facts)]
     graph = Graph(facts).naming(entities, relations, unary) if given or entities else Graph(facts)
-    if not graph.is_goal.any():
+    if not (graph.is_goal.any() or graph.values):
         raise MollifierError("no fact relates two entities, so there is nothing to learn.")
     return graph
 

@@ -1,1 +1,0 @@
-"""Numbers and dates as answers. `docs/values.md` has the method."""

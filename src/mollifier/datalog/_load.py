@@ -1,0 +1,17 @@
+"""`load`: open a saved model, whether it completes facts or forecasts them."""
+
+from typing import TYPE_CHECKING
+
+from mollifier._runtime import storage
+from mollifier._runtime.files import PathLike
+from mollifier.datalog._model import Model
+from mollifier.datalog._saving import model_file
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+def load(path: PathLike, *, reader: "nn.Module | None" = None) -> Model:
+    """Open a saved model. If it was trained with a custom `reader` of mentions, give one again."""
+    with storage.opened(path, model_file.KIND) as saved:
+        return Model(*model_file.restore(saved, reader))
