@@ -87,20 +87,19 @@ class TableClues:
         others = [tie for tie in self.ties.values() if tie.name not in self._single]
         linking = [tie for tie in others if not tie.is_words]
         # Facts such as `region(X, north)`, one to a row, are as good as a column of categories.
+        is_kind = [tie.is_single and tie.holds.nnz > 5 * len(tie.things) for tie in linking]
         kinds = [
-            _only_thing(tie)
-            for tie in linking
-            if tie.rows is None and (tie.is_single or f"the {tie.name}" in self._wanted)
+            tie
+            for tie, is_one in zip(linking, is_kind, strict=True)
+            if is_one or f"the {tie.name}" in self._wanted
         ]
-        several = [
-            tie for tie in others if not (tie.is_single and tie.rows is None and not tie.is_words)
-        ]
+        several = [tie for tie in others if tie not in kinds]
         found = [
             *self.cells.values(),
             *self._spans(),
             *self._reached,
             *map(_count, linking),
-            *kinds,
+            *map(_only_thing, kinds),
             *self._held(several),
         ]
         return {each.name: each for each in found}
