@@ -267,7 +267,9 @@ class Cells:
                 cells = [name for name in offered.cells if name in clues.features]
                 links = [column.relation for column in table.columns if column.type == "link"]
                 for rows, reason in [
-                    *emptiness.exemptions(clues, cells, links, offered.ties.get(relation), is_empty)
+                    *emptiness.exemptions(
+                        clues, cells, links, offered.ties.get(relation), is_empty, self.labels
+                    )
                 ][::-1]:
                     reasons[rows] = reason
             clues.kept["exempt"] = reasons

@@ -1,6 +1,6 @@
 """What the pattern of a column's empty cells says: where nothing belongs, and how to hide cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ _SURE = 4.0  # Standard errors beyond chance. Many columns are tried, so the bar
 _SURE_NATS = 10.0  # The same bar, as a logarithm of a likelihood ratio.
 _MOST_KINDS = 250  # A column with more values than this names batches of rows, not kinds of row.
 _MOST_LINKED_KINDS = 40  # The same for a link, which more often leads to a batch, such as an order.
+_MOST_HIDDEN = 0.9  # Of another column's cells. The rest teach what it says where it is there.
 _NEVER = 0.02  # Rows "never" have a cell if they have it at this share of the others' rate.
 _NOT_YET = 0.25  # The same for a date in the latest rows, as some of those have it already.
 
@@ -56,12 +57,14 @@ class Hiding:
             lacks = np.isnan(clues.features[name].values)
             usual, own = lacks[is_known].mean(), lacks[is_empty].sum() / empty
             if own - usual > max(0.1, _SURE * np.sqrt((usual + 0.01) * (1 - usual) / empty)):
-                rates[name] = float((own - usual) / (1 - usual))
+                rates[name] = min(_MOST_HIDDEN, float((own - usual) / (1 - usual)))
         ties = [tie for tie in clues.ties.values() if tie.is_single and not tie.is_words]
         found = {tie.name: _lacking_groups(tie.first_things, is_empty, is_known) for tie in ties}
         block = max(found, key=lambda name: found[name].nats, default=None)
         if block is not None and found[block].nats > _SURE_NATS:
-            share = float(found[block].empty @ (found[block].known == 0) / empty)
+            _, _, empties, known = found[block]
+            with_peers = empties * (empties + known > 1)
+            share = float(with_peers @ (known == 0) / max(1, with_peers.sum()))
             if share > 0.25:
                 return cls(rates, block, share)
         return cls(rates, None, 0.0)
@@ -103,7 +106,12 @@ def scattered(numbers: np.ndarray, seed: int) -> Float[np.ndarray, " numbers"]:
 
 
 def exemptions(
-    clues: Clues, cells: Sequence[str], links: Sequence[str], own: Tie | None, is_empty: Flags
+    clues: Clues,
+    cells: Sequence[str],
+    links: Sequence[str],
+    own: Tie | None,
+    is_empty: Flags,
+    labels: Mapping[str, str],
 ) -> Iterator[tuple[Flags, Exemption]]:
     """Kinds of row that never have the cell, by their own `cells`, of which some are `links`."""
     is_known, column = ~np.isnan(clues.lent), clues.target.column
@@ -111,18 +119,20 @@ def exemptions(
         _, trees = connected_components(own.neighbours, connection="weak")
         is_head = is_empty & (np.bincount(trees)[trees] > max(2, len(trees) / 2))
         yield is_head, Exemption(f"most rows lead up to this one by {column}", 0.0)
+    kinds = []
     for feature in (clues.features[name] for name in cells):
         most = _MOST_LINKED_KINDS if feature.name in links else _MOST_KINDS
         if not feature.categories and (clues.target.is_date or not feature.is_date):
-            yield from _beyond(feature, column, is_empty, is_known)
+            yield from _beyond(feature, is_empty, is_known)
         elif 0 < len(feature.categories) <= most:
             groups = np.nan_to_num(feature.values, nan=-1).astype(int)
-            nats, chances, empty, known = _lacking_groups(groups, is_empty, is_known)
-            for group in np.flatnonzero((chances > 0.75) & (nats > _SURE_NATS)).tolist():
-                value = feature.categories[group].removeprefix(f"{feature.column}=")
-                rows = _rows_text(known[group], known[group] + empty[group])
-                reason = f"{rows} whose {feature.column} is {value} has one"
-                yield groups == group, Exemption(reason, 1 - float(chances[group]))
+            kinds.append((_lacking_groups(groups, is_empty, is_known), groups, feature))
+    for (nats, chances, empty, known), groups, feature in sorted(kinds, key=lambda k: -k[0].nats):
+        for group in np.flatnonzero((chances > 0.75) & (nats > _SURE_NATS)).tolist():
+            value = feature.categories[group].removeprefix(f"{feature.column}=")
+            rows = _rows_text(known[group], known[group] + empty[group])
+            reason = f"{rows} whose {feature.column} is {labels.get(value, value)} has one"
+            yield groups == group, Exemption(reason, 1 - float(chances[group]))
 
 
 def _rows_text(having: float, rows: float) -> str:
@@ -149,7 +159,7 @@ def _lacking_groups(groups: np.ndarray, is_empty: Flags, is_known: Flags) -> _La
 
 
 def _beyond(
-    feature: Feature, column: str, is_empty: Flags, is_known: Flags
+    feature: Feature, is_empty: Flags, is_known: Flags
 ) -> Iterator[tuple[Flags, Exemption]]:
     """The rows past a bound on a number, if they lack the cell far more than chance allows."""
     rows = np.flatnonzero((is_empty | is_known) & ~np.isnan(feature.values))

@@ -100,5 +100,5 @@ def _trusted(
         own = has_one & (situation == each)
         after = np.abs(errors[own] + TRUSTS[:, None] * gaps[own])
         best = after.sum(axis=1).argmin()
-        trust[each] = TRUSTS[best] * is_gain(after[0] - after[best], 1.5)
+        trust[each] = TRUSTS[best] * is_gain(after[0] - after[best], 2.5)
     return replace(expert, bounds=bounds, trust=trust), estimates + trust[situation] * gaps

@@ -200,7 +200,7 @@ class TableClues:
                 or is_worded
                 or f"words of {column.relation}" in self._wanted
             ):
-                holds, things = _holdings(_tokens(column))
+                holds, things = _holdings(*_tokens(column))
                 body = (Atom(column.relation, (ROW, _TEXT)), Atom("has_word", (_TEXT, VALUE)))
 
                 def facts(row: int, thing: int, column: Column = column) -> list[Atom]:
@@ -315,20 +315,19 @@ def _places(names: pl.Series, among: pl.Series) -> np.ndarray:
     return joined["place"].cast(pl.Int32).fill_null(-1).to_numpy()
 
 
-def _holdings(lists: pl.Series) -> tuple[csr_array, pl.Series]:
-    """Which rows hold which things, and the things."""
-    pairs = (
-        pl.DataFrame({"thing": lists.list.unique()})
-        .with_row_index("row")
-        .explode("thing")
-        .drop_nulls()
-    )
+def _holdings(*lists: pl.Series) -> tuple[csr_array, pl.Series]:
+    """Which rows hold which things, and the things. A row has a list or a text in each series."""
+    frames = [pl.DataFrame({"thing": each}).with_row_index("row") for each in lists]
+    flat = (each.explode("thing") if each["thing"].dtype == pl.List else each for each in frames)
+    pairs = pl.concat(flat).drop_nulls().unique()
     things = pairs["thing"].unique().sort()
     places = (pairs["row"].to_numpy().astype(np.int32), _places(pairs["thing"], things))
-    return csr_array((np.ones(len(pairs), np.float32), places), (len(lists), len(things))), things
+    return csr_array(
+        (np.ones(len(pairs), np.float32), places), (len(lists[0]), len(things))
+    ), things
 
 
-def _tokens(column: Column) -> pl.Series:
+def _tokens(column: Column) -> list[pl.Series]:
     """The words of each cell, with the beginnings of long ones, so that related words match.
 
     A code's first characters often tell its sort, and the end of a first name its sex.
@@ -341,7 +340,8 @@ def _tokens(column: Column) -> pl.Series:
         parts += [text.str.slice(0, length) + "…" for length in (1, 2, 3)]
     if column.type == "label":
         parts += ["…" + text.str.extract(rf"^\pL+?(\pL{{{length}}})\b") for length in (1, 2)]
-    return pl.DataFrame({"text": column.cells}).select(pl.concat_list(parts)).to_series()
+    frame = pl.DataFrame({"text": column.cells})
+    return [frame.select(each).to_series() for each in parts]
 
 
 def _quoted(text: str) -> Value:

@@ -79,7 +79,10 @@ def folds_of(rows: Rows, count: int, seed: int) -> np.ndarray:
 
 
 def is_gain(gains: np.ndarray, standard_errors: float = _SURE) -> bool:
-    """Whether the mean of these gains, one for each held-out cell, is surely above 0."""
+    """Whether the mean of these gains, one for each held-out cell, is surely above 0.
+
+    The standard error is that which the mean would have if each gain's sign were a coin toss.
+    """
     if len(gains) < _FEWEST:
         return False
-    return bool(gains.mean() > standard_errors * gains.std() / np.sqrt(len(gains)))
+    return bool(gains.sum() > standard_errors * np.linalg.norm(gains))

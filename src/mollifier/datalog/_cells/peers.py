@@ -14,7 +14,7 @@ from mollifier.datalog._language.syntax import Atom, Variable
 from mollifier.datalog._trees import Rows
 
 _MOST_VALUES = 64  # That one thing suggests: the commonest among its holders.
-_OTHER, _THING = Variable("P"), Variable("Z")
+_OTHER, _THING = Variable("X2"), Variable("Z")
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class PeerRule:
 
     | way | the rule, for a tie t |
     | --- | --- |
-    | `shared` | `target(X, Y) :- t(X, Z), t(P, Z), target(P, Y)` |
-    | `linked` | `target(X, Y) :- t(X, P), target(P, Y)` |
+    | `shared` | `target(X, Y) :- t(X, Z), t(X2, Z), target(X2, Y)` |
+    | `linked` | `target(X, Y) :- t(X, X2), target(X2, Y)` |
     | `copied` | `target(X, Y) :- t(X, Y)` |
     """
 

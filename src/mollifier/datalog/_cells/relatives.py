@@ -189,11 +189,11 @@ class _Network:
 
     def _note(self, spring: Spring, other: str) -> str:
         feature = self._feature(spring.column)
-        if feature.is_date:
+        if feature.is_date and spring.offset**2 > (spring.within + spring.between) / 25:
             side = "after" if spring.offset > 0 else "before"
             amount = wording.amount_text(spring.offset, is_date=True)
             return f"{feature.column} is usually {amount} {side} {other}"
-        return f"{feature.column} follows {other}"
+        return f"{feature.column} is usually near {other}"
 
 
 def _network(relatives: Relatives, clues: Clues) -> _Network:
