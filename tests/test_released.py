@@ -1,6 +1,6 @@
-"""Whatever a release offered is still offered. `released.txt` lists it, and only ever grows.
+"""Whatever the user docs of a release show is still offered. `released.txt` lists it.
 
-To add today's names, flags, settings and JSON keys to it, run this file.
+Running this file prints what is offered and not listed. Add the lines that the docs now show.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import importlib
 import inspect
 import io
 import json
-import re
 import shlex
 import shutil
 import tempfile
@@ -70,21 +69,13 @@ def parameters(name, function):
             yield f"{name}({each.name}) is at {place}"
 
 
-def is_buildable(class_):
-    """A class that needs a value of a private type is a result, which only we construct."""
-    public = {*forth.__all__, *datalog.__all__}
-    needed = inspect.signature(class_.__init__).parameters.values()
-    types = " ".join(str(each.annotation) for each in needed if each.default is each.empty)
-    return set(re.findall(r"mollifier\.[\w.]*\.(\w+)", types)) <= public
-
-
 def members(name, class_):
     fields = dataclasses.fields(class_) if dataclasses.is_dataclass(class_) else ()
     for member in {*vars(class_), *(field.name for field in fields)}:
         function = getattr(class_, member, None)
         if not member.startswith("_"):
             yield f"{name}.{member}"
-        is_callable = not member.startswith("_") or (member == "__init__" and is_buildable(class_))
+        is_callable = not member.startswith("_") or member == "__init__"
         if inspect.isroutine(function) and is_callable:
             yield from parameters(f"{name}.{member}", function)
 
@@ -157,5 +148,4 @@ def test_nothing_released_is_gone():
 
 
 if __name__ == "__main__":
-    lines = offered().union(RELEASED.read_text("utf-8").splitlines())
-    RELEASED.write_text("".join(f"{line}\n" for line in sorted(lines)), "utf-8")
+    print(*sorted(offered().difference(RELEASED.read_text("utf-8").splitlines())), sep="\n")
