@@ -29,7 +29,7 @@ triples = st.lists(st.tuples(entities, st.integers(0, 1), entities), max_size=16
 class TinyEncoder:
     """A text's vector is the sum of a random one for each word. "flippers" means "fins"."""
 
-    def __init__(self, name, device):
+    def __init__(self, name, device, revision):
         if name != "tiny":
             raise OSError(f"{name} is not a model")
 
@@ -120,6 +120,30 @@ def test_a_new_text_is_encoded_once_and_saved(saved, tiny, tmp_path):
         model = datalog.load(tmp_path / "more").using(add=new)
         found = [model.ask(f"kind({name}, X)")[0].entity for name in ("seal", "t0")]
     assert found == ["fish", "bird"]
+
+
+def test_e5_gets_its_prefix_and_new_texts_the_revision_of_training(things, tmp_path, monkeypatch):
+    loads, sentences = [], []
+
+    class Recording(TinyEncoder):
+        def __init__(self, name, device, revision):
+            loads.append(revision)
+
+        def encode(self, texts, **options):
+            sentences.extend(texts)
+            return super().encode(texts)
+
+    cached = SimpleNamespace(try_to_load_from_cache=lambda *_: "snapshots/abc123/modules.json")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", cached)
+    monkeypatch.setitem(
+        sys.modules, "sentence_transformers", SimpleNamespace(SentenceTransformer=Recording)
+    )
+    given = {"texts": things[1], "encoder": "intfloat/e5-small-v2", "settings": ONLY_VECTORS}
+    datalog.train(things[0][:20], **given).save(tmp_path / "model")
+    datalog.load(tmp_path / "model").using(add=datalog.read([], texts={"seal": "flippers"}))
+    assert loads == [None, "abc123"]
+    assert "flippers" in sentences[-1]
+    assert all(text.startswith("query: ") for text in sentences)
 
 
 def test_an_encoder_that_cannot_be_loaded_is_refused_at_once(cli, tiny, tmp_path):

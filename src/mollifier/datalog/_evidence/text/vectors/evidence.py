@@ -68,6 +68,8 @@ class SentenceVectors(Evidence):
     parameters: Mapping[str, np.ndarray]
     reach: int = 1000  # The candidates of each feature.
     knee: float = 4.0  # Where a damped feature turns from linear to logarithmic.
+    revision: str | None = None  # The encoder's, so that new texts get vectors of the same kind.
+    prefix: str = ""
 
     @property
     def default_weights(self) -> dict[str, float]:
@@ -88,9 +90,8 @@ class SentenceVectors(Evidence):
         log.info(f"Encoding {len(new):,} new texts with {self.encoder}.")
         vectors = np.pad(self.vectors, [(0, more), (0, 0)])
         try:
-            found = Encoder(self.encoder)(
-                [sentence(graph, graph.entities[e]) for e in new.tolist()]
-            )
+            encoder = Encoder(self.encoder, revision=self.revision, prefix=self.prefix)
+            found = encoder([sentence(graph, graph.entities[e]) for e in new.tolist()])
             if found.shape[1] != vectors.shape[1]:
                 raise MollifierError(f"it now gives {found.shape[1]} numbers for a text.")
         except MollifierError as error:
@@ -111,7 +112,8 @@ class SentenceVectors(Evidence):
     def state(self) -> State:
         tensors = {"vectors": self.vectors, "checksums": self.checksums, "centre": self.centre}
         tensors |= {f"map/{name}": each for name, each in self.parameters.items()}
-        return State({"encoder": self.encoder, "reach": self.reach, "knee": self.knee}, tensors)
+        details = ("encoder", "revision", "prefix", "reach", "knee")
+        return State({name: getattr(self, name) for name in details}, tensors)
 
     @classmethod
     def restore(cls, state: State) -> Self:

@@ -70,6 +70,7 @@ class VectorLearner(Learner):
         graph, vectors = self._task.graph, self._vectors.copy()
         centre = vectors.sum(axis=0, dtype=np.float32) / np.float32(self._encoded + 1)
         plain = SentenceVectors(self._encoder.name, vectors, checksums(graph), centre, {})
+        plain = replace(plain, revision=self._encoder.revision, prefix=self._encoder.prefix)
         rng, directions = np.random.default_rng(self._task.seed), 2 * len(graph.relations)
         return replace(
             plain, parameters=network.initial(plain.centred(len(vectors)), directions, rng)
