@@ -16,7 +16,7 @@ import tempfile
 from importlib.resources import files
 from pathlib import Path
 
-from mollifier import cli, datalog, forth
+from mollifier import cli, datalog
 
 RELEASED = Path(__file__).with_name("released.txt")
 EXAMPLES = files("mollifier") / "examples"
