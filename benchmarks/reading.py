@@ -3,6 +3,8 @@
 Polars reads the three columns as text and casts them to categories. We also check every row,
 sort the names and the facts, and drop repeated facts. `--against` also times another checkout.
 
+With `--tables`, this reads wide and long tables of entities instead.
+
 With `--database`, this empties some cells of a foreign key in a copy of a SQLite file instead,
 trains on the copy, and counts how many of the cells the first answer fills in rightly.
 """
@@ -61,6 +63,17 @@ def speeds(folder: Path, options: argparse.Namespace) -> Iterator[list[str]]:
         yield [name, *costs, ", ".join(f"{ours.json / run.json:.2f}" for run in others)]
 
 
+def table_speeds(folder: Path, options: argparse.Namespace) -> Iterator[list[str]]:
+    chance, colours = np.random.default_rng(0), pl.Series(["red", "green", "blue", "teal"])
+    for rows, numbers, categories in ((2000, 100, 0), (2000, 1000, 0), (1_000_000, 15, 5)):
+        columns = {f"x{n}": chance.normal(size=rows).round(3) for n in range(numbers)}
+        columns |= {f"c{n}": colours[chance.integers(4, size=rows)] for n in range(categories)}
+        pl.DataFrame(columns).write_csv(path := folder / "table.csv")
+        command = [sys.executable, "-c", TIMED.format(*READERS["mollifier"]), path]
+        run = measure(command, options.threads)
+        yield [f"{rows:,}", f"{len(columns):,}", f"{run.json:.2f} s, {run.peak_mb:.0f} MB"]
+
+
 def accuracies(folder: Path, options: argparse.Namespace) -> Iterator[list[object]]:
     table, column = options.target.split(".")
     known = {s: o for s, r, o in read(options.database) if r == options.target}
@@ -87,12 +100,16 @@ def main() -> None:
     parser.add_argument("--facts", type=int, default=5_000_000)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--against", type=Path, help="the src folder of another checkout")
+    parser.add_argument("--tables", action="store_true", help="time tables of entities")
     parser.add_argument("--database", type=Path, help="such as chinook.sqlite")
     parser.add_argument("--target", default="Track.GenreId", help="the foreign key to empty")
     parser.add_argument("--hidden", type=int, default=300)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        if options.tables:
+            print_table(["rows", "columns", "reading"], table_speeds(Path(folder), options))
+            return
         if options.database:
             print_table(["seed", "right", "training"], accuracies(Path(folder), options))
             return

@@ -57,7 +57,7 @@ def test_a_removed_fact_empties_its_cell(flats, caplog):
     gone = [("a", "floor", "floor=1"), ("b", "rent", "850"), ("c", "extras", "lift")]
     graph = editing.removed(flats, [*gone, ("b", "floor", "floor=1")])
     assert cells(graph, "floor") == {"a": None, "b": "0", "c": "1", "d": None}
-    assert cells(graph, "extras")["c"] == "yard"
+    assert list(cells(graph, "extras").values()) == ["lift|yard", "yard", "yard", None]
     assert graph.values["rent"].of == {"a": 700, "d": 900}
     assert graph.facts.tables[0].column("rent").corrections.rows() == [(1, "850", None)]
     assert "1 of the 4 facts to remove" in caplog.text

@@ -91,6 +91,8 @@ def test_a_frame_keeps_its_types_and_its_empty_rows(library):
         ("place", ["Paris, TX", "Waco, TX", "Rome"] * 9, "category"),
         ("genres", ["Drama|War", *["Drama", "War"] * 20], "list"),
         ("drug", [f"{n}|b-ol" for n in range(30)], "code"),
+        ("target", ["0", "1", "2"] * 9, "category"),
+        ("rooms", ["1", "2", "3"] * 9, "number"),
         ("price", ["1,5", "5,1", "1"] * 9, "number"),
     ],
 )

@@ -121,7 +121,7 @@ def test_corrections_and_repairs_set_cells(reviewed):
 
 
 def test_a_refuted_cell_is_emptied(reviewed):
-    facts = reviewed((("a", "floor", "floor=1"), "wrong"), (("b", "rent", "8500.0"), "wrong"))
+    facts = reviewed((("a", "floor", "1"), "wrong"), (("b", "rent", "8500.0"), "wrong"))
     assert column(facts, "floor").cells.to_list() == [None, "0", "1", None]
     assert column(facts, "rent").corrections.rows() == [(1, "8500", None)]
     assert "b" not in facts.values["rent"].of

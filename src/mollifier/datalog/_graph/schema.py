@@ -73,6 +73,8 @@ class Table:
     origin: Origin | None = None
     extends: str | None = None  # The earlier table to which these rows are to be added.
     is_review: bool = False  # Whether its cells are a person's corrections to that table.
+    # If several sources hold its rows: each as it was read, and its rows' places here. Not saved.
+    pieces: "Sequence[tuple[Table, pl.Series]]" = ()
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -16,7 +16,7 @@ def without_rows(table: Table) -> Table:
         for each in table.columns
     ]
     rows, numbers = table.rows.clear(), table.numbers.clear()
-    return replace(table, rows=rows, numbers=numbers, columns=columns, origin=None)
+    return replace(table, rows=rows, numbers=numbers, columns=columns, origin=None, pieces=())
 
 
 def combined(tables: Iterable[Table]) -> list[Table]:
@@ -79,9 +79,10 @@ def _extended(old: Table, new: Table) -> Table:
             pl.concat([late.gather(places).zip_with(is_changed, early), late.filter(is_new)])
             for early, late in ((before.cells, after.cells), (before.values, after.values))
         )
-        if new.is_review and old.extends is None:
+        if new.is_review and (old.extends is None or old.origin is not None):
             before = _logged(before, is_changed, cells)
         columns.append(replace(before, cells=cells, values=values))
+    is_correction = new.is_review and not is_new.any()
     numbers = new.numbers.filter(is_new) + (old.numbers.max() or 0)
     return replace(
         old,
@@ -90,7 +91,22 @@ def _extended(old: Table, new: Table) -> Table:
         columns=columns,
         is_review=old.is_review and new.is_review,
         origin=None if is_new.any() else old.origin,
+        pieces=old.pieces if is_correction else (*_pieces(old), *_pieces(new, old, is_new)),
     )
+
+
+def _pieces(
+    table: Table, before: Table | None = None, is_new: pl.Series | None = None
+) -> list[tuple[Table, pl.Series]]:
+    """The tables as read that make up `table`, with their rows' places once it follows `before`."""
+    places = pl.int_range(len(table), eager=True)
+    if before is not None and is_new is not None:
+        places = (len(before) - 1 + is_new.cum_sum().cast(pl.Int64)).zip_with(
+            is_new, _places(table.rows, before.rows).cast(pl.Int64)
+        )
+    if table.pieces:
+        return [(piece, places.gather(own)) for piece, own in table.pieces]
+    return [(table, places)] if table.origin else []
 
 
 def _blank(column: Column, length: int) -> Column:
@@ -129,7 +145,7 @@ def _without(table: Table, column: Column, facts: pl.DataFrame) -> Column:
     value, is_hit = pl.col("value"), pl.col("unwanted").list.contains(pl.col("cell"))
     cell = rest = pl.lit(None)
     if column.type == "list":
-        rest = value.list.set_difference("unwanted")
+        rows, rest = rows.with_columns(rest=_lists_without(rows)), pl.col("rest")
         is_hit = rest.list.len() < value.list.len()
         cell = written(rest, column)
         cell, rest = (pl.when(rest.list.len() > 0).then(each) for each in (cell, rest))
@@ -151,6 +167,16 @@ def _without(table: Table, column: Column, facts: pl.DataFrame) -> Column:
     return replace(
         _logged(column, rows["is_hit"], rows["cell"]), cells=rows["cell"], values=rows["value"]
     )
+
+
+def _lists_without(rows: pl.DataFrame) -> pl.Series:
+    """Each `value` without the `unwanted` items. Polars' `set_difference` crashes on some nulls."""
+    touched = rows.with_row_index().drop_nulls(["value", "unwanted"])
+    kept = {
+        place: [item for item in items if item not in unwanted]
+        for place, items, unwanted in touched.select("index", "value", "unwanted").iter_rows()
+    }
+    return pl.Series([kept.get(place) for place in range(len(rows))], dtype=pl.List(pl.String))
 
 
 def written(entities: pl.Expr, column: Column) -> pl.Expr:

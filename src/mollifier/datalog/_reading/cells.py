@@ -27,7 +27,10 @@ _NAME_PARTS = (("firstname", "lastname"), ("givenname", "familyname"), ("forenam
 _PROSE = {"description", "desc", "abstract", "summary", "comment", "comments", "notes", "text"}
 _CODES = {"zip", "zipcode", "postcode", "phone", "telephone", "mobile", "fax", "email", "url"}
 _CODES |= {"ticket", "serial", "barcode", "number"}
-_CLASSES = re.compile(r"(?:class|type|category|kind|group|label|status|cluster|region)$")
+_CLASSES = re.compile(
+    r"(?:class|type|category|kind|group|label|status|cluster|segment|region|district|zone|species"
+    r"|sex|gender)$|^(?:target|outcome)$"
+)
 # Words by which a column points to another row of its own table.
 _KIN = {"parent", "father", "mother", "spouse", "manager", "boss", "supervisor"}
 _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^,\[\]\s](?:[^,\[\]]*[^,\[\]\s])?"""
@@ -151,11 +154,12 @@ def column_type(name: str, cells: pl.Series) -> str:
 
 
 def _are_classes(name: str, cells: pl.Series) -> bool:
-    """Whether numbers only stand for classes: 0 and 1, or a few under a name such as `type`."""
+    """Whether numbers only stand for classes: two alone, or a few under a name such as `type`."""
     values = cells.unique()
     if len(values) > _MOST_CLASSES or not values.str.contains(r"^-?\d+(?:\.0)?$").all():
         return False
-    if set(values.str.strip_suffix(".0")) in ({"0", "1"}, {"-1", "1"}):
+    two = set(values.str.strip_suffix(".0"))
+    if two in ({"0", "1"}, {"-1", "1"}) or (len(two) == 2 and len(cells) > _FEW_ROWS):
         return True
     return bool(_CLASSES.search(folded(name))) and 2 * len(values) <= len(cells)
 

@@ -41,6 +41,7 @@ def reconciled(parts: Sequence[Contents], options: Options) -> Contents:
             loose = loose.join(used, TRIPLE, "anti")
     tables = table_editing.combined([*own, *edits])
     if len(whole.false):
+        whole = replace(whole, false=_as_entities(whole.false, known))
         tables = [table_editing.without(each, whole.false.unique().rows()) for each in tables]
     measures = loose.filter(_RELATION.is_in(list(attributes)))
     rest = whole.rows.join(pl.concat([*taken, measures.select(TRIPLE)]), TRIPLE, "anti")
@@ -69,6 +70,19 @@ def _loose(part: Contents, relations: set[str], is_news: bool) -> pl.DataFrame:
     return rows.with_columns(is_judged=part.judged, is_news=is_news)
 
 
+def _as_entities(facts: pl.DataFrame, tables: Sequence[Table]) -> pl.DataFrame:
+    """With an object that is written as its cell is, such as `3`, as its entity: `class=3`."""
+    relations, value = set(facts["relation"]), pl.col("object")
+    for column in (each for table in tables for each in table.columns):
+        if column.type == "category" and column.relation in relations:
+            pairs = dict(
+                pl.DataFrame({"a": column.cells, "b": column.values}).drop_nulls().unique().rows()
+            )
+            entity = pl.when(column.relation == _RELATION).then(value.replace(pairs))
+            facts = facts.with_columns(entity.otherwise(value))
+    return facts
+
+
 def _edits(
     table: Table, facts: pl.DataFrame, known: Sequence[Table]
 ) -> Iterator[tuple[Table, pl.DataFrame]]:
@@ -82,7 +96,8 @@ def _edits(
         if column.type != "list":
             # A lone table's link, such as `friend`, may have more values in another file.
             replaces = pl.col("is_news") & (column.type != "link" or bool(table.prefix))
-            own = own.filter(pl.col("is_judged") | replaces | pl.col("cell").is_null())
+            fills = pl.col("cell").is_null() & (column.type not in ("code", "label", "text"))
+            own = own.filter(pl.col("is_judged") | replaces | fills)
             own = own.filter(pl.col("subject").is_unique() | (column.type not in STATING))
         cells = _cells(column, own, table, known).drop_nulls()
         if len(cells):

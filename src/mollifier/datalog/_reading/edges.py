@@ -47,7 +47,9 @@ def edges(table: Table, columns: Columns = None, options: Options | None = None)
     layout.check_widths(table, _remarks(table, places, chosen=bool(words)))
     _warn_of_quotes(table, rows)
     others = [p for p in range(table.width) if p not in (*places, direction, when)]
-    judges = fourth or ([] if NO_COLUMN in words else others)
+    names = dict(enumerate(table.header or ()))
+    wanted = [place for place in others if place not in names or not options.skips(names[place])]
+    judges = fourth or ([] if NO_COLUMN in words else wanted)
     judged = judgement(table, judges, bool(fourth), is_edge_list=len(places) == len(EDGES))
     rows = _as_meant(table, rows, judged)
     rows, has_scopes, spaced = _in_spaces(table, rows, places, options)

@@ -69,8 +69,9 @@ class Options:
     def check_all_used(self) -> None:
         """Refuse a misspelt column. Sources with no such columns, as test facts, need no check."""
         flags: dict[str, Iterable[str]] = {"--keys": self.keys, "--types": self.types}
-        flags |= {"--tables": self.tables, "--skip": self.skip, "--when": self.when}
-        for flag, given in flags.items() if self.seen and not self.like else ():
+        flags |= {"--tables": self.tables, "--skip": self.skip}
+        flags |= {} if self.like else {"--when": self.when}  # New rows may be of one table alone.
+        for flag, given in flags.items() if self.seen else ():
             for name in given:
                 if name not in self.seen:
                     noun = {"--tables": "table", "--skip": "table or column"}.get(flag, "column")

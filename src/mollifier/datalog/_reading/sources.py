@@ -12,7 +12,7 @@ from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log
 from mollifier.datalog._graph import schema
 from mollifier.datalog._graph.facts import Facts
-from mollifier.datalog._reading import annotations, formats, frames, graphs
+from mollifier.datalog._reading import annotations, formats, frames, graphs, statements
 from mollifier.datalog._reading.columns import (
     EDGES,
     FACTS,
@@ -215,7 +215,8 @@ def _facts(source: Any, options: Options) -> Contents:
 
 def _false(source: Any, options: Options) -> Contents:
     found = _facts(source, options)
-    if len(found.tables) == 1 and not isinstance(source, Facts) and not found.judged:
+    own = [statements.of(table).rows for table in found.tables if not table.prefix]
+    if len(own) == 1 and len(own[0]) == len(found.rows) and not isinstance(source, Facts):
         raise MollifierError(
             f"{formats.name_of(source)} is a table of entities, not of false facts. {FACTS.advice}"
         )
