@@ -91,6 +91,31 @@ def test_exported_rules_run_in_prolog_beside_their_facts(tmp_path, order):
     assert parse_rules(rules.prolog(), "") == [rule.clause for rule in rules]
 
 
+@pytest.mark.skipif(not shutil.which("swipl"), reason="needs SWI-Prolog")
+def test_a_relation_may_have_the_name_of_a_built_in(tmp_path):
+    rules = listed("length(X, Y) :- is(X, Z), name(Z, Y).  is(X, Y) :- sort(Y, X), close(X).")
+    (tmp_path / "rules.pl").write_text(rules.prolog())
+    (tmp_path / "facts.pl").write_text("sort(b, a).\nclose(a).\nname(b, c).\n")
+    command = ["swipl", "-g", "length(X, Y), print(X-Y)", "-t", "halt", "rules.pl", "facts.pl"]
+    run = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, timeout=60, input="", check=True
+    )
+    assert (run.stdout, run.stderr) == ("a-c", "")
+    assert parse_rules(rules.prolog(), "") == [rule.clause for rule in rules]
+
+
+def test_anyburl_gets_no_space_and_no_constant_of_one_letter(caplog):
+    rules = listed(
+        """'lives in'(X, 'New York') :- sex(X, 'F').  cat(X) :- pet(X).
+        'size(m)'('A,b', X) :- in(X, 'Paris_(Texas),US')."""
+    )
+    assert [line.split("\t")[3] for line in rules.anyburl().splitlines()] == [
+        "lives%20in(X,New%20York) <= sex(X,%46)",
+        "size%28m)(A%2Cb,Y) <= in(Y,Paris_(Texas),US)",
+    ]
+    assert "Write them so in its facts too" in caplog.text
+
+
 def test_anyburl_names_the_subject_x_and_the_object_y():
     rules = listed("speaks(X, french) :- bornIn(X, france).  has(france, X) :- bornIn(X, paris).")
     assert rules.anyburl().splitlines() == [

@@ -2,17 +2,19 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mollifier._runtime.progress import log
 from mollifier.datalog._answers.frames import frame_of
 from mollifier.datalog._answers.labels import namer
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.rule_counts import RuleCounter
-from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable, atoms_in, quoted
+from mollifier.datalog._inference.rule_formats import anyburl_name, fits_anyburl, prolog_directives
+from mollifier.datalog._language.syntax import Atom, Rule, Term, Variable, atoms_in
 from mollifier.datalog._language.wording import rule_text
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import printable
@@ -75,8 +77,11 @@ class LearnedRule:
         names = ends | dict(zip(inner, _ANYBURL_INNER, strict=False))
 
         def text(atom: Atom) -> str:
-            terms = (t if isinstance(t, str) else names.get(t, t.name) for t in atom.arguments)
-            return printable(f"{atom.predicate}({','.join(terms)})")
+            terms = (
+                anyburl_name(t, False) if isinstance(t, str) else names.get(t, t.name)
+                for t in atom.arguments
+            )
+            return f"{anyburl_name(atom.predicate, True)}({','.join(terms)})"
 
         rule = f"{text(self.clause.head)} <= {', '.join(map(text, self.clause.body))}"
         return f"{self.predictions or 0}\t{self.correct or 0}\t{self.confidence or 0.0}\t{rule}"
@@ -89,20 +94,25 @@ class LearnedRules(list[LearnedRule]):
     """A list of rules, the weightiest first."""
 
     def prolog(self) -> str:
-        """A program that `--rules` reads back, and that SWI-Prolog runs beside a file of facts.
-
-        Tabling stops recursive rules from looping. The other declarations let a relation have
-        facts in another file, in any order, or none at all.
-        """
-        clauses = [rule.clause for rule in self]
-        used, heads = _indicators(atoms_in(clauses)), _indicators(rule.head for rule in clauses)
-        declared = {"multifile": used, "discontiguous": used, "table": heads}
-        lines = [f":- {word} {', '.join(names)}." for word, names in declared.items() if names]
+        """A program that `--rules` reads back, and that SWI-Prolog runs beside a file of facts."""
+        lines = prolog_directives([rule.clause for rule in self])
         return "".join(f"{line}\n" for line in [*lines, *(rule.prolog() for rule in self)])
 
     def anyburl(self) -> str:
-        """A file of rules in AnyBURL's format."""
-        return "".join(f"{rule.anyburl()}\n" for rule in self)
+        """A file of rules in AnyBURL's format, without those that it cannot hold."""
+        kept = [rule for rule in self if fits_anyburl(rule.clause)]
+        if len(kept) < len(self):
+            log.warning("Rules left out, as AnyBURL cannot hold them: %d.", len(self) - len(kept))
+        atoms = list(atoms_in(rule.clause for rule in kept))
+        names = {(atom.predicate, True) for atom in atoms}
+        names |= {(t, False) for atom in atoms for t in atom.arguments if isinstance(t, str)}
+        if changed := sorted(each for each in names if anyburl_name(*each) != each[0]):
+            log.warning(
+                "AnyBURL cannot read names such as %r, so they are written as %s is. Write them so "
+                "in its facts too.",
+                *(changed[0][0], anyburl_name(*changed[0])),
+            )
+        return "".join(f"{rule.anyburl()}\n" for rule in kept)
 
     def to_frame(self) -> "pl.DataFrame":
         """A Polars frame with a row for each rule."""
@@ -166,11 +176,6 @@ def _by_guessing(graph: Graph, relation: str) -> float:
     """The share of a relation's facts that its commonest object gets right."""
     _, objects = graph.pairs(2 * graph.relation_numbers[relation])
     return float(np.bincount(objects).max() / len(objects)) if len(objects) else 0.0
-
-
-def _indicators(atoms: Iterable[Atom]) -> list[str]:
-    """Each predicate once, as `(name)/arity`. The brackets allow an operator, such as `table`."""
-    return sorted({f"({quoted(atom.predicate)})/{len(atom.arguments)}" for atom in atoms})
 
 
 def _canonical(rule: Rule) -> str:
