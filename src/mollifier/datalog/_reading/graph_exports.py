@@ -119,6 +119,8 @@ def _identifier(table: Table, fields: Sequence[Field], role: str) -> tuple[str, 
     places = [place for place, each in enumerate(fields) if each.role == role]
     space = fields[places[0]].space
     header = f":{role}({space})" if space else f":{role}"
+    if len(places) == 1 and (written := (table.header or [])[places[0]])[0] in "_~":
+        header = written
     return header, pl.select(
         pl.concat_str([pl.lit(table[p]) for p in places], separator=PART)
     ).to_series()
