@@ -93,7 +93,7 @@ class _Learner(NamedTuple):
     def linear(self) -> Linear | None:
         rows, splits = self.sample
         inputs = inputs_of(
-            [each for each in self.clues.features.values() if not each.is_word], rows, 16
+            [each for each in self.clues.features.values() if not each.for_trees_only], rows, 16
         )
         if not inputs or self.is_mostly_rare:
             return None

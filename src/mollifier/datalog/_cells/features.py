@@ -26,7 +26,7 @@ class Feature:
     categories: Sequence[str] = ()
     is_date: bool = False  # Whether the values are seconds since 1970.
     words: str = ""  # What it is, such as "the mean of its last 8 results", if it is no plain cell.
-    is_word: bool = False  # Whether it only says that a row holds a word, which linear models skip.
+    for_trees_only: bool = False  # Linear models skip words, which have their own, and keys.
 
 
 @dataclass(frozen=True)

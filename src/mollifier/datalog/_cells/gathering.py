@@ -97,6 +97,7 @@ class TableClues:
         found = [
             *self.cells.values(),
             *self._spans(),
+            *self._numbered_key(),
             *self._reached,
             *map(_count, linking),
             *map(_only_thing, kinds),
@@ -151,6 +152,15 @@ class TableClues:
             lambda row: [Atom(relation, (entities[row], spelt(names[codes[row]])))],
             names,
         )
+
+    def _numbered_key(self) -> Iterator[Feature]:
+        """A key that is a number, since rows of one kind are often numbered together."""
+        if len(self.table.key) == 1 and self.table.has(self.table.key[0]):
+            key = self.table.column(self.table.key[0])
+            numbers = key.cells.cast(pl.Float64, strict=False)
+            if key.type == "key" and not numbers.has_nulls():
+                own = self._cell(replace(key, type="number", values=numbers))
+                yield replace(own, for_trees_only=True)
 
     def _spans(self) -> Iterator[Feature]:
         """The time from each date to another, and the hour of a date that has one."""
@@ -395,5 +405,5 @@ def _holding(tie: Tie, thing: int) -> Feature:
         tie.body,
         lambda row: tie.facts(row, thing) if values[row] == 0 else [],
         [name, ""],
-        is_word=True,
+        for_trees_only=True,
     )

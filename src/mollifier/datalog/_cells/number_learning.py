@@ -108,7 +108,9 @@ class _Learner(NamedTuple):
         scales = {Scale(), Scale() if clues.target.is_date else Scale.logarithmic(values)}
         tried = []
         for scale in [model.scale] if recipe else sorted(scales, key=lambda scale: scale.knee):
-            inputs = inputs_of([f for f in clues.features.values() if not f.is_word], rows, 16)
+            inputs = inputs_of(
+                [f for f in clues.features.values() if not f.for_trees_only], rows, 16
+            )
             standard = Standard.of(clues, inputs, rows, in_logs=bool(scale.knee))
             table, typical = standard(clues, rows), float(np.median(scale.forward(values)))
             for ridge in [recipe.ridge] if recipe else (0.01, 3.0, len(rows) / 10):
