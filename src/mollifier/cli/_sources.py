@@ -1,6 +1,7 @@
 """The flags that say how to read facts, which every `datalog` command shares."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from mollifier._runtime.files import PathLike
 
 if TYPE_CHECKING:
     from mollifier.datalog import Facts
+    from mollifier.datalog._graph.schema import Table
 
 _EXTRAS = {
     "negatives": "facts that are known to be false; of a review, the rows marked wrong",
@@ -75,6 +77,8 @@ def read_sources(
     return datalog.read([], *paths, **extras, **parsing(options), like=like)
 
 
-def read_facts(options: argparse.Namespace, *paths: PathLike) -> "Facts":
+def read_facts(
+    options: argparse.Namespace, *paths: PathLike, like: "Sequence[Table]" = ()
+) -> "Facts":
     """The facts of some files alone, such as those of `--test`."""
-    return datalog.read([], *paths, **parsing(options))
+    return datalog.read([], *paths, **parsing(options), like=like)

@@ -120,6 +120,36 @@ def test_corrections_and_repairs_set_cells(reviewed):
     assert {facts.relations[r] for r in facts.triples[:, 1]} == {"floor", "owner", "extras"}
 
 
+def test_a_cell_that_is_marked_right_stays_as_written_and_is_confirmed(reviewed):
+    facts = reviewed(
+        (("b", "rent", "8500.0"), "right"),
+        (("a", "rent", "700"), "wrong", "750"),
+        (("a", "extras", "yard"), "right"),
+        (("c", "floor", "floor=1"), "right"),
+    )
+    rent, floor, extras = (column(facts, name) for name in ("rent", "floor", "extras"))
+    assert (rent.confirmed.to_list(), rent.corrections.rows()) == ([0, 1], [(0, "700", "750")])
+    assert (floor.confirmed.to_list(), floor.corrections, extras.corrections) == ([2], None, None)
+    assert ("c", "floor", "floor=1") in list(facts)
+
+
+def test_an_unreadable_cell_or_a_dangling_key_can_be_judged(saved, review, tmp_path):
+    saved("db/teams.csv", "id,name\n1,Reds\n2,Blues\n")
+    saved("db/kids.csv", "id,team_id,age\n1,1,9\n2,2,8\n3,1,7\n4,9,x7\n5,8,y7\n6,2,5\n7,2,5\n")
+    path = review(
+        (("kids/4", "kids.age", "x7"), "right"),
+        (("kids/4", "kids.team_id", "9"), "wrong"),
+        (("kids/5", "kids.age", "y7"), "wrong", "7"),
+        (("kids/5", "kids.team_id", "8"), "right"),
+    )
+    facts = read(tmp_path / "db", path)
+    age, team = (facts.tables[0].column(name) for name in ("age", "team_id"))
+    assert (age.cells[3:5].to_list(), age.confirmed.to_list()) == (["x7", "7"], [3, 4])
+    assert (team.cells[3:5].to_list(), team.confirmed.to_list()) == ([None, "8"], [4])
+    assert facts.relations == ["kids.team_id"]
+    assert "8" not in facts.entities
+
+
 def test_a_refuted_cell_is_emptied(reviewed):
     facts = reviewed((("a", "floor", "1"), "wrong"), (("b", "rent", "8500.0"), "wrong"))
     assert column(facts, "floor").cells.to_list() == [None, "0", "1", None]

@@ -45,6 +45,7 @@ class Column:
     places: tuple[int, ...] = ()  # Where it stands in the source's rows, from 0. It is not saved.
     # What reviews and removals have changed: `row` from 0, and its `old` and `new` cell.
     corrections: "pl.DataFrame | None" = None
+    confirmed: "pl.Series | None" = None  # The rows, from 0, whose cell a review gave or let stand.
 
 
 class Origin(NamedTuple):

@@ -11,10 +11,7 @@ Fact = tuple[str, str, str]
 
 
 def without_rows(table: Table) -> Table:
-    columns = [
-        replace(each, cells=each.cells.clear(), values=each.values.clear(), corrections=None)
-        for each in table.columns
-    ]
+    columns = [_blank(each, 0) for each in table.columns]
     rows, numbers = table.rows.clear(), table.numbers.clear()
     return replace(table, rows=rows, numbers=numbers, columns=columns, origin=None, pieces=())
 
@@ -75,10 +72,18 @@ def _extended(old: Table, new: Table) -> Table:
         elif before.type != after.type:  # It was empty, or the user has given it another type.
             before = replace(_blank(after, len(old)), cells=before.cells)
         is_changed = after.cells.gather(places).is_not_null()
-        cells, values = (
+        is_same = after.cells.gather(places).eq_missing(before.cells)
+        vouched = after.cells.is_not_null() if new.is_review else _is_confirmed(after)
+        cells, values, confirmed = (
             pl.concat([late.gather(places).zip_with(is_changed, early), late.filter(is_new)])
-            for early, late in ((before.cells, after.cells), (before.values, after.values))
+            for early, late in (
+                (before.cells, after.cells),
+                (before.values, after.values),
+                (_is_confirmed(before), vouched),
+            )
         )
+        confirmed |= (_is_confirmed(before) & is_same).extend_constant(False, int(is_new.sum()))
+        before = _confirming(before, confirmed)
         if new.is_review and (old.extends is None or old.origin is not None):
             before = _logged(before, is_changed, cells)
         columns.append(replace(before, cells=cells, values=values))
@@ -111,7 +116,16 @@ def _pieces(
 
 def _blank(column: Column, length: int) -> Column:
     cells, values = column.cells.clear(length), column.values.clear(length)
-    return replace(column, cells=cells, values=values, corrections=None)
+    return replace(column, cells=cells, values=values, corrections=None, confirmed=None)
+
+
+def _is_confirmed(column: Column) -> pl.Series:
+    mask = pl.repeat(False, len(column.cells), eager=True)
+    return mask if column.confirmed is None else mask.scatter(column.confirmed, True)
+
+
+def _confirming(column: Column, mask: pl.Series) -> Column:
+    return replace(column, confirmed=mask.arg_true() if mask.any() else None)
 
 
 def _logged(column: Column, is_changed: pl.Series, cells: pl.Series) -> Column:
@@ -150,7 +164,7 @@ def _without(table: Table, column: Column, facts: pl.DataFrame) -> Column:
         cell = written(rest, column)
         cell, rest = (pl.when(rest.list.len() > 0).then(each) for each in (cell, rest))
     elif column.type in STATING:
-        is_hit = pl.col("unwanted").list.contains(value)
+        is_hit = pl.col("unwanted").list.contains(value.fill_null(pl.col("cell")))
     elif column.type == "number":
         is_hit |= pl.col("unwanted").cast(pl.List(pl.Float64), strict=False).list.contains(value)
     elif column.type == "date":
@@ -164,6 +178,7 @@ def _without(table: Table, column: Column, facts: pl.DataFrame) -> Column:
     )
     if not rows["is_hit"].any():
         return column
+    column = _confirming(column, _is_confirmed(column) & ~rows["is_hit"])
     return replace(
         _logged(column, rows["is_hit"], rows["cell"]), cells=rows["cell"], values=rows["value"]
     )

@@ -18,6 +18,7 @@ from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.table import whole_numbers
 from mollifier.errors import MollifierError
 
+_DAY = 86_400  # Seconds.
 _RELATION = pl.col("relation")
 
 
@@ -99,9 +100,18 @@ def _edits(
             fills = pl.col("cell").is_null() & (column.type not in ("code", "label", "text"))
             own = own.filter(pl.col("is_judged") | replaces | fills)
             own = own.filter(pl.col("subject").is_unique() | (column.type not in STATING))
-        cells = _cells(column, own, table, known).drop_nulls()
+        stands = own.select((pl.col("object") == pl.col("cell")).fill_null(False)).to_series()
+        cells = _cells(column, own.filter(~stands), table, known).drop_nulls()
+        cells = pl.concat(
+            [
+                _unless_same(cells, own, column),
+                own.filter(stands).select("subject", "cell", value="now"),
+            ]
+        )
         if len(cells):
-            changed = replace(column, cells=cells["cell"], values=cells["value"], corrections=None)
+            changed = replace(
+                column, cells=cells["cell"], values=cells["value"], corrections=None, confirmed=None
+            )
             rows, numbers = cells["subject"], pl.zeros(len(cells), pl.Int64, eager=True)
             edit = Table(table.name, rows, numbers, [changed], extends=table.name, is_review=True)
             yield edit, own.filter(pl.col("subject").is_in(rows.implode())).select(TRIPLE)
@@ -126,6 +136,18 @@ def _cells(
             pl.Series([each[place] for each in found], dtype=pl.String) for place in (0, 1)
         )
     return pl.DataFrame({"subject": facts["subject"], "cell": cells, "value": values_})
+
+
+def _unless_same(new: pl.DataFrame, old: pl.DataFrame, column: Column) -> pl.DataFrame:
+    """A cell keeps its spelling if it is given the value that it has, or a date its own day."""
+    before = old.unique("subject").select("subject", "now", written="cell")
+    value, now = pl.col("value"), pl.col("now")
+    is_same = (value == now) | (value == now // _DAY * _DAY if column.type == "date" else False)
+    return new.join(before, "subject", maintain_order="left").select(
+        "subject",
+        cell=pl.when(is_same).then("written").otherwise("cell"),
+        value=pl.when(is_same).then(now).otherwise(value),
+    )
 
 
 def _spellings(column: Column, table: Table, known: Sequence[Table]) -> dict[str, tuple[str, str]]:
