@@ -1,7 +1,7 @@
 """Which of a column's empty cells to fill, with what, and why the others are left."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -74,7 +74,7 @@ class Filler:
         kept = kept & self._writable(table, column, rows, left)
         below = f"are less likely than --min-probability {self.min_probability:g}"
         for is_left, why in (
-            *(_exempt(found) if self.min_probability else ()),
+            *([_exempt(found)] if self.min_probability else []),
             (
                 edit.texts.is_null().to_numpy() | changes.contradicts(edit),
                 "have no value that fits",
@@ -115,11 +115,10 @@ class Filler:
         return np.array([pair in false for pair in pairs], bool)
 
 
-def _exempt(found: Suggestions) -> Iterator[tuple[np.ndarray, str]]:
-    """The cells in which nothing belongs, for each reason."""
-    reasons = np.array(found.exempt, object)
-    for reason in filter(None, dict.fromkeys(found.exempt)):
-        yield reasons == reason, f"need no value ({reason})"
+def _exempt(found: Suggestions) -> tuple[np.ndarray, str]:
+    """The cells in which nothing belongs, with the commonest reason."""
+    reasons = [reason for reason, _ in Counter(filter(None, found.exempt)).most_common()] or [""]
+    return ~found.applies, f"need no value ({reasons[0]}{', and the like' * (len(reasons) > 1)})"
 
 
 def _counted(summary: FilledColumn, column: Column, blocks: Sequence[Block]) -> FilledColumn:
