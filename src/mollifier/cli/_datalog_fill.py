@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -89,7 +88,7 @@ def _fill(options: argparse.Namespace) -> None:
 def _say_json(filled: "Filled") -> None:
     """One cell at a time, since the reasons of a million would not fit in memory."""
     write = sys.stdout.write
-    write(f'{{"columns": {json.dumps(list(map(asdict, filled.columns)))}, "cells": [')
+    write(f'{{"columns": {json.dumps(filled.columns.to_json())}, "cells": [')
     with progress("Giving reasons", len(filled.cells)) as advance:
         for place, cell in enumerate(filled.cells):
             write(", " * bool(place) + json.dumps(cell.to_json(), allow_nan=False))

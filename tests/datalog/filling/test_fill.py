@@ -127,6 +127,40 @@ def test_a_frame_comes_back_as_a_frame(library):
     assert filled.columns.to_frame()["filled"].to_list() == [3, 2, 2]
 
 
+def test_files_of_one_table_are_learned_together_and_each_gets_its_copy(tmp_path):
+    new = whole(25, seed=1).reverse()
+    whole().write_csv(first := tmp_path / "may.csv")
+    emptied(new).with_columns(land=None).select(new.columns[::-1]).write_csv(tmp_path / "june.csv")
+    filled = datalog.fill(first, tmp_path / "june.csv", out=tmp_path / "out.csv")
+    check(pl.read_csv(tmp_path / "out.csv"), new)
+    assert (filled.cells[0].table, filled.cells[0].row) == ("june", 3)
+
+
+def test_years_are_numbers_and_other_dates_text():
+    frame = whole().with_columns(
+        born=1900 + pl.col("area"), day=pl.date(1900 + pl.col("area"), 7, 9)
+    )
+    frame = frame.with_columns(
+        frame[n].clone().scatter(r, None) for r, n in enumerate(["born", "day"])
+    )
+    born, day = datalog.fill(frame).cells
+    assert born.interval[0] <= born.value == 1900 + frame["area"][0] <= born.interval[1]
+    assert day.interval[0] <= day.value <= day.interval[1]
+    assert day.value.startswith(f"{1900 + frame['area'][1]}-0")
+
+
+def test_a_model_fills_rows_that_it_has_not_seen(tmp_path):
+    datalog.train(whole(), threads=1).save(model := tmp_path / "flats.mollifier")
+    new = whole(25, seed=1)
+    check(datalog.fill(emptied(new), model=model).table, new)
+    check(datalog.fill(emptied(whole()), model=model).table, whole())
+    (review := tmp_path / "review.csv").write_text(
+        "subject,relation,object,probability,correction,verdict\n"
+        f"flat1-0,area,{new['area'][0]},0.1,5,\nflat0-0,area,1,0.1,6,\n"
+    )
+    assert datalog.fill(new, review, model=model).table["area"][0] == 5
+
+
 def test_a_marked_review_is_applied(source):
     datalog.fill(source, review=(review := source.with_stem("review")))
     marks = {"flat0-1 land": ["wrong", ""], "flat0-7 land": ["right", ""]}

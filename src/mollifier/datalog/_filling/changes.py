@@ -35,6 +35,10 @@ def example(column: Column, known: Sequence[Table]) -> Column:
     return as_read(next((own for own in alike if own.cells.count()), column))
 
 
+def style_of(column: Column, known: Sequence[Table]) -> notation.Numbers | notation.Dates | None:
+    return notation.notation_of(example(column, known)) if column.type in MEASURED else None
+
+
 def estimates(
     table: Table, column: Column, rows: np.ndarray, values: np.ndarray, known: Sequence[Table]
 ) -> Edit:

@@ -8,15 +8,18 @@ import numpy as np
 import polars as pl
 
 from mollifier.datalog._cells.columns import Suggestions
-from mollifier.datalog._filling import changes, notation
+from mollifier.datalog._filling import changes
 from mollifier.datalog._filling.changes import MEASURED
+from mollifier.datalog._filling.notation import Dates
 from mollifier.datalog._filling.results import Block, FilledColumn
 from mollifier.datalog._filling.suggesting import Suggester
 from mollifier.datalog._filling.writers.copies import Copies
+from mollifier.datalog._filling.writers.edits import Edit
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.schema import Column, Table
 
 _DAY = 86_400  # Seconds.
+_YEAR = 365.25 * _DAY
 _SINGULARS = {"are": "is", "have": "has", "hold": "holds", "need": "needs"}
 _NOT_PREDICTED = {
     "key": "it is a key",
@@ -41,8 +44,11 @@ class Filler:
         left: Counter[str] = Counter()
         corrected = changes.corrections(table, column)
         corrected = corrected.where(self._writable(table, column, corrected.rows, left))
-        blocks = [Block(corrected, np.ones(len(corrected.rows)))]
-        summary = FilledColumn(table.name, column.name, 0, 0, type=column.type)
+        style = changes.style_of(column, self.known)
+        is_years = isinstance(style, Dates) and style.is_of_years
+        blocks = [Block(corrected, np.ones(len(corrected.rows)), _numbers(corrected, is_years))]
+        kind = "number" if is_years else column.type
+        summary = FilledColumn(table.name, column.name, 0, 0, type=kind)
         if not column.cells.has_nulls():
             why = _joined(left)
         elif not self.suggester.can_learn(table, column):
@@ -52,17 +58,18 @@ class Filler:
             why = "the time ran out"
         else:
             found = self.suggester.suggest(table, column)
-            scale, held_out = _DAY if column.type == "date" else 1, found.quality
-            if held_out.cells:
+            scale = _YEAR if is_years else _DAY if column.type == "date" else 1
+            if (held_out := found.quality).cells:
                 ours, usual = float(held_out.quality / scale), float(held_out.baseline / scale)
                 summary = replace(summary, quality=ours, baseline=usual)
-            if not (why := found.left if self.min_probability else None):
-                blocks.append(self._suggested(table, column, found, left))
+            why = found.left if held_out.cells else "there are too few values to test a guess on"
+            if not (why and self.min_probability):
+                blocks.append(self._suggested(table, column, found, left, is_years))
                 why = _joined(left)
         return _counted(replace(summary, left=why), column, blocks), blocks
 
     def _suggested(
-        self, table: Table, column: Column, found: Suggestions, left: Counter[str]
+        self, table: Table, column: Column, found: Suggestions, left: Counter[str], is_years: bool
     ) -> Block:
         rows, is_measured = found.rows, column.type in MEASURED
         if is_measured:
@@ -84,14 +91,15 @@ class Filler:
         ):
             left[why] += int((kept & is_left).sum())
             kept = kept & ~is_left
-        places, bounds = np.flatnonzero(kept), None
-        if is_measured:
-            style = notation.notation_of(changes.example(column, self.known))
-            ends = (notation.written(style, each[places]) for each in (found.low, found.high))
-            low, high = (texts if column.type == "date" else pl.Series(n) for n, texts in ends)
-            bounds = (low, high)
-        explain = lambda at: self.suggester.answers(table, found, places[at])  # noqa: E731
-        return Block(edit.where(kept), found.probabilities[places], bounds, explain)
+        places, edit = np.flatnonzero(kept), edit.where(kept)
+        measures = _numbers(edit, is_years)
+        for number, date, end in (("low", "earliest", found.low), ("high", "latest", found.high)):
+            if end is not None:
+                bound = changes.estimates(table, column, edit.rows, end[places], self.known)
+                own = _numbers(bound, is_years)
+                measures |= {number: own["number"]} if own else {date: bound.texts}
+        explain = lambda some: self.suggester.answers(table, found, places[some])  # noqa: E731
+        return Block(edit, found.probabilities[places], measures, explain)
 
     def _writable(
         self, table: Table, column: Column, rows: np.ndarray, left: Counter[str]
@@ -113,6 +121,13 @@ class Filler:
             return np.zeros(len(found.rows), bool)
         pairs = zip(table.rows.gather(found.rows), found.values, strict=True)
         return np.array([pair in false for pair in pairs], bool)
+
+
+def _numbers(edit: Edit, is_years: bool) -> dict[str, pl.Series]:
+    """The new values under the name `number`, if they are numbers."""
+    if is_years:
+        return {"number": edit.texts.cast(pl.Float64, strict=False)}
+    return {} if edit.column.type != "number" or edit.values is None else {"number": edit.values}
 
 
 def _exempt(found: Suggestions) -> tuple[np.ndarray, str]:

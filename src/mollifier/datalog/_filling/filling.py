@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from mollifier._runtime import outputs
@@ -22,7 +22,6 @@ from mollifier.datalog._filling.suggesting import Suggester
 from mollifier.datalog._filling.writers.copies import Copies
 from mollifier.datalog._filling.writers.edits import Edit
 from mollifier.datalog._filling.writers.frames import edited_frame
-from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._output import tables as lists
@@ -63,6 +62,8 @@ def fill(
     """
     if not 0 <= min_probability <= 1:
         raise MollifierError(f"the least probability is {min_probability}. Give one from 0 to 1.")
+    if any(isinstance(each, np.ndarray) for each in sources):
+        raise MollifierError("an array has no header. Give a data frame, or use `datalog.Imputer`.")
     deadline = Deadline(time)
     inputs = [*sources, model, *_flattened(reading.values())]
     if review is not None:
@@ -70,19 +71,19 @@ def fill(
     learned = None if model is None else _opened(model)
     earlier = () if learned is None else learned.facts.tables
     facts = read([], *sources, like=earlier, **reading)
-    chosen = _chosen(facts, words(column))
-    copies = Copies(facts.tables, inputs, reading.get("encoding"))
-    if out is not None:
-        copies.check(Path(out), force)
     if learned is None:
-        suggester = Suggester(Cells(facts, seed=seed))
+        suggester = Suggester(Cells(facts, seed=seed), facts)
     else:
         suggester = Suggester.beside(learned._cells, facts)
+    chosen = _chosen(suggester.tables, words(column))
+    copies = Copies(suggester.tables, inputs, reading.get("encoding"))
+    if out is not None:
+        copies.check(Path(out), force)
     wanted = [c.relation for t, c in chosen if c.cells.has_nulls() and suggester.can_learn(t, c)]
     suggester.cells.learn(wanted, WorkerPool(threads or usable_cores()), deadline.is_up)
     filler = Filler(facts, suggester, [*facts.tables, *earlier], copies, min_probability)
     columns, blocks = _filled(filler, chosen)
-    filled = Filled(facts.tables, columns, FilledCells(blocks), copies, inputs)
+    filled = Filled(suggester.tables, columns, FilledCells(blocks), copies, inputs)
     if out is not None:
         filled.write(out, force=force)
     if review is not None:
@@ -111,8 +112,10 @@ class Filled:
     @property
     def table(self) -> Any:
         """The filled table: a frame of the same library for a frame, and else a Polars frame."""
-        changed = list(dict.fromkeys(each.table for each in self.columns)) or list(self.tables)
-        if len(changed) > 1 and len(self._tables) > 1:
+        named = {each.table for each in self.columns}
+        pairs = zip(self.tables, self._tables, strict=True)
+        changed = [name for name, table in pairs if table.name in named] or list(self.tables)
+        if len(changed) > 1:
             raise MollifierError(
                 f"there are several tables. Take one, as in `.tables[{changed[0]!r}]`."
             )
@@ -120,19 +123,15 @@ class Filled:
 
     @cached_property
     def tables(self) -> dict[str, Any]:
-        """Each table by its name. One from a file has the columns that were read, as text but for
-        its numbers."""
-        given = filter(frames.is_frame, self._sources)
-        found = {}
-        for table in self._tables:
+        """Each table by its name. Of a file, the columns that were read: numbers, and else text."""
+        given = [each for each in self._sources if frames.is_frame(each)]
+        found: dict[str, Any] = {}
+        for number, table in enumerate(self._tables, 1):
             edits = [edit for edit in self._edits if edit.table is table]
-            is_frame = table.source == frames.FRAME
-            frame = (
-                next((each for each in given if _holds(each, table)), None) if is_frame else None
-            )
-            found[table.name] = (
-                _plain(table, edits) if frame is None else edited_frame(frame, edits)
-            )
+            frame = next((each for each in given if _holds(each, table)), None)
+            given = [each for each in given if each is not frame]
+            name = f"{table.name} {number}" if table.name in found else table.name
+            found[name] = _plain(table, edits) if frame is None else edited_frame(frame, edits)
         return found
 
     def write(self, path: PathLike, *, force: bool = False) -> None:
@@ -155,7 +154,7 @@ class Filled:
 
     def to_json(self) -> dict[str, Any]:
         cells = [cell.to_json() for cell in self.cells]
-        return {"columns": list(map(asdict, self.columns)), "cells": cells}
+        return {"columns": self.columns.to_json(), "cells": cells}
 
     def __repr__(self) -> str:
         return "\n".join(summary.column_lines(self.columns))
@@ -186,24 +185,24 @@ def _warn_of_wrong_cells(table: Table, column: Column, blocks: Sequence[Block]) 
         is_kept = ~pl.col("row").cast(pl.Int64).is_in(written.implode())
         if len(kept := column.corrections.filter(is_kept & pl.col("old").is_not_null())):
             log.warning(
-                "%s: %d marked as wrong, such as that of %s, stay as they are. Give each its right "
-                "value in the review's column `correction`.",
+                "%s: with no value to put in their place, cells that are marked as wrong stay as "
+                "they are (%d, such as that of %s). Give one in the review's column `correction`.",
                 *(column.relation, len(kept), table.rows[kept["row"][0]]),
             )
 
 
-def _chosen(facts: Facts, names: Sequence[str]) -> list[tuple[Table, Column]]:
+def _chosen(tables: Sequence[Table], names: Sequence[str]) -> list[tuple[Table, Column]]:
     """The columns with these names or else, with no names, all that have a cell to change."""
-    if not facts.tables:
+    if not tables:
         raise MollifierError(
             "there is no table to fill. Give one with a header and a row for each thing. For the "
             "missing links of a graph, use `datalog train` and `datalog predict`."
         )
-    every = [(table, column) for table in facts.tables for column in table.columns]
+    every = [(table, column) for table in tables for column in table.columns]
     spellings = {pair: {pair[1].name, f"{pair[0].name}.{pair[1].name}"} for pair in every}
     known = set().union(*spellings.values())
     for name in (name for name in names if name not in known):
-        for table in facts.tables:
+        for table in tables:
             if why := table.left_out.get(name.removeprefix(f"{table.name}.")):
                 raise MollifierError(f"{name!r} is left out, as {why}. --types brings it in.")
         raise MollifierError(f"there is no column {name!r}.{suggestion(name, known)}")
@@ -225,7 +224,7 @@ def _is_part(column: Column, table: Table) -> bool:
 
 def _opened(model: "Model | PathLike") -> "Model":
     if isinstance(model, str | os.PathLike):
-        from mollifier.datalog._model import load  # It takes a while to import.
+        from mollifier.datalog._load import load  # It takes a while to import.
 
         return load(model)
     return model
@@ -237,8 +236,12 @@ def _flattened(values: Iterable[Any]) -> Iterator[Any]:
 
 
 def _holds(frame: Any, table: Table) -> bool:
+    """Whether a table was read from this frame, and not from one of links beside it."""
     header = frame.collect_schema() if isinstance(frame, pl.LazyFrame) else frame.columns
-    return any(table.has(str(name)) for name in header)
+    own = {*(column.name for column in table.columns), *table.left_out}
+    return table.source == frames.FRAME and 2 * len(own.intersection(map(str, header))) > len(
+        header
+    )
 
 
 def _plain(table: Table, edits: Sequence[Edit]) -> pl.DataFrame:

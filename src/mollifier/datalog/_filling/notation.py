@@ -140,6 +140,7 @@ class Dates:
         if day_first and len(tokens[0][0]) != 4:  # For a column with only the likes of 01/01/2020.
             order.insert(0, order.pop(order.index("day")))
         self._writers = [_writer(texts, moments, order) for texts in tokens]
+        self.is_of_years = self._unit == "Y" and len(tokens) == 1 and len(tokens[0][0]) <= 4
 
     def rounded(self, values: np.ndarray) -> np.ndarray:
         local = np.clip(values + self._zone, _FIRST, _LAST)

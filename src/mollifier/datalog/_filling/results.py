@@ -1,9 +1,9 @@
 """What `fill` gives: the table, the cells that it filled, and how good each column is."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, overload
 
@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from mollifier.datalog._answers.answer import Answer, RuleShare
 
 _BATCH = 512  # Cells whose reasons are held at one time.
+_CELL_COLUMNS: dict[str, type] = {
+    "table": str, "row": int, "subject": str, "column": str, "value": str, "probability": float,
+    **dict.fromkeys(["number", "low", "high"], float),
+    **dict.fromkeys(["earliest", "latest", "old"], str),
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,8 @@ class FilledColumn:
     """A column that had `empty` cells, of which some were `filled`. `left` says why not the rest.
 
     `quality` is the share right on held-out cells or, for a number, the mean error, which for a
-    date is in days. `baseline` is the same for the commonest or the median value.
+    date is in days. `baseline` is the same for the commonest or the median value. A column of
+    bare years has the `type` of a number.
     """
 
     table: str
@@ -85,28 +91,27 @@ class Block:
 
     edit: Edit
     probabilities: np.ndarray
-    bounds: tuple[pl.Series, pl.Series] | None = None
+    measures: Mapping[str, pl.Series] = field(
+        default_factory=dict
+    )  # As `_CELL_COLUMNS` names them.
     explain: "Callable[[np.ndarray], Sequence[Answer]] | None" = None
 
     def to_frame(self) -> pl.DataFrame:
-        edit, nothing = self.edit, pl.lit(None, pl.String)
-        is_number = edit.column.type == "number" and edit.values is not None
-        old = nothing
-        if (found := edit.column.corrections) is not None:
-            old = pl.Series(edit.rows).replace_strict(found["row"], found["old"], default=None)  # type: ignore[assignment]
-        low, high = self.bounds or (nothing, nothing)
-        return pl.select(
-            table=pl.lit(edit.table.name),
-            row=edit.table.numbers.gather(edit.rows).cast(pl.Int64),
-            subject=edit.table.rows.gather(edit.rows),
-            column=pl.lit(edit.column.name),
-            value=edit.texts,
-            number=edit.values if is_number else pl.lit(None, pl.Float64),
-            probability=pl.Series(self.probabilities, dtype=pl.Float64),
-            low=low,
-            high=high,
-            old=old.cast(pl.String),
-        )
+        edit, found = self.edit, self.edit.column.corrections
+        columns = {
+            "table": pl.lit(edit.table.name),
+            "row": edit.table.numbers.gather(edit.rows),
+            "subject": edit.table.rows.gather(edit.rows),
+            "column": pl.lit(edit.column.name),
+            "value": edit.texts,
+            "probability": pl.Series(self.probabilities),
+            **self.measures,
+        }
+        if found is not None:
+            rows = pl.Series(edit.rows)
+            columns["old"] = rows.replace_strict(found["row"], found["old"], default=None)
+        whole = pl.select(**{name: columns.get(name, pl.lit(None)) for name in _CELL_COLUMNS})
+        return whole.cast(pl.Schema(_CELL_COLUMNS))
 
     def cells(self, start: int, stop: int) -> Iterator[FilledCell]:
         """The answers of all these cells are built together, when one is first asked for."""
@@ -119,12 +124,11 @@ class Block:
             return answers[place] if answers else None
 
         for place, row in enumerate(self._frame[start:stop].iter_rows()):
-            table, number, subject, column, text, value, chance, low, high, old = row
-            interval = None if low is None else (_plain(low), _plain(high))
-            yield FilledCell(
-                *(table, number, subject, column, text if value is None else _plain(value)),
-                *(chance, interval, old, lambda place=place: answer(place)),  # type: ignore[misc]
-            )
+            *where, text, chance, number, low, high, earliest, latest, old = row
+            ends = (earliest, latest) if low is None else (_plain(low), _plain(high))
+            value = text if number is None else _plain(number)
+            interval = None if ends[0] is None else ends
+            yield FilledCell(*where, value, chance, interval, old, partial(answer, place))  # type: ignore[call-arg]
 
     @cached_property
     def _frame(self) -> pl.DataFrame:
@@ -159,23 +163,25 @@ class FilledCells(Sequence[FilledCell]):
         return next(self.blocks[number].cells(start, start + 1))
 
     def to_frame(self) -> pl.DataFrame:
-        """A row for each cell, without reasons. `value` is text, and a number is also `number`."""
-        names = ("table", "row", "subject", "column", "value", "number", "probability")
-        kinds = {"row": pl.Int64, "number": pl.Float64, "probability": pl.Float64}
-        schema = {name: kinds.get(name, pl.String) for name in names}
-        schema |= {"low": pl.Float64, "high": pl.Float64, "old": pl.String}
-        frames = [pl.DataFrame(schema=schema), *(block.to_frame() for block in self.blocks)]
-        numbered = (
-            frame.with_columns(pl.col("low", "high").cast(pl.Float64, strict=False))
-            for frame in frames
-        )
-        return pl.concat(numbered)
+        """A row for each cell, without reasons. Its `value` is text.
+
+        A number also has `number`, `low` and `high`, and a date `earliest` and `latest`.
+        """
+        frames = (block.to_frame() for block in self.blocks)
+        return pl.concat([pl.DataFrame(schema=_CELL_COLUMNS), *frames])
 
     def __repr__(self) -> str:
         return repr(self.to_frame())
 
 
 class FilledColumns(list[FilledColumn]):
+    def to_json(self) -> list[dict[str, Any]]:
+        shown = ("table", "column", "empty", "filled", "quality", "baseline", "left")
+        return [
+            {name: getattr(each, name) for name in (*shown, *["corrected"] * bool(each.corrected))}
+            for each in self
+        ]
+
     def to_frame(self) -> pl.DataFrame:
         kinds = dict.fromkeys(["empty", "filled", "corrected"], pl.Int64)
         kinds |= dict.fromkeys(["quality", "baseline"], pl.Float64)  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ def column_lines(columns: Sequence[FilledColumn]) -> Iterator[str]:
     for name, each in zip(names, columns, strict=True):
         start = f"{name:{width}}  {each.empty:{counts},}  {each.filled:{counts},}  "
         notes = [_quality(each), each.left and f"left: {each.left}"]
-        notes.append(f"corrected by the review: {each.corrected:,}" * bool(each.corrected))
+        notes.append(f"wrong cells that are replaced: {each.corrected:,}" * bool(each.corrected))
         for place, note in enumerate(list(filter(None, notes)) or [""]):
             yield ((" " * len(start) if place else start) + printable(note)).rstrip()
 
