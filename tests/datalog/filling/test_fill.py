@@ -164,11 +164,12 @@ def test_a_model_fills_rows_that_it_has_not_seen(tmp_path):
 def test_a_marked_review_is_applied(source):
     datalog.fill(source, review=(review := source.with_stem("review")))
     marks = {"flat0-1 land": ["wrong", ""], "flat0-7 land": ["right", ""]}
+    marks["flat0-7 rent"] = ["wrong", ""]
     mark(review, **marks, **{"flat0-2 rent": ["wrong", "777"], "flat0-20 land": ["", "IT"]})
     datalog.fill(source, review, out=(out := source.with_stem("out")))
     filled = pl.read_csv(out)
     assert filled["land"].gather([1, 7, 20]).to_list() == [None, whole()["land"][7], "IT"]
-    assert filled["rent"][2] == 777
+    assert filled["rent"].gather([2, 7]).to_list() == [777, None]
     with pytest.raises(MollifierError, match="holds verdicts"):
         datalog.fill(source, review=review)
 

@@ -1,5 +1,6 @@
 """Giving a table back with its empty cells filled. `docs/spreadsheet.md` is the manual.
 
-`filling` asks `_cells` for each column's suggestions, `notation` writes them as their column
-would, and `writers` puts them into a copy of the source. `imputer` does this for scikit-learn.
+`filling` is the front door. `suggesting` asks `_cells` for each column's values, `columns` decides
+which to use, `changes` spells them as their column would, and `writers` puts them into a copy of
+the source. `imputer` does the same for scikit-learn.
 """

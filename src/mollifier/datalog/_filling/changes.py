@@ -6,18 +6,12 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from mollifier.datalog._filling import notation
-from mollifier.datalog._filling.writers.edits import Edit
+from mollifier.datalog._filling.writers.edits import Edit, corrected_rows
+from mollifier.datalog._graph import notation
 from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._reading.table import whole_numbers
 
 MEASURED = ("number", "date")
-
-
-def corrected_rows(column: Column) -> np.ndarray:
-    """The rows whose cell a review has changed."""
-    found = column.corrections
-    return np.empty(0, np.int64) if found is None else found["row"].to_numpy().astype(np.int64)
 
 
 def as_read(column: Column) -> Column:

@@ -10,12 +10,12 @@ import polars as pl
 from mollifier.datalog._cells.columns import Suggestions
 from mollifier.datalog._filling import changes
 from mollifier.datalog._filling.changes import MEASURED
-from mollifier.datalog._filling.notation import Dates
 from mollifier.datalog._filling.results import Block, FilledColumn
 from mollifier.datalog._filling.suggesting import Suggester
 from mollifier.datalog._filling.writers.copies import Copies
-from mollifier.datalog._filling.writers.edits import Edit
+from mollifier.datalog._filling.writers.edits import Edit, corrected_rows
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.notation import Dates
 from mollifier.datalog._graph.schema import Column, Table
 
 _DAY = 86_400  # Seconds.
@@ -86,7 +86,7 @@ class Filler:
                 edit.texts.is_null().to_numpy() | changes.contradicts(edit),
                 "have no value that fits",
             ),
-            (self._rejected(table, column, found), "would get a value that the review rejects"),
+            (self._rejected(edit, found), "would get a value that the review rejects"),
             (found.probabilities < self.min_probability, below),
         ):
             left[why] += int((kept & is_left).sum())
@@ -110,17 +110,18 @@ class Filler:
             kept &= ~is_locked
         return kept
 
-    def _rejected(self, table: Table, column: Column, found: Suggestions) -> np.ndarray:
+    def _rejected(self, edit: Edit, found: Suggestions) -> np.ndarray:
         """Whether each suggestion is known to be false."""
-        if column.type in MEASURED:  # Another estimate would be the rejected one, or next to it.
-            emptied = column.corrections
-            rows = [] if emptied is None else emptied.filter(pl.col("old").is_null())["row"]
-            return np.isin(found.rows, rows)
+        column, subjects = edit.column, edit.table.rows.gather(edit.rows)
         false = {(s, o) for s, relation, o in self.facts.negatives if relation == column.relation}
         if not false:
-            return np.zeros(len(found.rows), bool)
-        pairs = zip(table.rows.gather(found.rows), found.values, strict=True)
-        return np.array([pair in false for pair in pairs], bool)
+            return np.zeros(len(subjects), bool)
+        values = edit.texts if column.type in MEASURED else found.values
+        is_false = np.array([pair in false for pair in zip(subjects, values, strict=True)], bool)
+        if column.type in MEASURED:  # A new estimate of an empty cell is close to a rejected one.
+            was_empty = ~np.isin(edit.rows, corrected_rows(column))
+            is_false |= was_empty & subjects.is_in([subject for subject, _ in false]).to_numpy()
+        return is_false
 
 
 def _numbers(edit: Edit, is_years: bool) -> dict[str, pl.Series]:
@@ -140,7 +141,7 @@ def _counted(summary: FilledColumn, column: Column, blocks: Sequence[Block]) -> 
     """With the counts of cells as the source has them, before any review."""
     was_empty = column.cells.is_null().to_numpy().copy()
     if column.corrections is not None:
-        was_empty[changes.corrected_rows(column)] = column.corrections["old"].is_null().to_numpy()
+        was_empty[corrected_rows(column)] = column.corrections["old"].is_null().to_numpy()
     written = np.concatenate([block.edit.rows for block in blocks])
     filled = int(was_empty[written].sum())
     return replace(

@@ -24,7 +24,7 @@ from mollifier.datalog._reading.options import assignments
 _KEY = "row to impute"  # A key of our own, so that no new row is taken for one that was fitted on.
 
 
-class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Fills each empty cell from the rest of its row and from the rows that it was fitted on.
 
     A frame comes back as a frame with the same types, and an array as an array. No cell stays
@@ -99,10 +99,9 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
     def _from_array(self, X: Any, reset: bool) -> pl.DataFrame:
         if isinstance(X, list):  # NumPy would make text of every cell if one is text.
             X = np.array(X, dtype=object if np.asarray(X).dtype.kind == "U" else None)
+        settings: dict[str, Any] = {"dtype": None, "ensure_all_finite": False}
         if sparse.issparse(X) or np.asarray(X).dtype.kind not in "OUS":
             settings = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
-        else:
-            settings = {"ensure_all_finite": False, "dtype": None}
         array = validate_data(self, X, reset=reset, **settings)
         return pl.DataFrame({str(place): _series(cells) for place, cells in enumerate(array.T)})
 

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 
 _BATCH = 512  # Cells whose reasons are held at one time.
 _CELL_COLUMNS: dict[str, type] = {
-    "table": str, "row": int, "subject": str, "column": str, "value": str, "probability": float,
+    "table": str,
+    "row": int,
+    "subject": str,
+    "column": str,
+    "value": str,
+    "probability": float,
     **dict.fromkeys(["number", "low", "high"], float),
     **dict.fromkeys(["earliest", "latest", "old"], str),
 }
@@ -98,7 +103,7 @@ class Block:
 
     def to_frame(self) -> pl.DataFrame:
         edit, found = self.edit, self.edit.column.corrections
-        columns = {
+        columns: dict[str, Any] = {
             "table": pl.lit(edit.table.name),
             "row": edit.table.numbers.gather(edit.rows),
             "subject": edit.table.rows.gather(edit.rows),

@@ -48,6 +48,12 @@ def origin(table: Table) -> Origin:
     return table.origin
 
 
+def corrected_rows(column: Column) -> np.ndarray:
+    """The rows whose cell a review has changed."""
+    found = column.corrections
+    return np.empty(0, np.int64) if found is None else found["row"].to_numpy().astype(np.int64)
+
+
 class Writer:
     """Makes a copy of one file or database, which holds these `tables`, with some cells changed."""
 

@@ -111,7 +111,7 @@ def _measure(value: float | None, edit: Edit, kind: type, dtype: Any) -> Any:
     return _parsed(text, kind, edit)  # A year, or a number such as 20240131.
 
 
-def _parsed(text: str | None, kind: type, edit: Edit) -> Any:
+def _parsed(text: str | None, kind: Any, edit: Edit) -> Any:
     if text is None or issubclass(kind, str):
         return text
     try:
@@ -119,7 +119,7 @@ def _parsed(text: str | None, kind: type, edit: Edit) -> Any:
             return {"true": True, "false": False}[text.lower()]
         if issubclass(kind, int | np.integer):
             return int(Decimal(text).to_integral_value())
-        return kind.fromisoformat(text) if issubclass(kind, date) else kind(text)
+        return getattr(kind, "fromisoformat", kind)(text)
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise MollifierError(
             f"cannot put {text!r} into {edit.column.name!r}, whose cells are of the type "

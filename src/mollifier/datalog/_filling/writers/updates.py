@@ -10,7 +10,7 @@ import polars as pl
 
 from mollifier._runtime import outputs
 from mollifier._runtime.lazy import require
-from mollifier.datalog._filling.writers.edits import Edit, Writer, origin
+from mollifier.datalog._filling.writers.edits import Edit, Writer, corrected_rows, origin
 from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._reading.sql import Stored
 from mollifier.datalog._reading.sql.connecting import MYSQL
@@ -42,8 +42,7 @@ class UpdatesWriter(Writer):
         is_generated = any(stored.columns[place].is_generated for place in column.places)
         yield np.full(len(rows), is_generated), "are computed by the database"
         is_given = [stored.cells[place].gather(places).is_not_null() for place in column.places]
-        reviewed = [] if column.corrections is None else column.corrections["row"]
-        is_marked = np.all(is_given, axis=0) & ~np.isin(rows, reviewed)
+        is_marked = np.all(is_given, axis=0) & ~np.isin(rows, corrected_rows(column))
         yield is_marked, "are not NULL, but blank or a word such as N/A"
         yield script.ambiguous().gather(places).to_numpy(), "are in rows that no key tells apart"
 

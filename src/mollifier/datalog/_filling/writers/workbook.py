@@ -77,7 +77,7 @@ class WorkbookWriter(Writer):
                 cell._style = copy.copy(self._book[like.parent.title][like.coordinate]._style)
             elif like is not None and cell.number_format in ("General", "@"):
                 cell.number_format = like.number_format
-            cell.value = like.value if text in alike else _value(text, value, column, like)
+            cell.value = alike[text].value if text in alike else _value(text, value, column, like)
             if isinstance(cell.value, str):
                 cell.data_type = "s"  # Text that starts with = is no formula.
 

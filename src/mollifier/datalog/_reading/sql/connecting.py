@@ -8,6 +8,7 @@ import sqlite3
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,8 @@ _WAL_FLAG = slice(18, 19)  # This byte of a SQLite file is 2 if it keeps a write
 @contextlib.contextmanager
 def sqlite_connection(path: str) -> Iterator[Any]:
     with _sqlite_address(path) as address:
-        settings = {"creator": lambda: sqlite3.connect(address, uri=True)}
-        with _connection(path, "sqlite://", **settings) as connection:
+        creator = partial(sqlite3.connect, address, uri=True)
+        with _connection(path, "sqlite://", creator=creator) as connection:
             yield connection
 
 

@@ -262,7 +262,7 @@ def _as_text(cells: tuple[Any, ...], kinds: set[type]) -> pl.Series:
     if kinds == {int}:
         return pl.Series(cells, dtype=pl.Int128).cast(pl.String)
     texts = text_column(map(_plain, cells))
-    return texts.set(pl.Series([cell is None for cell in cells]), None)  # type: ignore[arg-type]
+    return texts.set(pl.Series([cell is None for cell in cells]), None)
 
 
 def _plain(cell: Any) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from mollifier.datalog._filling.notation import notation_of, written
+from mollifier.datalog._graph.notation import notation_of, written
 from mollifier.datalog._reading import read
 
 
