@@ -104,6 +104,7 @@ class _Reader:
         [(name, contents)] = written.items()
         if name == "again":
             return self._met[contents]
+        value: Any
         if name in ("array", "scalar", "bytes"):
             array = self._array(*contents)
             value = array if name == "array" else array[()] if name == "scalar" else array.tobytes()

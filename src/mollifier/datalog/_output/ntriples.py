@@ -135,7 +135,8 @@ def _date(text: str, tag: str | None) -> str:
     """A date as its datatype writes it. Parts that an estimate lacks are those of the middle."""
     year, *parts = re.split(r"(?<=\d)[-T ]", text.removesuffix("Z"), maxsplit=3)
     tag = tag or list(_DATES)[len(parts)]
-    month, day, time = [*parts, *("07", "15" if parts else "01", "12:00:00")[len(parts) :]]
+    middle = ["07", "15" if parts else "01", "12:00:00"]
+    month, day, time = parts + middle[len(parts) :]
     time += ":00" * (2 - time.count(":")) + "Z" * (tag == "dateTimeStamp")
     whole = [year.zfill(4 + year.startswith("-")), f"-{month}", f"-{day}", f"T{time}"]
     return _literal("".join(whole[: _DATES[tag]]), tag)

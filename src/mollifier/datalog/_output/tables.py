@@ -26,7 +26,7 @@ REVIEW = outputs.review(_COLUMNS)
 LISTS = outputs.any_of(
     "a list as this command writes it",
     REVIEW,
-    outputs.beginning("text", r".*\)  (score [\d.]+, probability|probability|\d+% interval) "),
+    outputs.beginning("text", r"\S.*\)  .*\b(probability|interval) "),
     outputs.beginning("JSON Lines", r'\{"subject": .*"probability": '),
     outputs.beginning("N-Triples", r".* \. # probability "),
     outputs.beginning("Cypher", r"M(ATCH|ERGE) \(s\b.* SET (r\.predicted|s[.:]`)"),
