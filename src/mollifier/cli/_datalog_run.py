@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,13 +25,15 @@ from mollifier.errors import printable
 if TYPE_CHECKING:
     from mollifier.datalog._exact.theory import Solved
     from mollifier.datalog._language.proofs import Derivation
-    from mollifier.datalog._programs.program import Solution, Solutions
+    from mollifier.datalog._programs.program import Queries, Solution, Solutions
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "run", run)
     parser.add_argument("programs", nargs="+", metavar="PROGRAM", help="Datalog, or a table")
-    parser.add_argument("--query", required=True, help='goals or a rule, as in "path(a, X)"')
+    parser.add_argument(
+        "--query", help='goals or a rule, as in "path(a, X)" (default: the query/1 of the program)'
+    )
     parser.add_argument("--proofs", action="store_true", help="show how each answer is derived")
     parser.add_argument("--columns", metavar="S,R,O", help="a table's columns, by name or number")
     parser.add_argument(
@@ -74,10 +76,13 @@ def run(options: argparse.Namespace) -> None:
     from mollifier.datalog._language.parser import parse_question
     from mollifier.datalog._programs.program import Solutions, listed, read_theory, solve
 
+    limit = options.max_facts or MAX_FACTS
+    if options.query is None:
+        program = datalog.Program.from_file(*options.programs, columns=options.columns)
+        _say_queries(program.queries(proofs=options.proofs, max_facts=limit), options)
+        return
     theory = read_theory(options.programs, options.columns)
-    solved = solve(
-        theory, parse_question(options.query), options.max_facts or MAX_FACTS, options.proofs
-    )
+    solved = solve(theory, parse_question(options.query), limit, options.proofs)
     if not options.json and not len(solved):
         say("No answers." if solved.variables else "false")
     elif isinstance(solved, Solutions):
@@ -86,28 +91,45 @@ def run(options: argparse.Namespace) -> None:
         (_say_json_answers if options.json else _say_answers)(solved)
     elif options.json:
         solutions = list(listed(solved, proofs=True))
-        _say_json_with_proofs({"answers": solutions}, solutions)
+        _say_json({"answers": solutions}, solutions)
     else:
         _say_solutions(listed(solved, proofs=True), lambda _: "")
 
 
+def _say_queries(queries: "Queries", options: argparse.Namespace) -> None:
+    if options.json:
+        entries = [{"query": each.query, "probability": each.probability} for each in queries]
+        result = {"queries": entries, "exact": queries.exact, "error": queries.error}
+        _say_json(result, queries if options.proofs else None)
+        return
+    for place, (query, probability, proofs) in enumerate(queries):
+        say("\n" * bool(place and proofs) + f"{probability:<8.6g}  {printable(query)}")
+        _say_proofs(proofs)
+    if not queries:
+        say("No answers.")
+    _say_error(queries.error)
+
+
 def _say_weighted(solutions: "Solutions", options: argparse.Namespace) -> None:
     if not options.json:
-        _say_solutions(solutions, lambda solution: f"{solution.probability:<8.6g}  ")
-        if not solutions.exact:
-            say(
-                f"\nNot exact: these are sampled, and 19 in 20 are within {solutions.error:.2g}. "
-                "A higher --max-facts may make them exact."
-            )
+        _say_solutions(solutions, lambda each: f"{each.probability:<8.6g}  " * solutions.weighted)
+        _say_error(solutions.error)
         return
-    chances = [solution.probability for solution in solutions]
-    result = {"answers": solutions, "probabilities": chances, "exact": solutions.exact}
+    result: dict[str, object] = {"answers": solutions}
+    if solutions.weighted:
+        chances = [solution.probability for solution in solutions]
+        result |= {"probabilities": chances, "exact": solutions.exact}
     if not solutions.exact:
         result["error"] = solutions.error
-    if options.proofs:
-        _say_json_with_proofs(result, solutions)
-    else:
-        say_json(result)
+    _say_json(result, solutions if options.proofs else None)
+
+
+def _say_error(error: float) -> None:
+    if error:
+        say(
+            f"\nNot exact: these are sampled, and 999 in 1,000 are within {error:.2g}. "
+            "A higher --max-facts may make them exact."
+        )
 
 
 def _say_solutions(solutions: Iterable["Solution"], lead: Callable[["Solution"], str]) -> None:
@@ -115,8 +137,12 @@ def _say_solutions(solutions: Iterable["Solution"], lead: Callable[["Solution"],
         values = ", ".join(f"{variable} = {value}" for variable, value in solution.items())
         gap = "\n" if place and solution.proofs else ""
         say(gap + lead(solution) + printable(values or "true"))
-        for proof in solution.proofs:
-            say("\n".join(f"  {line}".rstrip() for line in str(proof).split("\n")))
+        _say_proofs(solution.proofs)
+
+
+def _say_proofs(proofs: Iterable["Derivation"]) -> None:
+    for proof in proofs:
+        say("\n".join(f"  {line}".rstrip() for line in str(proof).split("\n")))
 
 
 def _say_answers(solved: "Solved") -> None:
@@ -136,9 +162,12 @@ def _say_json_answers(solved: "Solved") -> None:
     sys.stdout.write("]}\n")
 
 
-def _say_json_with_proofs(result: Mapping[str, object], solutions: Iterable["Solution"]) -> None:
+def _say_json(result: dict[str, object], proved: "Iterable[Solution] | Queries | None") -> None:
+    if proved is None:
+        say_json(result)
+        return
     sys.stdout.write(json.dumps(result).removesuffix("}") + ', "proofs": [')
-    for place, solution in enumerate(solutions):
+    for place, solution in enumerate(proved):
         sys.stdout.write(", " * (place > 0) + json.dumps(_steps(solution.proofs)))
     sys.stdout.write("]}\n")
 

@@ -136,6 +136,8 @@ def test_random_programs_agree_with_tabled_prolog(tmp_path):
     [
         ("X is 7 / 2", ["3.5"]),
         ("X is 8/2 + 2**3 - -7 // 2", ["15"]),
+        ("X is round(-2.5) + floor(sqrt(10)) + 0x10", ["16"]),
+        ("succ(X, 4), plus(X, Y, 5), integer(Y), \\+ succ(_Z, 0), \\+ atom(X)", ["3"]),
         ("price(_, P), X is P * 2, X > 10", ["14"]),
         ("aggregate_all(sum(P), price(_, P), X)", ["9.5"]),
         ("aggregate_all(max(D), day(D), X)", ["2021-01-05"]),
@@ -169,6 +171,8 @@ def test_a_value_with_no_result_is_skipped_with_one_warning(caplog):
 @pytest.mark.parametrize(
     ("text", "marked", "says"),
     [
+        ("likes(Ann, bob).", "Ann", "quote it: 'Ann'"),
+        ("p(_) :- q(_).", "_", "unsafe rule"),
         ("p(X) :- \\+ q(X).", "X", "outside the negation"),
         ("p(X) :- q(X), Y > 3.", "Y", "no goal gives Y a value"),
         ("p(X) :- q(X), X is Y + 1, Y is X - Z.", "Y", "between(0, 9, Y)"),

@@ -117,15 +117,16 @@ known(X, Y) :- q(X, Y).
 
 def test_a_file_of_facts_may_weigh_and_deny_them():
     text = r"""0.8::p(a, b). 1/4 :: p(b). \+ p(c). not p(d). not(p(e)). \+(p(f)).
-    query(p(X)). evidence(p(g), false). evidence(p(h)). not(i). query(j)."""
+    query(p(X)). evidence(p(g), false). evidence(p(h)). query(j). not(i)."""
     *facts, plain = parse_facts(text, "test")
     assert [(str(atom), weight, true) for atom, weight, true in facts] == [
         ("p(a, b)", 0.8, True),
         ("p(b)", 0.25, True),
         *((f"p({name})", None, False) for name in "cdefg"),
         ("p(h)", None, True),
+        ("query(j)", None, True),
     ]
-    assert plain == [["not", "i"], ["query", "j"]]
+    assert plain == [["not", "i"]]
     with pytest.raises(SourceError, match="not between 0 and 1"):
         list(parse_facts("1.5::p(a).", "test"))
 
@@ -186,8 +187,6 @@ def test_an_unsafe_rule_is_underlined():
 @pytest.mark.parametrize(
     ("text", "marked", "says"),
     [
-        ("likes(Ann, bob).", "Ann", "quote it: 'Ann'"),
-        ("p(_) :- q(_).", "_", "unsafe rule"),
         ("p(X) :- q(X, New-York).", "New-York", "quote it"),
         ("p(new york).", "york", "single quotes"),
         ("p(a) q(b).", "q", "expected `:-` or `.`"),
@@ -207,7 +206,7 @@ def test_an_unsafe_rule_is_underlined():
         ("0.6::p; 0.5::q.", "0.6::p; 0.5::q", "add up to 1.1"),
         ("0.6::p; q.", "0.6::p; q", "needs a weight"),
         ("p(X) :- X.", ".", "A goal looks like"),
-        ("p(X) <- q(X).", "<", "head :- body"),
+        ("p(X) <= q(X).", "<=", "head :- body"),
         ("p([a]).", "[", "no lists"),
         ("p('a).\nq('b').", "'", "Close the quote"),
         ("p(‘a’).", "‘", "straight single quote"),

@@ -132,19 +132,76 @@ def test_the_best_proof_is_the_likeliest_way_to_an_output():
     assert layer.best_proof("sum", 0, left=certain[3], right=certain[5]) is None
 
 
-def test_past_the_budget_the_best_proofs_give_a_lower_bound_with_gradients(monkeypatch, caplog):
-    weights = chances(3, 6).requires_grad_()
-    exact = roads()(edge=weights)["reach"]
+def sudoku():
+    text = """clash :- cell(R, C, V), cell(S, D, V), 4 * R + C < 4 * S + D,
+                 (R = S ; C = D ; R // 2 =:= S // 2, C // 2 =:= D // 2).
+        valid :- \\+ clash."""
+    cells = [OneOf((r, c, v) for v in range(4)) for r in range(4) for c in range(4)]
+    return Layer(text, {"cell": cells}, {"valid": [()]})
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_denied_clash_is_within_its_error_and_pulls_on_every_cell(exact, monkeypatch):
+    if not exact:
+        monkeypatch.setattr(layer_module, "compiled", lambda *_: None)
+    layer, logits = sudoku(), chances(16, 4).requires_grad_()
+    assert layer.exact == exact
+    even = layer(cell=torch.full((16, 4), 0.25))["valid"].item()
+    assert even == pytest.approx(288 / 4**16, rel=1e-6, abs=0 if exact else 1 / 4096)
+    optimiser = torch.optim.Adam([logits], 0.3)
+    for step in range(60):
+        optimiser.zero_grad()
+        (-layer.log_probabilities(cell=logits.softmax(1))["valid"]).backward()
+        assert step or (logits.grad.abs().sum(1) > 1e-3).all()
+        optimiser.step()
+    assert layer(cell=torch.eye(4)[logits.argmax(1)])["valid"].item() > 0.999
+
+
+@pytest.mark.parametrize("evidence", ["", "evidence(reach(c))."])
+def test_an_estimate_is_within_its_error_and_has_the_gradient(evidence, monkeypatch, caplog):
+    weights = (0.2 + 0.7 * chances(5, 6)).requires_grad_()
+    ports = {"edge": EDGES}, {"reach": list("bcd"), "reached": range(1, 5)}
+    layers = [Layer(ROADS + evidence, *ports)]
     monkeypatch.setattr(layer_module, "compiled", lambda *_: None)
-    few, many = (roads(proofs=count) for count in (1, 64))
-    assert not few.exact
-    assert "best proofs" in caplog.text
-    bound = few(edge=weights)["reach"]
-    assert (bound <= exact + 1e-9).all()
-    assert (bound < exact - 1e-3).any()
-    found = many(edge=weights)["reach"]
-    torch.testing.assert_close(found, exact)
-    torch.testing.assert_close(*(torch.autograd.grad(r.sum(), weights) for r in (found, exact)))
+    layers.append(layer := Layer(ROADS + evidence, *ports, samples=40_000))
+    assert (layers[0].error, layer.exact, layer.error) == (0, False, pytest.approx(0.00825))
+    assert "within 0.008" in caplog.text
+    values = [torch.cat([*each(edge=weights).values()], 1) for each in layers]
+    torch.testing.assert_close(*values, atol=layer.error, rtol=0)
+    pulls = chances(5, 7) - 0.5
+    gradients = [
+        torch.autograd.grad(found, [weights, each.stated.logits], pulls)
+        for each, found in zip(layers, values, strict=True)
+    ]
+    torch.testing.assert_close(*gradients, atol=0.015, rtol=0)
+    alone = pickle.loads(pickle.dumps(layer))(edge=weights[3])["reach"]
+    assert alone.tolist() == values[1][3, :3].tolist()
+
+
+def test_an_estimate_under_rare_evidence_is_refused(monkeypatch):
+    monkeypatch.setattr(layer_module, "compiled", lambda *_: None)
+    layer = Layer("p :- q(1), q(2). evidence(q(1)).", {"q": [1, 2]}, {"p": [()]})
+    with pytest.raises(MollifierError, match="too few for an estimate"):
+        layer(q=torch.tensor([1e-5, 0.5]))
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_function_transforms_agree_with_autograd(exact, monkeypatch):
+    if not exact:
+        monkeypatch.setattr(layer_module, "compiled", lambda *_: None)
+    layer, weights = roads(), (0.1 + 0.8 * chances(3, 2, 6)).requires_grad_()
+
+    def loss(weights):
+        return layer.log_probabilities(edge=weights)["reach"].sum()
+
+    (expected,) = torch.autograd.grad(loss(weights), weights)
+    torch.testing.assert_close(torch.func.grad(loss)(weights), expected)
+    torch.testing.assert_close(torch.func.jacrev(loss)(weights), expected)
+    torch.testing.assert_close(torch.vmap(torch.func.grad(loss), 1, 1)(weights), expected)
+    mapped = torch.vmap(torch.vmap(lambda each: layer(edge=each)))(weights)
+    torch.testing.assert_close(mapped, layer(edge=weights))
+    with pytest.raises(MollifierError, match="edge does not hold probabilities"):
+        torch.vmap(loss)(weights + 1)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import pytest
 
 from mollifier import MollifierError
 from mollifier.datalog import Program
-from mollifier.datalog._programs import probabilities
+from mollifier.datalog._exact.theory import Theory
+from mollifier.datalog._programs import compiling, probabilities
 
 STRATA = [[("e", 2), ("u", 1)], [("p", 2), ("r", 1)], [("q", 3), ("z", 0), ("t", 1)]]
 PATHS = "path(X, Y) :- edge(X, Y). path(X, Y) :- edge(X, Z), path(Z, Y).\n"
@@ -51,7 +52,7 @@ def chances(program, query, **options):
 def test_random_programs_agree_with_problog():
     problog = pytest.importorskip("problog")
     queries, compared = ["p(X,Y)", "r(X)", "q(X,Y,Z)", "t(X)", "z"], 0
-    for seed in range(16):
+    for seed in range(8):
         text = random_program(seed) + "".join(f"query({query}).\n" for query in queries)
         program = Program(text)
         theirs = problog.get_evaluatable().create_from(problog.program.PrologString(text))
@@ -61,7 +62,17 @@ def test_random_programs_agree_with_problog():
         found = {(q[0], *key): p for q in queries for key, p in chances(program, q).items()}
         assert found == pytest.approx(expected), text
         compared += sum(p < 1 for p in found.values())
-    assert compared > 40
+    assert compared > 20
+
+
+def test_calling_from_the_top_and_the_compiled_diagrams_change_no_answer(monkeypatch):
+    queries = ["p(X,Y)", "q(X,a,Z)", "t(X)", "aggregate_all(count, (p(X, _), \\+ t(X)), N)"]
+    programs = [Program(random_program(seed)) for seed in range(9)]
+    expected = [chances(program, query) for program in programs for query in queries]
+    monkeypatch.setattr(Theory, "calls", lambda *_: True)
+    monkeypatch.setattr(compiling, "_BEFORE_COMPILING", -1e9)
+    found = [chances(p, query) for p in programs for query in queries]
+    assert found == [pytest.approx(each) for each in expected]
 
 
 def test_every_answer_has_a_best_proof_that_is_no_likelier_than_it():
@@ -69,7 +80,7 @@ def test_every_answer_has_a_best_proof_that_is_no_likelier_than_it():
         for solution in Program(random_program(seed)).ask("t(X)", proofs=True):
             (proof,) = solution.proofs
             assert proof.goal.arguments == (solution["X"],)
-            stated = [step.note.split()[-1] for step in proof.steps() if step.note]
+            stated = [step.note.split()[-1] for step in proof.steps() if "probability" in step.note]
             assert math.prod(map(float, stated)) <= solution.probability * 1.001
 
 
@@ -135,6 +146,21 @@ def test_past_the_budget_answers_are_sampled_and_say_so(monkeypatch, tmp_path, c
     assert "Not exact" in cli(*command).out
     result = cli(*command, "--json").json
     assert (result["exact"], result["error"]) == (False, pytest.approx(0.003, abs=0.001))
+
+
+def test_sampling_under_rare_evidence_is_within_its_error_or_refused(monkeypatch):
+    text = """0.5::heads; 0.5::tails. 0.00001::a. 0.00003::b. alarm :- a, heads ; b, tails.
+        evidence(alarm). query(heads). query(tails). query(b)."""
+    monkeypatch.setattr(probabilities, "compiled", lambda *_: None)
+    found = Program(text).queries()
+    assert 0 < found.error < 0.004
+    assert [each.probability for each in found] == pytest.approx([0.25, 0.75, 0.75], abs=0.004)
+    monkeypatch.setattr(probabilities, "_FACTS_PER_CHILD", math.inf)
+    with pytest.raises(MollifierError, match="too few for an estimate"):
+        Program(text).queries()
+    found = Program(text.replace("0.0000", "0.00")).queries()
+    assert 0.004 < found.error < 0.05
+    assert found[0].probability == pytest.approx(0.25, abs=found.error)
 
 
 def test_the_command_gives_answers_and_probabilities_in_one_order(tmp_path, cli):

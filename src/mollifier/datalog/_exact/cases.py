@@ -4,12 +4,12 @@ A case is safe if atoms, `is` and `=` give a value to every variable that someth
 The order of goals plays no part in that.
 """
 
-import re
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Collection, Container, Sequence
 from itertools import product
 from math import prod
 
 from mollifier.datalog._exact.database import Body, Clause, Condition, Database, Goal, Predicate
+from mollifier.datalog._language.arithmetic import KINDS
 from mollifier.datalog._language.syntax import (
     Atom,
     Compound,
@@ -17,13 +17,17 @@ from mollifier.datalog._language.syntax import (
     Term,
     Variable,
     conjuncts,
+    names_in,
+    place_of,
     span_of,
 )
 from mollifier.errors import SourceError
 
 MAX_CASES = 4096
 
-BUILT_IN = {("between", 3), ("dif", 2), ("not", 1), ("true", 0), ("fail", 0), ("false", 0)}
+_COMPUTED = {("between", 3), ("succ", 2), ("plus", 3), *((kind, 1) for kind in KINDS)}
+_PRINTING = {("nl", 0), *product(["write", "writeln", "writenl", "debugprint"], range(1, 10))}
+BUILT_IN = {("dif", 2), ("not", 1), ("true", 0), ("fail", 0), ("false", 0), *_COMPUTED, *_PRINTING}
 
 _NESTING = ("\\+", "aggregate_all")
 _HINTS = {
@@ -32,6 +36,10 @@ _HINTS = {
     ";": "Each side of `;` must give {} a value. Write _ for what is not wanted.",
 }
 _HINT = "Datalog works from the facts up. Add a goal that lists its values, as between(0, 9, {})."
+
+
+class UnsafeError(SourceError):
+    """A rule needs a value that none of its goals gives."""
 
 
 class Cases:
@@ -51,13 +59,13 @@ class Cases:
     ) -> list[Body]:
         """Cases that give `head` its values, where the variables in `given` start with theirs."""
         bodies = []
-        for case in _cases(goals):
-            body = self._body([self._resolved(goal) for goal in case], given, outside)
+        for case in cases_of(goals, self._defined):
+            body = self._body(case, given, outside)
             bound = {*given, *(name for goal in body for name in goal.variables)}
-            for name in _names([head]):
+            for name in names_in([head]):
                 if name not in bound:
-                    holder = next((goal for goal in case if name in _names([goal])), None)
-                    raise _unsafe(name, holder or head, holder.predicate if holder else ";")
+                    holder = next((goal for goal in case if name in names_in([goal])), None)
+                    raise unsafe(name, holder or head, holder.predicate if holder else ";")
             bodies.append(body)
         return bodies
 
@@ -65,14 +73,14 @@ class Cases:
         waiting = {place: goal for place, goal in enumerate(case) if isinstance(goal, Compound)}
         done = {p: self._database.goal(goal) for p, goal in enumerate(case) if p not in waiting}
         bound = {*given, *(name for goal in done.values() for name in goal.variables)}
-        shared = {*given, *outside, *(name for goal in case for name in _exposed(goal))}
+        shared = {*given, *outside, *(name for goal in case for name in exposed(goal))}
         while waiting:
-            wanted = {place: _needs(goal, bound, shared) for place, goal in waiting.items()}
+            wanted = {place: needs_of(goal, bound, shared) for place, goal in waiting.items()}
             ready = [place for place, (needs, _) in wanted.items() if bound.issuperset(needs)]
             if not ready:
                 place, (needs, _) = next(iter(wanted.items()))
                 name = next(name for name in needs if name not in bound)
-                raise _unsafe(name, case[place], case[place].predicate)
+                raise unsafe(name, case[place], case[place].predicate)
             for place in ready:
                 done[place] = self._condition(waiting.pop(place), *wanted[place])
                 bound.update(done[place].variables)
@@ -83,40 +91,49 @@ class Cases:
         if goal.predicate in _NESTING:
             function = goal.parts[0] if goal.predicate == "aggregate_all" else None
             head = function if isinstance(function, Atom) else Atom("", ())
-            inner = self._bodies(conjuncts(goal.goals[0]), head, needs, _names([head]))
+            inner = self._bodies(conjuncts(goal.goals[0]), head, needs, names_in([head]))
         condition = Condition(goal, tuple(needs), result, tuple(inner))
         terms = (*map(Variable, needs), *([] if result is None else [result]))
         predicate, numbered = self._database.goal(Atom(goal.predicate, terms))
         return Goal(predicate._replace(condition=condition), numbered)
 
-    def _resolved(self, goal: Atom) -> Atom:
-        if isinstance(goal, Compound) or Predicate.of(goal) in self._defined:
-            return goal
-        match goal.predicate, goal.arguments:
-            case "between", (_, _, _):
-                return Compound.of("between", *goal.arguments, span=goal.span)
-            case "dif", (_, _):
-                return Compound.of("\\=", *goal.arguments, span=goal.span)
-            case "not", (str(name),):
-                return Compound.of("\\+", Atom(name, (), goal.span), span=goal.span)
+
+def cases_of(goals: Sequence[Atom], defined: Container[Predicate]) -> list[list[Atom]]:
+    """The goals of each way through a body's `;`, with a `Compound` for each that is built in."""
+    resolved = ([_resolved(goal, defined) for goal in case] for case in _cases(goals))
+    return [[goal for goal in case if goal] for case in resolved]
+
+
+def _resolved(goal: Atom, defined: Container[Predicate]) -> Atom | None:
+    """A goal that only prints changes no answer, and is left out."""
+    predicate = Predicate.of(goal)
+    if isinstance(goal, Compound) or predicate in defined:
         return goal
+    if predicate[:2] in _COMPUTED:
+        return Compound.of(goal.predicate, *goal.arguments, span=goal.span)
+    match goal.predicate, goal.arguments:
+        case "dif", (_, _):
+            return Compound.of("\\=", *goal.arguments, span=goal.span)
+        case "not", (str(name),):
+            return Compound.of("\\+", Atom(name, (), goal.span), span=goal.span)
+    return None if predicate[:2] in _PRINTING else goal
 
 
 def head_of(goals: Sequence[Atom], shown: Sequence[str] | None = None) -> Atom:
     """The nameless head of a query: the variables to show, which by default are all with names."""
-    named = (name for goal in goals for name in _exposed(goal) if not Variable(name).anonymous)
+    named = (name for goal in goals for name in exposed(goal) if not Variable(name).anonymous)
     span = span_of(goals[0]) if goals else None
     variables = map(Variable, dict.fromkeys(named) if shown is None else shown)
     return Atom("", tuple(variables), span and span._replace(end=len(span.text)))
 
 
-def _exposed(goal: Atom) -> list[str]:
+def exposed(goal: Atom) -> list[str]:
     """A goal's variables, but for those that stand only inside a negation or an aggregate."""
     if not isinstance(goal, Compound) or goal.predicate not in (";", ",", *_NESTING):
-        return _names([goal])
+        return names_in([goal])
     if goal.predicate in _NESTING:
-        return _names(goal.parts[2:])
-    return [name for part in goal.goals for name in _exposed(part)]
+        return names_in(goal.parts[2:])
+    return [name for part in goal.goals for name in exposed(part)]
 
 
 def _cases(goals: Sequence[Atom]) -> list[tuple[Atom, ...]]:
@@ -132,32 +149,28 @@ def _cases(goals: Sequence[Atom]) -> list[tuple[Atom, ...]]:
     return [sum(picked, ()) for picked in product(*options)]
 
 
-def _needs(goal: Compound, bound: set[str], shared: set[str]) -> tuple[list[str], Term | None]:
+def needs_of(goal: Compound, bound: set[str], shared: set[str]) -> tuple[list[str], Term | None]:
     """The variables that a built-in goal needs values for, and the term that it then computes."""
     parts = goal.parts
-    known = [bound.issuperset(_names([part])) for part in parts]
+    known = [bound.issuperset(names_in([part])) for part in parts]
     match goal.predicate:
         case "\\+":
-            return [name for name in _names(parts) if name in shared], None
+            return [name for name in names_in(parts) if name in shared], None
         case "aggregate_all":
-            return [name for name in _names(parts[:2]) if name in shared], goal.arguments[-1]
+            return [name for name in names_in(parts[:2]) if name in shared], goal.arguments[-1]
         case "=" if known[0]:
-            return _names(parts[:1]), goal.arguments[1]
+            return names_in(parts[:1]), goal.arguments[1]
         case "is" | "=":
-            return _names(parts[1:]), goal.arguments[0]
+            return names_in(parts[1:]), goal.arguments[0]
         case "between" if not known[2]:
-            return _names(parts[:2]), goal.arguments[2]
-    return _names(parts), None
+            return names_in(parts[:2]), goal.arguments[2]
+        case "succ" | "plus":  # Any one argument follows from the others.
+            place = known.index(False) if False in known else len(parts) - 1
+            return names_in(parts[:place] + parts[place + 1 :]), goal.arguments[place]
+    return names_in(parts), None
 
 
-def _names(parts: Iterable[Term | Atom]) -> list[str]:
-    terms = (t for part in parts for t in (part.arguments if isinstance(part, Atom) else [part]))
-    return list(dict.fromkeys(term.name for term in terms if isinstance(term, Variable)))
-
-
-def _unsafe(name: str, goal: Atom, operator: str) -> SourceError:
-    shown, span = str(Variable(name)), span_of(goal)
-    if found := re.compile(rf"\b{shown}\b").search(span.text, span.start, span.end):
-        span = span._replace(start=found.start(), end=found.end())
-    hint = _HINTS.get(operator, _HINT).format(shown)
-    return SourceError(f"unsafe rule: no goal gives {shown} a value", span, hint)
+def unsafe(name: str, goal: Atom, operator: str) -> UnsafeError:
+    variable = Variable(name)
+    problem, hint = f"unsafe rule: no goal gives {variable} a value", _HINTS.get(operator, _HINT)
+    return UnsafeError(problem, place_of(variable, goal), hint.format(variable))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mollifier._runtime.progress import log
 from mollifier.datalog._exact.database import Body, Condition, Database, Predicate, variables_of
 from mollifier.datalog._language import arithmetic
-from mollifier.datalog._language.syntax import Compound, span_of
+from mollifier.datalog._language.syntax import Compound, Term, span_of
 from mollifier.errors import MollifierError, SourceError
 
 Matcher = Callable[[Body, Sequence[str], Sequence[str], Collection[int]], Collection[int]]
@@ -63,9 +63,7 @@ class Conditions:
                 if len(database.constants) > self._most or len(rows) > self._limit:
                     raise self._endless(condition, self._limit // _FACTS_PER_NUMBER, "numbers")
         except arithmetic.NumberTooLargeError:
-            problem = f"this makes a number past the limit of {arithmetic.MAX_DIGITS:,} digits"
-            hint = "If the rule feeds itself, give it a bound, as in `X < 100`."
-            raise SourceError(problem, span_of(condition.goal), hint) from None
+            raise too_large(condition) from None
         self._growths += len(database.constants) > before
         if self._growths > self._limit // _FACTS_PER_ROUND + 1:
             raise self._endless(condition, self._limit // _FACTS_PER_ROUND, "rounds of new numbers")
@@ -137,6 +135,8 @@ def computed(condition: Condition, bindings: arithmetic.Bindings) -> Iterable[st
         return [arithmetic.numeral(arithmetic.value(goal.parts[1], bindings))]
     if goal.predicate == "=":
         return [arithmetic.name_of(goal.parts[goal.parts[0] == condition.result], bindings)]
+    if goal.predicate in ("succ", "plus"):
+        return _missing_part(goal, condition.result, bindings)
     if goal.predicate != "between":
         return [None] * arithmetic.holds(goal, bindings)
     known = goal.parts if condition.result is None else goal.parts[:2]
@@ -146,6 +146,25 @@ def computed(condition: Condition, bindings: arithmetic.Bindings) -> Iterable[st
     if tested:
         return [None] * (isinstance(tested[0], int) and low <= tested[0] <= high)
     return map(str, range(low, high + 1))
+
+
+def _missing_part(goal: Compound, result: Term | None, bindings: arithmetic.Bindings) -> list[str]:
+    """The argument of `plus(A, B, Sum)` or `succ(A, Next)` that the others give."""
+    parts = list(goal.parts)
+    if goal.predicate == "succ":
+        parts.insert(1, Compound.of("abs", "1"))
+    place = max(place for place, part in enumerate(parts) if part == result)
+    one, other = (arithmetic.value(part, bindings) for part in parts[:place] + parts[place + 1 :])
+    found = one + other if place == 2 else other - one
+    if goal.predicate == "succ" and min(one, found) < 0:
+        return []
+    return [arithmetic.numeral(found)]
+
+
+def too_large(condition: Condition) -> SourceError:
+    problem = f"this makes a number past the limit of {arithmetic.MAX_DIGITS:,} digits"
+    hint = "If the rule feeds itself, give it a bound, as in `X < 100`."
+    return SourceError(problem, span_of(condition.goal), hint)
 
 
 def warn(condition: Condition, error: ArithmeticError) -> None:

@@ -9,13 +9,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from mollifier.datalog._language.syntax import NUMERAL, Atom, Compound, Term, Variable
+from mollifier.datalog._language.syntax import NUMERAL, PRIORITIES, Atom, Compound, Term, Variable
 
 Number = int | float
 Bindings = Mapping[str, str]  # From a variable's name to its value.
 
 NUMBER = re.compile(NUMERAL)
-FUNCTIONS = {"abs": 1, "min": 2, "max": 2}
 MAX_DIGITS = 4000  # Python will not print an integer that is much longer.
 
 _LARGEST = 10**MAX_DIGITS
@@ -52,6 +51,23 @@ def _power(base: Number, exponent: Number) -> Number:
     return base**exponent
 
 
+def _rounded(value: Number) -> int:
+    """Halves go away from zero."""
+    whole = math.trunc(value)
+    return whole + math.trunc(2 * (value - whole))
+
+
+def _real(function: Callable[[Number], float]) -> Callable[[Number], float]:
+    def checked(value: Number) -> float:
+        try:
+            return function(value)
+        except ValueError:
+            raise ArithmeticError(f"{value} has no {function.__name__}") from None
+
+    return checked
+
+
+_REAL = ("exp", "log", "log10", "sqrt", "sin", "cos", "tan", "asin", "acos", "atan", "tanh")
 _OPERATIONS: dict[tuple[str, int], Callable[..., Any]] = {
     ("-", 1): operator.neg,
     ("abs", 1): abs,
@@ -67,6 +83,26 @@ _OPERATIONS: dict[tuple[str, int], Callable[..., Any]] = {
     ("^", 2): _power,
     ("min", 2): min,
     ("max", 2): max,
+    ("pi", 0): lambda: math.pi,
+    ("e", 0): lambda: math.e,
+    ("sign", 1): lambda value: type(value)((value > 0) - (value < 0)),
+    ("float", 1): float,
+    ("floor", 1): math.floor,
+    ("ceiling", 1): math.ceil,
+    ("truncate", 1): math.trunc,
+    ("round", 1): _rounded,
+    ("integer", 1): _rounded,
+    **{(name, 1): _real(getattr(math, name)) for name in _REAL},
+}
+# How many arguments each function takes that is written as a word before them.
+FUNCTIONS = {name: n for name, n in _OPERATIONS if name.isidentifier() and name not in PRIORITIES}
+# What each test of a name's kind asks of the type that it spells.
+KINDS: dict[str, tuple[type, ...]] = {
+    "atom": (str,),
+    "integer": (int,),
+    "float": (float,),
+    "number": (int, float),
+    **dict.fromkeys(["atomic", "ground", "nonvar"], (str, int, float)),
 }
 _ORDERS = {"<": operator.lt, "=<": operator.le, ">": operator.gt, ">=": operator.ge}
 OF_NUMBERS = {**_ORDERS, "=:=": operator.eq, "=\\=": operator.ne}
@@ -102,6 +138,9 @@ def holds(comparison: Compound, bindings: Bindings) -> bool:
     if symbol in OF_NUMBERS:
         return OF_NUMBERS[symbol](*(value(side, bindings) for side in comparison.parts))
     names = [name_of(side, bindings) for side in comparison.parts]
+    if symbol in KINDS:
+        is_text, as_number, _ = standard_order(names[0])
+        return (str if is_text else type(as_number)) in KINDS[symbol]
     if symbol in _OF_NAMES:
         return _OF_NAMES[symbol](*names)
     return _ORDERS[symbol.removeprefix("@")](*map(standard_order, names))

@@ -15,8 +15,8 @@ from mollifier.datalog._language.syntax import (
     conjuncts,
     quoted,
 )
-from mollifier.datalog._language.tokens import Scanner, Token
-from mollifier.errors import SourceError
+from mollifier.datalog._language.tokens import HEXADECIMAL, Scanner, Token
+from mollifier.errors import SourceError, Span
 
 MAX_ARITY = 255
 MAX_BODY = 255
@@ -24,24 +24,35 @@ MAX_DEPTH = 50  # Of brackets and negations, so that no reader of a goal overflo
 
 _QUOTE_IT = "Put a name in single quotes if it holds spaces or punctuation."
 _HINTS = {
-    "(": "An argument is a name or a variable: Datalog has no nested terms.",
+    "(": "An argument is a name or a variable: Datalog has no nested terms, or function terms.",
     "[": "Datalog has no lists.",
     "!": "Datalog has no cut.",
     "?": "Write a variable, such as X, for what is unknown.",
     "?-": "Give the query with --query, apart from the program.",
     "/*": "Close this comment with */.",
-    "::": "A weight is a number, as in 0.8::edge(a, b), or t(0.8) if it is to be learned.",
+    "::": "A weight is a number or a formula, as in 0.8::edge(a, b), or t(0.8) to learn it.",
     "!=": "Write \\= for different names, or =\\= for different numbers.",
     "<=": "Write =< for `at most`, and `head :- body` for a rule.",
     **dict.fromkeys("'\"", "Close the quote on the line that opens it."),
     **dict.fromkeys("‘’“”`", "Quote names with the straight single quote, '."),
     **dict.fromkeys("<:", "A rule is written `head :- body`."),
-    **dict.fromkeys("+*", "Arithmetic is a goal of its own, as in `Y is X + 1`."),
+    **dict.fromkeys("+*", "Datalog has no function terms. Write arithmetic as `Y is X + 1`."),
 }
 _AGGREGATES = ("count", "sum", "min", "max")
+# Prolog's and ProbLog's own predicates that need more than Datalog, by what they need.
+_BEYOND = {
+    "meta-calls": "call call_nc try_call once ignore findall bagof setof forall all all_or_none "
+    "subquery possible clause assert asserta assertz retract maplist cut",
+    "lists": "member memberchk append length nth0 nth1 last reverse select sort msort sum_list "
+    "max_list min_list is_list select_uniform select_weighted sample_uniform1",
+    "function terms": "functor arg compound callable copy_term numbervars subsumes_term",
+    "modules": "use_module module consult ensure_loaded include",
+    "such built-in goal": "atom_number compare error var",
+}
+BEYOND_DATALOG = {name: what for what, names in _BEYOND.items() for name in names.split()}
 
 # Names may hold `-` and `/`, so arithmetic cuts the text into words in its own way.
-_OF_NAMES = re.compile(r"\\==?|==|=(?![:<\\])|@=<|@>=|@[<>]")
+_OF_NAMES = re.compile(r"\\==?|==|=(?![:<\\]|\.\.)|@=<|@>=|@[<>]")
 _OF_NUMBERS = re.compile(r"=:=|=\\=|=<|>=|>|<(?!=|[ \t]*[0-9]+[ \t]*>)|is\b")
 _INFIX = re.compile(r"\*\*|//|[+*/^]|-(?!>)|(?:mod|rem|div)\b")
 _WORD = re.compile(r"[^\W\d]\w*")
@@ -70,12 +81,22 @@ class GoalParser(Scanner):
         predicate = self.take()
         arguments: tuple[Term, ...] = ()
         if self.accept("(") and not self.accept(")"):
+            arguments = self._arguments(predicate)
+        elif self.passed == predicate.end and _is_variable(predicate):
+            hint = "A goal looks like p(X, Y). A variable is none: Datalog has no meta-calls."
+            raise self._expected(f"`(` after {predicate.text}", hint)
+        return Atom(self.name_in(predicate), arguments, self.span(predicate.start, self.passed))
+
+    def _arguments(self, predicate: Token) -> tuple[Term, ...]:
+        try:
             arguments = self._listed(self._term, ",", MAX_ARITY, "arguments")
             if not self.accept(")"):
                 raise self._expected("`,` or `)`", _QUOTE_IT if self._on_same_line() else "")
-        elif self.passed == predicate.end and _is_variable(predicate):
-            raise self._expected(f"`(` after {predicate.text}", "A goal looks like p(X, Y).")
-        return Atom(self.name_in(predicate), arguments, self.span(predicate.start, self.passed))
+        except SourceError:
+            if predicate.text not in BEYOND_DATALOG or self.ahead.kind not in ("(", "[", "\\+"):
+                raise
+            raise beyond_datalog(predicate.text, self.span(*predicate[2:])) from None
+        return arguments
 
     def _disjunction(self) -> Atom:
         return self._joined(";", lambda: self._joined(",", self._goal))
@@ -132,11 +153,24 @@ class GoalParser(Scanner):
             self.move_to(place)
         with contextlib.suppress(_NoExpressionError):
             left = self._expression()
+            if self.text.startswith("=..", self.ahead.start):
+                raise beyond_datalog("=..", self.span(start, self.ahead.start + 3))
             if operator := self._accept_text(_OF_NUMBERS):
                 if operator == "is" and isinstance(left, Compound):
                     problem = "only a variable or a number can stand before `is`"
                     raise SourceError(problem, self.span(start, self.passed), "Compare with =:=.")
                 return self._compound(operator, start, left, self._arithmetic())
+        self.move_to(place)
+        del self._variables[known:]
+        return None
+
+    def _formula(self) -> Term | Compound | None:
+        """The arithmetic in a weight such as `P::` or `1 - P::`, if that is what stands here."""
+        place, known = self.passed, len(self._variables)
+        with contextlib.suppress(_NoExpressionError):
+            formula = self._expression()
+            if self.accept("::"):
+                return formula
         self.move_to(place)
         del self._variables[known:]
         return None
@@ -168,6 +202,8 @@ class GoalParser(Scanner):
         start = self.ahead.start
         if self.ahead.kind == "quoted":
             return self.name_in(self.take())
+        if digits := self._accept_text(HEXADECIMAL):
+            return str(int(digits, 16))
         if number := self._accept_text(NUMBER):
             return number
         if self._accept_text(_MINUS):
@@ -179,9 +215,11 @@ class GoalParser(Scanner):
             if _is_variable(token):
                 self.move_to(token.end)
                 return self._term_in(token)
-            if token.text in FUNCTIONS and self.text.startswith("(", token.end):
-                self.move_to(token.end + 1)
-                return self._compound(token.text, start, *self._bracketed(FUNCTIONS[token.text]))
+            count = FUNCTIONS.get(token.text)
+            if count is not None and self.text.startswith("(", token.end) == bool(count):
+                self.move_to(token.end + bool(count))
+                parts = self._bracketed(count) if count else []
+                return self._compound(token.text, start, *parts)
         raise _NoExpressionError
 
     def _bracketed(self, count: int) -> list[Term | Compound]:
@@ -300,6 +338,15 @@ class GoalParser(Scanner):
 
     def _at(self, token: Token, problem: str, hint: str) -> SourceError:
         return SourceError(problem, self.span(token.start, token.end), hint)
+
+
+def beyond_datalog(name: str, span: Span, shown: str = "") -> SourceError:
+    what = BEYOND_DATALOG.get(name, "function terms")
+    hint = {
+        "meta-calls": "Write the goal itself. To count or add, use aggregate_all.",
+        "modules": "Remove it, and give every file of the program in one command.",
+    }.get(what, "State its values as facts, with one name in each argument.")
+    return SourceError(f"found `{shown or name}`, but Datalog has no {what}", span, hint)
 
 
 def _is_variable(token: Token) -> bool:

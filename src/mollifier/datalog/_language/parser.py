@@ -5,13 +5,21 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mollifier.datalog._language.goals import MAX_ARITY, MAX_BODY, GoalParser
+from mollifier.datalog._language import weights
+from mollifier.datalog._language.goals import (
+    BEYOND_DATALOG,
+    MAX_ARITY,
+    MAX_BODY,
+    GoalParser,
+    beyond_datalog,
+)
 from mollifier.datalog._language.syntax import (
     Atom,
-    Choice,
     Compound,
     Rule,
     Template,
+    Term,
+    place_of,
     quoted,
     span_of,
 )
@@ -21,12 +29,13 @@ from mollifier.errors import MollifierError, SourceError, Span
 MAX_COPIES = 10_000
 MAX_RULES = 100_000
 MAX_TEXT = 250_000_000
+TRUTHS = ("true", "false", "none")
 
+_NECKS = (":-", "<-")
 # These tell Prolog what Datalog does anyway, so one file can serve both.
-_IDLE_DIRECTIVES = ("table", "dynamic", "discontiguous", "multifile")
+_IDLE_DIRECTIVES = ("table", "dynamic", "discontiguous", "multifile", "style_check", "unknown")
 _FRACTION = r"([-+]?[0-9]*\.?[0-9]+(?:[eE][-+]?[0-9]+)?)(?: */ *([0-9]+))?"
 _WEIGHT = re.compile(rf"(?P<learned>t\( *)?(?:{_FRACTION}|(?(learned)_|(?!)))(?(learned) *\))\s*::")
-_ROUNDING = 1e-6  # By how much weights that were printed with few digits may add up to over 1.
 
 
 class Fact(NamedTuple):
@@ -35,6 +44,24 @@ class Fact(NamedTuple):
     atom: Atom
     weight: float | None = None
     true: bool = True
+
+
+class Request(NamedTuple):
+    """`query(goal) :- body`, or the same for `evidence`. It may be `denied`, as `query(\\+ a)` is.
+
+    Evidence has a `truth`: true, false, none for unobserved, or a variable that stands for one.
+    """
+
+    goal: Atom
+    body: tuple[Atom, ...] = ()
+    denied: bool = False
+    truth: Term | None = None
+
+
+class Inhibitor(NamedTuple):
+    """A rule with a negated head: where it applies, its head is false whatever else derives it."""
+
+    rule: Rule
 
 
 class Question(NamedTuple):
@@ -60,19 +87,20 @@ def parse_templates(text: str, name: str) -> list[Template]:
     return [parser.template() for _ in parser.clauses()]
 
 
-def parse_program(text: str, name: str) -> Iterator[Rule | Fact | list[list[str]]]:
-    """Clauses of the whole language. A `Fact` is evidence, such as `evidence(p(a), false).`
+def parse_program(text: str, name: str) -> Iterator[Rule | Request | Inhibitor | list[list[str]]]:
+    """Clauses of the whole language.
 
     A run of simple facts comes as rows of a predicate and arguments, which is much quicker.
+    Rules may be unsafe, since only the whole program shows whether their callers give values.
     """
     parser = _Parser(text, name)
-    for _ in parser.clauses():
+    for _ in parser.clauses(with_queries=True):
         if rows := parser.take_plain_facts(range(MAX_ARITY + 1)):
             yield rows
-        elif observed := parser.observation():
-            yield observed
+        elif found := parser.query() or parser.observation():
+            yield found
         else:
-            yield from parser.rules()
+            yield from parser.statements()
 
 
 def parse_facts(text: str, name: str) -> Iterator[Fact | list[list[str]]]:
@@ -107,6 +135,22 @@ def parse_query_in(line: Span) -> Atom:
     return parser.line()
 
 
+def check_safe(rule: Rule) -> None:
+    """A variable of the head that the body does not bind would stand for everything."""
+    bound = {variable for atom in rule.body for variable in atom.variables()}
+    for variable in rule.head.variables():
+        if variable not in bound:
+            if rule.body:
+                problem = f"unsafe rule: {variable} is in the head, but no goal gives it a value"
+                hint = "Use the variable in the body too."
+            else:
+                problem = f"unsafe fact: {variable} is a variable"
+                hint = "Give the clause a body that uses it."
+            if not variable.anonymous:
+                hint += f" If it is a name, quote it: {quoted(variable.name)}."
+            raise SourceError(problem, place_of(variable, rule.head), hint)
+
+
 class _Parser(GoalParser):
     def __init__(self, text: str, name: str) -> None:
         if len(text) > MAX_TEXT:
@@ -117,34 +161,43 @@ class _Parser(GoalParser):
         super().__init__(text, name)
         self._rules = 0
 
-    def clauses(self) -> Iterator[None]:
+    def clauses(self, with_queries: bool = False) -> Iterator[None]:
         """Stop before each clause, for the caller to read it."""
         while self.ahead.kind != "end":
             self._variables = []
             if self.accept(":-"):
                 self._skip_directive()
-            elif self._accept_wrapper("query"):
-                self.atom()
-                self._close()
-                self.accept(".")
-            else:
+            elif with_queries or not self.query():
                 yield
 
-    def rules(self) -> list[Rule]:
+    def statements(self) -> list[Rule | Inhibitor]:
         """One clause, as a rule for each of its heads."""
         start = self.ahead.start
         if self._count_leads() or self.ahead.kind == "count":
             raise self._misplaced_count()
-        rules = self._clause()
+        found = self._clause()
         if self.ahead.kind == "count":
             raise self._misplaced_count()
-        self._finish(rules[0], start, self.accept("."))
-        return rules
+        first = found[0]
+        self._finish(first if isinstance(first, Rule) else first.rule, start, self.accept("."))
+        return found
+
+    def rules(self) -> list[Rule]:
+        return _safe(self.statements())
+
+    def query(self) -> Request | None:
+        """`query(p(X)).` or a rule for it, if that is what stands here."""
+        start = self.ahead.start
+        if not self._accept_wrapper("query"):
+            return None
+        goal, denied = self._literal()
+        self._close()
+        return self._request(Request(goal, denied=denied), start)
 
     def template(self) -> Template:
         start = self.ahead.start
         copies = self._copies() if self._count_leads() else None
-        rule = _plain(self._clause())
+        rule = _plain(_safe(self._clause()))
         ended = self.accept(".")
         if copies is None and self.ahead.kind == "count":
             copies = self._copies()
@@ -153,7 +206,12 @@ class _Parser(GoalParser):
         return Template(rule, copies or 1)
 
     def fact(self) -> Fact:
-        if not (fact := self.observation()):
+        if seen := self.observation():
+            if seen.body or self._variables or seen.truth == "none":
+                hint = "State each fact as true or false, or give the file to `datalog run`."
+                raise SourceError("found evidence that is no fact", span_of(seen.goal), hint)
+            fact = Fact(seen.goal, true=seen.denied == (seen.truth == "false"))
+        else:
             rule, *others = self.rules()
             if rule.body or others:
                 hint = "Give rules with --rules to learn beside them, or to `datalog run`."
@@ -167,66 +225,66 @@ class _Parser(GoalParser):
             )
         return fact
 
-    def observation(self) -> Fact | None:
-        """`\\+ p(a).` or `evidence(p(a), true).`, if that is what stands here."""
-        start = self.ahead.start
-        wrapped = self._accept_wrapper("evidence")
+    def observation(self) -> Request | None:
+        """`\\+ p(a).`, `evidence(p(a), true).` or a rule for evidence, if that stands here."""
+        start, place = self.ahead.start, self.passed
+        if self._accept_wrapper("evidence"):
+            goal, denied = self._literal()
+            truth: Term = "true"
+            if self.accept(","):
+                token, truth = self.ahead, self._term()
+                if isinstance(truth, str) and truth not in TRUTHS:
+                    raise self._at(token, f"expected `true` or `false`, but found `{truth}`", "")
+            self._close()
+            return self._request(Request(goal, (), denied, truth), start)
+        if self.ahead.text in ("\\+", "not"):
+            goal, denied = self._literal()
+            if denied and not self._variables and self.ahead.kind not in _NECKS:
+                return self._request(Request(goal, truth="false"), start)
+            self.move_to(place)
+        return None
+
+    def _request(self, request: Request, start: int) -> Request:
+        request = request._replace(body=self._body_if_any())
+        self._finish(Rule(request.goal, request.body), start, self.accept("."))
+        return request
+
+    def _literal(self) -> tuple[Atom, bool]:
+        """An atom, and whether it is negated."""
         denied = self.accept("\\+") or self._accept_not()
-        if not (wrapped or denied):
-            return None
         bracketed = denied and self.accept("(")
         atom = self.atom()
         if bracketed:
             self._close()
-        if wrapped:
-            if self.accept(","):
-                if self.ahead.text not in ("true", "false"):
-                    raise self._expected("`true` or `false`")
-                denied ^= self.take().text == "false"
-            self._close()
-        if self.ahead.kind == ":-":
-            raise self._at(self.ahead, "only a fact can be denied or observed", "Negate in a body.")
-        self._finish(Rule(atom), start, self.accept("."))
-        return Fact(atom, true=not denied)
+        return atom, denied
 
-    def _clause(self) -> list[Rule]:
+    def _body_if_any(self) -> tuple[Atom, ...]:
+        return self.body() if any(map(self.accept, _NECKS)) else ()
+
+    def _clause(self) -> list[Rule | Inhibitor]:
         self._variables, start = [], self.ahead.start
-        heads = self._listed(lambda: (self._weight(), self.atom()), ";", MAX_BODY**2, "heads")
-        choice = self._choice([weight for weight, _ in heads], self.span(start, self.passed))
-        body = self.body() if self.accept(":-") else ()
-        return [Rule(head, body, choice, option) for option, (_, head) in enumerate(heads)]
+        heads = self._listed(lambda: (self._weight(), *self._literal()), ";", MAX_BODY**2, "heads")
+        choice = weights.choice([weight for weight, _, _ in heads], self.span(start, self.passed))
+        body = self._body_if_any()
+        rules = ((Rule(head, body, choice, n), denied) for n, (_, head, denied) in enumerate(heads))
+        return [Inhibitor(rule) if denied else rule for rule, denied in rules]
 
-    def _weight(self) -> tuple[float | None, bool] | None:
-        """The probability in `0.8::`, `1/6::`, `t(0.8)::` or `t(_)::`, and if it is learned."""
-        if not (match := _WEIGHT.match(self.text, self.ahead.start)):
-            return None
+    def _weight(self) -> weights.Weight | None:
+        """What stands before `::`, as in `0.8::`, `1/6::`, `1 - P::`, `t(0.8)::` or `t(_)::`."""
+        start = self.ahead.start
+        if not (match := _WEIGHT.match(self.text, start)):
+            formula = self._formula()
+            return None if formula is None else weights.Weight(formula)
         part, whole = float(match[2] or 0), float(match[3] or 1)
         if not (0 <= part <= whole and 0 < whole < math.inf):
             hint = "A weight is a probability, such as 0.8 or 1/6."
             raise SourceError("this weight is not between 0 and 1", self.span(*match.span()), hint)
         self.move_to(match.end())
-        return part / whole if match[2] else None, bool(match["learned"])
-
-    def _choice(self, found: list[tuple[float | None, bool] | None], span: Span) -> Choice | None:
-        """Each `t(_)` starts with an equal share of what the other weights leave."""
-        if found == [None]:
-            return None
-        weights = [weight for weight in found if weight]
-        if len(weights) < len(found):
-            hint = "Write 0.3::a; 0.7::b for a choice, or a rule for each head."
-            raise SourceError("each of several heads needs a weight", span, hint)
-        total = sum(weight or 0 for weight, _ in weights)
-        if total > 1 + _ROUNDING:
-            hint = "These heads exclude each other. Write a clause for each if they do not."
-            raise SourceError(f"these weights add up to {total:.6g}, above 1", span, hint)
-        share = max(0, 1 - total) / max(2, sum(weight is None for weight, _ in weights))
-        probabilities = tuple(share if weight is None else weight for weight, _ in weights)
-        return Choice(probabilities, tuple(learned for _, learned in weights))
+        return weights.Weight(part / whole if match[2] else None, bool(match["learned"]))
 
     def _finish(self, rule: Rule, start: int, ended: bool) -> None:
         if not ended and not self._starts_a_clause_after(start):
             raise self._expected("`,` or `.`" if rule.body else "`:-` or `.`")
-        self._check_safe(rule)
         self._rules += bool(rule.body)
         if self._rules > MAX_RULES:
             problem = f"past the limit of {MAX_RULES:,} rules in a file"
@@ -240,23 +298,6 @@ class _Parser(GoalParser):
             return False
         return self.span(self.ahead.start, self.ahead.end).column <= self.span(start, start).column
 
-    def _check_safe(self, rule: Rule) -> None:
-        """A variable of the head that the body does not bind would stand for everything."""
-        bound = {variable for atom in rule.body for variable in atom.variables()}
-        for variable, token in self._variables:
-            if variable not in bound:
-                if rule.body:
-                    problem = (
-                        f"unsafe rule: {variable} is in the head, but no goal gives it a value"
-                    )
-                    hint = "Use the variable in the body too."
-                else:
-                    problem = f"unsafe fact: {variable} is a variable"
-                    hint = "Give the clause a body that uses it."
-                if not variable.anonymous:
-                    hint += f" If it is a name, quote it: {quoted(token.text)}."
-                raise self._at(token, problem, hint)
-
     def _count_leads(self) -> bool:
         """Whether a number stands before the clause, and is not itself a predicate."""
         if not (self.ahead.text.isascii() and self.ahead.text.isdecimal()):
@@ -264,6 +305,8 @@ class _Parser(GoalParser):
         place = self.passed
         self.take()
         leads = self.ahead.is_name and self._on_same_line()
+        self.move_to(place)
+        leads = leads and self._formula() is None
         self.move_to(place)
         return leads
 
@@ -280,6 +323,8 @@ class _Parser(GoalParser):
         return self._at(self.ahead, "found a number of copies, which only a template has", hint)
 
     def _skip_directive(self) -> None:
+        if self.ahead.text in BEYOND_DATALOG:
+            raise beyond_datalog(self.ahead.text, self.span(self.ahead.start, self.ahead.end))
         if self.ahead.text not in _IDLE_DIRECTIVES:
             hint = f"Remove it. Only {', '.join(_IDLE_DIRECTIVES)} are allowed, and do nothing."
             raise self._at(self.ahead, "found a directive, or a rule with no head", hint)
@@ -330,6 +375,21 @@ class _QueryParser(_Parser):
     def _misspelt_variable(self, token: Token) -> str:
         """People type names such as Jean-Paul as their tables spell them."""
         return token.text
+
+
+def _safe(statements: list[Rule | Inhibitor]) -> list[Rule]:
+    """The rules of a clause that must mean something on its own, outside a whole program."""
+    rules = []
+    for each in statements:
+        if isinstance(each, Inhibitor):
+            hint = "Negate in a body, or give the program to `datalog run`."
+            raise SourceError("found a negated head", span_of(each.rule.head), hint)
+        if each.choice and each.choice.formulas and not each.body:
+            hint = "A fact's weight is a number, such as 0.8."
+            raise SourceError("found a variable in a weight", span_of(each.head), hint)
+        check_safe(each)
+        rules.append(each)
+    return rules
 
 
 def _plain(rules: list[Rule]) -> Rule:

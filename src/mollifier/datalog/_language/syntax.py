@@ -12,7 +12,6 @@ PRIORITIES = {";": 1100, ",": 1000, "\\+": 900, "+": 500, "-": 500, "**": 200, "
 PRIORITIES |= dict.fromkeys(["*", "/", "//", "mod", "rem", "div"], 400)
 
 _COMPARING = 700
-_FUNCTORS = ("aggregate_all", "count", "sum", "min", "max", "abs", "between")
 _ESCAPES = {code: f"\\x{code:x}\\" for code in [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029]}
 _ESCAPES |= str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t"})
 
@@ -92,7 +91,8 @@ class Compound(Atom):
             each = self.parts[place]
             return each.text(spell, room) if isinstance(each, Compound) else spell(each)
 
-        if operator in _FUNCTORS or (operator == "-" and len(self.parts) == 1):
+        is_word = operator.isidentifier() and operator not in (*PRIORITIES, "is")
+        if is_word or (operator == "-" and len(self.parts) == 1):
             inside = ", ".join(part(place, room=999) for place in range(len(self.parts)))
             return f"{operator}({inside})" if inside else operator
         priority = PRIORITIES.get(operator, _COMPARING)
@@ -110,10 +110,14 @@ class Compound(Atom):
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """The weights of a clause's heads, of which at most one holds. `t(0.5)` is `learned`."""
+    """The weights of a clause's heads, of which at most one holds. `t(0.5)` is `learned`.
+
+    If a weight has variables, as in `P::fails(X)`, each use of the clause works out `formulas`.
+    """
 
     probabilities: tuple[float, ...]
     learned: tuple[bool, ...] = ()
+    formulas: tuple[Term | Compound, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,8 @@ class Rule:
     @property
     def weight(self) -> str:
         """What stands before the head, such as `0.8::`."""
+        if self.choice and self.choice.formulas:
+            return f"{_spelt(self.choice.formulas[self.option])}::"
         return f"{self.choice.probabilities[self.option]:.6g}::" if self.choice else ""
 
     def __str__(self) -> str:
@@ -178,6 +184,25 @@ def quoted(name: str) -> str:
     if re.fullmatch(r"[a-z][A-Za-z0-9_]*", name):
         return name
     return f"'{name.translate(_ESCAPES)}'"
+
+
+def prolog_text(atom: Atom) -> str:
+    """An atom with its numbers out of quotes, as in `path(1, 'New York')`."""
+    terms = ", ".join(map(_spelt, atom.arguments))
+    return quoted(atom.predicate) + (f"({terms})" if terms else "")
+
+
+def names_in(parts: Iterable[Term | Atom]) -> list[str]:
+    """The names of the variables in some terms and goals, each once."""
+    terms = (t for part in parts for t in (part.arguments if isinstance(part, Atom) else [part]))
+    return list(dict.fromkeys(term.name for term in terms if isinstance(term, Variable)))
+
+
+def place_of(variable: Variable, atom: Atom) -> Span:
+    """Where a variable first stands in an atom's source, or else where the atom does."""
+    span = span_of(atom)
+    found = re.compile(rf"\b{variable}\b").search(span.text, span.start, span.end)
+    return span._replace(start=found.start(), end=found.end()) if found else span
 
 
 def _spelt(part: Term | Atom) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mollifier.errors import SourceError, Span
 
-_LETTER = r"""[^\s\x00-\x1f\x7f(),.:;%'"`‘’“”<>=\\|!?*+\[\]{}\ufeff\ud800-\udfff]"""
+_LETTER = r"""(?!@=?[<>])[^\s\x00-\x1f\x7f(),.:;%'"`‘’“”<>=\\|!?*+\[\]{}\ufeff\ud800-\udfff]"""
 # Freebase, WordNet and RDF put dots, colons and apostrophes inside names. A dot that ends a
 # name belongs to it only where no clause could end, as in `capital(u.s.a., X)`.
 _BARE = rf"(?!/\*){_LETTER}(?:(?!/\*){_LETTER}|[.:'’]++(?<!:(?=-)){_LETTER}|\.(?=[,()]))*+"
@@ -22,7 +22,7 @@ _TOKEN = re.compile(
       | (?P<iri><[A-Za-z][\w+.-]*:[^\s<>]*>)
       | (?P<count><[ \t]*[0-9]+[ \t]*>)
       | (?P<end>\Z)
-      | (?P<mark>:-|::|\?-|\\\+|/\*|[<>=\\+*!]+|.)
+      | (?P<mark>:-|<-|::|\?-|\\\+|/\*|[<>=\\+*!]+|.)
     )""",
     re.VERBOSE,
 )
@@ -30,10 +30,11 @@ _TOKEN = re.compile(
 # Facts come by the million, so the commonest kind is matched whole instead of token by token.
 _PLAIN = r"(?:[a-z0-9/][\w/-]*+(?:[.:]/?\w[\w/-]*+)*+|'[^'\\\n]++')"
 _PLAIN_FACT = re.compile(
-    rf"{_GAP}((?:{_PLAIN}|[A-Z_]\w*+)\( *+{_PLAIN}(?: *+, *+{_PLAIN})*+ *+\))"
+    rf"{_GAP}(?!query\()((?:{_PLAIN}|[A-Z_]\w*+)\( *+{_PLAIN}(?: *+, *+{_PLAIN})*+ *+\))"
     r"(?:\.|(?=\n/?\w))"
 )
 _PLAIN_NAME = re.compile(r"'([^']+)'|([^ (),]+)")
+HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,64}\b")
 _RUN = 10_000  # Facts to hold as lists of strings before the caller packs them.
 
 _SPECIAL = re.compile(rf"{_ESCAPE}|''|\"\"")
@@ -60,6 +61,8 @@ class Scanner:
     def __init__(self, text: str, name: str) -> None:
         self.text = text
         self.name = name
+        # Elsewhere `0x10` is a name, such as an address. ProbLog's files mean the number 16.
+        self._has_hexadecimals = "0x" in text and bool(re.search(r"(?m)(?:^|\. +)query\(", text))
         self.move_to(0)
 
     def move_to(self, place: int) -> None:
@@ -84,6 +87,8 @@ class Scanner:
     def take_plain_facts(self, arities: range) -> list[list[str]]:
         """Pass a run of simple ground facts, and give each one's predicate and arguments."""
         facts: list[list[str]] = []
+        if self._has_hexadecimals:
+            return facts
         place = self.passed
         while len(facts) < _RUN and (match := _PLAIN_FACT.match(self.text, place)):
             if "'" in (fact := match[1]):
@@ -105,6 +110,8 @@ class Scanner:
         """The name that a token spells."""
         if token.kind == "quoted":
             return _SPECIAL.sub(lambda escape: self._unescape(escape, token), token.text[1:-1])
+        if self._has_hexadecimals and HEXADECIMAL.fullmatch(token.text):
+            return str(int(token.text, 16))
         return token.text[1:-1] if token.kind == "iri" else token.text
 
     def _unescape(self, escape: re.Match[str], token: Token) -> str:

@@ -6,15 +6,17 @@ from collections.abc import Sequence
 from itertools import chain
 
 from mollifier.datalog._exact import MAX_FACTS
-from mollifier.datalog._exact.database import Clause, Goal, Predicate
+from mollifier.datalog._exact.database import Predicate
 from mollifier.datalog._exact.theory import Theory
-from mollifier.datalog._language.syntax import Atom, Choice, Rule
+from mollifier.datalog._language.syntax import Atom, Choice, Rule, Variable
 from mollifier.datalog._learning.worlds import World, apart
-from mollifier.datalog._programs.evaluation import Schedule
-from mollifier.datalog._programs.grounding import Ground, Instance
+from mollifier.datalog._programs.bottom_up import BottomUp
+from mollifier.datalog._programs.evaluation import Algebra, Schedule
+from mollifier.datalog._programs.grounding import Instance
+from mollifier.datalog._programs.requests import rule_for
 
 
-class _BestProof:
+class _BestProof(Algebra[float]):
     """The algebra of the highest product of weights along one proof."""
 
     false = 0.0
@@ -41,12 +43,13 @@ class Trial:
         theory = Theory(chain(rules, [facts]), quiet=True)
         names = (str(term) for atoms in asked for atom in atoms for term in atom.arguments)
         theory.database = theory.database.growing(names)
-        every = (
-            Goal(p, ("X", "Y")[: p.arity]) for p in dict.fromkeys(map(Predicate.of, chain(*asked)))
-        )
-        self._ground = Ground(theory, [Clause(goal, (goal,)) for goal in every], MAX_FACTS)
-        nodes = iter(self._ground.nodes_of(map(theory.database.goal, chain(*asked))))
-        self._nodes = [{atom: next(nodes) for atom in atoms} for atoms in asked]
+        every = [
+            rule_for(Atom(name, tuple(Variable(f"X{place}") for place in range(arity))))
+            for name, arity, *_ in dict.fromkeys(map(Predicate.of, chain(*asked)))
+        ]
+        self._ground = BottomUp(theory, every, MAX_FACTS)
+        self._nodes = [{atom: self._ground.node_of(atom) for atom in atoms} for atoms in asked]
+        self._ground.complete()
 
     def accuracy(self) -> tuple[int, float]:
         """How many examples there are, and the share that are right.

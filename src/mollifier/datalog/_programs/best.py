@@ -1,4 +1,4 @@
-"""The most probable proofs of a node: to show, or to stand for it where a diagram is too large.
+"""The most probable proofs of a node: to show, or to stand for one that is too rare to sample.
 
 Only the best few are kept at each step. Without negation, their union is a lower bound.
 """
@@ -6,13 +6,13 @@ Only the best few are kept at each step. Without negation, their union is a lowe
 import math
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from mollifier.datalog._exact.derivations import Deriver
 from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._language.syntax import Compound
 from mollifier.datalog._programs.diagrams import FALSE, Diagrams, Weights
-from mollifier.datalog._programs.evaluation import Schedule
-from mollifier.datalog._programs.grounding import Fact, Ground, Instance
+from mollifier.datalog._programs.evaluation import Algebra, Schedule
+from mollifier.datalog._programs.grounding import Ground, Instance
 
 # The best proof of a conjunction need not join its parts' best, if they share or contradict facts.
 # So showing one keeps as many as this work allows, and more only if they all come to nothing.
@@ -51,7 +51,7 @@ class _Slots(NamedTuple):
     every: int
 
 
-class Best:
+class Best(Algebra[Proofs]):
     """The algebra of the `count` best proofs."""
 
     false: Proofs = ()
@@ -129,9 +129,9 @@ class Best:
         return -math.log(min(total, 1.0)) if total > 0 else math.inf
 
 
-def best_proofs(schedule: Schedule, weights: Weights) -> list[Proof | None]:
+def best_proofs(schedule: Schedule, weights: Weights, least: int = 1) -> list[Proof | None]:
     """For each root, the most probable proof that a beam finds, if it finds any."""
-    count = min(_USUAL, 1 + _WORK // (schedule.size + 1))
+    count = max(least, min(_USUAL, 1 + _WORK // (schedule.size + 1)))
     while True:
         found = schedule.evaluate(Best(weights, count))
         count *= _USUAL
@@ -144,7 +144,6 @@ class Explainer:
 
     def __init__(self, ground: Ground, weights: Weights) -> None:
         self._ground, self._weights = ground, weights
-        self._deriver = Deriver(ground.solver, ground.theory.definitions)
         self._made: dict[Proof, Derivation] = {}
 
     def derivations(self, root: Proof) -> tuple[Derivation, ...]:
@@ -159,11 +158,11 @@ class Explainer:
                 pending.pop()
         return self._premises(root)
 
-    def _tree(self, fact: Fact, proof: Proof) -> Derivation:
-        goal, instance = self._ground.theory.database.atom(*fact), proof.instance
+    def _tree(self, fact: Any, proof: Proof) -> Derivation:
+        goal, instance = self._ground.atom(fact), proof.instance
         assert instance
-        if fact[0].condition:
-            return Derivation(goal, note=f"which this proof gives {math.exp(-proof.cost):.4g}")
+        if isinstance(goal, Compound):
+            return Derivation(goal, note="which depends on weights")
         note = ""
         if instance.variable is not None:
             note = f"with probability {self._weights[instance.variable][instance.option]:.4g}"
@@ -173,12 +172,12 @@ class Explainer:
 
     def _premises(self, proof: Proof) -> tuple[Derivation, ...]:
         goals = self._goals(proof)
-        return tuple(self._made[p] if p else self._deriver.derivation(fact) for fact, p in goals)
+        return tuple(self._made[p] if p else self._ground.derivation(fact) for fact, p in goals)
 
-    def _goals(self, proof: Proof) -> Iterable[tuple[Fact, Proof | None]]:
+    def _goals(self, proof: Proof) -> Iterable[tuple[Any, Proof | None]]:
         """The facts of a proof's body, each with its own proof if it is uncertain."""
         parts, facts = iter(proof.parts), proof.instance.facts if proof.instance else ()
-        return [(fact, next(parts) if fact in self._ground.nodes else None) for fact in facts]
+        return [(fact, next(parts) if self._ground.is_premise(fact) else None) for fact in facts]
 
 
 def _implies(proof: Proof, other: Proof) -> bool:

@@ -5,9 +5,8 @@ Tensor operations take a level at a time on any device. On a CPU, where their ov
 most of the cost, two compiled loops do the same and its gradient.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +14,11 @@ from jaxtyping import Float, Float64, Int64
 from torch import Tensor, nn
 
 from mollifier._runtime.jit import arithmetic_kernel
+from mollifier.datalog._programs.columns import Array, differentiable
 from mollifier.datalog._programs.diagrams import FALSE, TRUE, Diagrams
+
+_BLOCK = 1 << 20  # Values of nodes to hold at once, so that memory does not grow with the batch.
+_NARROWEST = 16  # Examples in a block, however large the circuit.
 
 
 class Circuit(nn.Module):
@@ -49,7 +52,7 @@ class Circuit(nn.Module):
 
     def forward(self, leaves: Float[Tensor, "leaves batch"]) -> Float[Tensor, "roots batch"]:
         if leaves.device.type == "cpu":
-            return _Loops.apply(leaves, self)
+            return differentiable(self, leaves)
         return self.by_levels(leaves)
 
     def by_levels(self, leaves: Float[Tensor, "leaves batch"]) -> Float[Tensor, "roots batch"]:
@@ -65,30 +68,37 @@ class Circuit(nn.Module):
             )
         return values.index_select(0, self.roots.to(leaves.device))
 
+    def values(self, leaves: Array) -> Array:
+        found, roots = np.empty((len(self.roots), leaves.shape[1])), self.roots.cpu().numpy()
+        for part, _, values in self._blocks(leaves):
+            found[:, part] = values[roots]
+        return found
 
-class _Loops(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, leaves: Tensor, circuit: Circuit) -> Tensor:
-        values = np.zeros((circuit.size, leaves.shape[1]))
-        values[TRUE] = 1
-        _sum_up(circuit.edges.cpu().numpy(), leaves.detach().contiguous().numpy(), values)
-        context.save_for_backward(leaves)
-        context.circuit, context.values = circuit, values
-        return torch.from_numpy(values[circuit.roots.cpu().numpy()])
+    def gradients(self, leaves: Array, to_roots: Array) -> Array:
+        found, roots = np.empty(leaves.shape), self.roots.cpu().numpy()
+        for part, block, values in self._blocks(leaves):
+            to_nodes, to_leaves = np.zeros(values.shape), np.zeros(block.shape)
+            _pass_back(
+                self.edges.cpu().numpy(),
+                roots,
+                np.ascontiguousarray(to_roots[:, part]),
+                block,
+                values,
+                to_nodes,
+                to_leaves,
+            )
+            found[:, part] = to_leaves
+        return found
 
-    @staticmethod
-    def backward(context: Any, to_roots: Tensor) -> tuple[Tensor, None]:
-        (leaves,), circuit = context.saved_tensors, context.circuit
-        if torch.is_grad_enabled():  # A second derivative is wanted, which tensor operations have.
-            roots = circuit.by_levels(leaves)
-            return torch.autograd.grad(roots, leaves, to_roots, create_graph=True)[0], None
-        to_nodes = to_roots.new_zeros(context.values.shape)
-        to_nodes.index_add_(0, circuit.roots.cpu(), to_roots)
-        edges, to_leaves = circuit.edges.cpu().numpy(), np.zeros(leaves.shape)
-        _pass_back(
-            edges, leaves.detach().contiguous().numpy(), context.values, to_nodes.numpy(), to_leaves
-        )
-        return torch.from_numpy(to_leaves), None
+    def _blocks(self, leaves: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """A few examples at a time, with their leaves and the values of all nodes."""
+        width = max(_NARROWEST, _BLOCK // self.size)
+        for start in range(0, leaves.shape[1], width):
+            block = np.ascontiguousarray(leaves[:, start : start + width])
+            values = np.zeros((self.size, block.shape[1]))
+            values[TRUE] = 1
+            _sum_up(self.edges.cpu().numpy(), block, values)
+            yield slice(start, start + width), block, values
 
 
 @arithmetic_kernel
@@ -106,11 +116,16 @@ def _sum_up(
 @arithmetic_kernel
 def _pass_back(
     edges: Int64[np.ndarray, "3 edges"],
+    roots: Int64[np.ndarray, " roots"],
+    to_roots: Float64[np.ndarray, "roots batch"],
     leaves: Float64[np.ndarray, "leaves batch"],
     values: Float64[np.ndarray, "nodes batch"],
     to_nodes: Float64[np.ndarray, "nodes batch"],
     to_leaves: Float64[np.ndarray, "leaves batch"],
 ) -> None:
+    for root in range(len(roots)):
+        for row in range(values.shape[1]):
+            to_nodes[roots[root], row] += to_roots[root, row]
     for edge in range(edges.shape[1] - 1, -1, -1):
         parent, leaf, child = edges[0, edge], edges[1, edge], edges[2, edge]
         for row in range(values.shape[1]):

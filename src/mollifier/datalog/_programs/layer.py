@@ -11,18 +11,20 @@ from torch import Tensor, nn
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._exact import MAX_FACTS
-from mollifier.datalog._exact.database import Clause
 from mollifier.datalog._exact.theory import Theory
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom, Choice, Rule
 from mollifier.datalog._programs.best import Explainer, best_proofs
 from mollifier.datalog._programs.circuit import Circuit
+from mollifier.datalog._programs.columns import Array, by_columns
+from mollifier.datalog._programs.compiling import compiled
 from mollifier.datalog._programs.diagrams import Weights
+from mollifier.datalog._programs.estimator import Estimator
 from mollifier.datalog._programs.evaluation import Schedule
-from mollifier.datalog._programs.grounding import Ground
 from mollifier.datalog._programs.ports import Port, atom_of
-from mollifier.datalog._programs.probabilities import PROOFS, bounded, compiled
+from mollifier.datalog._programs.probabilities import FEWEST_WORLDS
 from mollifier.datalog._programs.program import parsed_text, within_memory
+from mollifier.datalog._programs.requests import grounded_facts
 from mollifier.datalog._programs.stated import StatedWeights, owners_of
 from mollifier.errors import MollifierError
 
@@ -44,7 +46,8 @@ class Layer(nn.Module):
     Weights that are written `t(0.5)::` are the layer's parameters.
 
     The program is grounded here, once. If its decision diagram would cost more than `max_facts`
-    derived facts, `exact` is false, and each output is that of its best few `proofs`.
+    derived facts, `exact` is false, and outputs are estimated from so many `samples`, within
+    `error`. `best_proof` compares at least so many `proofs` at each step.
     """
 
     _owners: Int64[Tensor, " options"]
@@ -55,12 +58,15 @@ class Layer(nn.Module):
         inputs: Mapping[str, Iterable[Any]],
         outputs: Mapping[str, Iterable[Any]],
         *,
-        proofs: int = PROOFS,
+        samples: int = 4096,
+        proofs: int = 1,
         max_facts: int = MAX_FACTS,
     ) -> None:
         super().__init__()
         if proofs < 1 or not outputs:
             raise MollifierError("a layer needs at least one output, and one proof of each.")
+        if samples < FEWEST_WORLDS:
+            raise MollifierError(f"samples must be at least {FEWEST_WORLDS}.")
         self._proofs = proofs
         self._inputs = {name: Port.of(name, facts) for name, facts in inputs.items()}
         self._outputs = {name: Port.of(name, facts) for name, facts in outputs.items()}
@@ -75,17 +81,27 @@ class Layer(nn.Module):
         self.stated = StatedWeights(stated)
         self._lay_out([*fed, *stated])
         exact = compiled(self._schedule, max_facts)
-        self.circuit = Circuit(*exact, self._leaves) if exact else None
+        self.circuit = (
+            Circuit(*exact, self._leaves)
+            if exact
+            else Estimator(self._schedule, self._leaves, samples)
+        )
         if not exact:
             log.warning(
-                "The layer's diagram is too large, so outputs count only their %d best proofs, "
-                "which is slow and too low. Raise max_facts, or proofs.",
-                proofs,
+                "The layer's diagram is too large, so its outputs are estimates, of which 999 in "
+                "1,000 are within %.2g. More samples= narrow that, and a higher max_facts= may "
+                "make them exact.",
+                self.error,
             )
 
     @property
     def exact(self) -> bool:
-        return self.circuit is not None
+        return isinstance(self.circuit, Circuit)
+
+    @property
+    def error(self) -> float:
+        """What 999 in 1,000 outputs are within. It is 0 for an exact layer."""
+        return self.circuit.error if isinstance(self.circuit, Estimator) else 0.0
 
     def forward(self, /, **inputs: Tensor) -> dict[str, Tensor]:
         """Each output's probabilities. The inputs' leading axes are the batch, and broadcast."""
@@ -111,7 +127,7 @@ class Layer(nn.Module):
         if (atom := likeliest if fact is None else atom_of(output, fact)) not in facts:
             raise MollifierError(f"{atom} is not among the facts of the output {output}.")
         ground, weights = self._schedule.ground, self._weights(leaves[:, 0])
-        (proof,) = best_proofs(Schedule(ground, [self._nodes[atom]]), weights)
+        (proof,) = best_proofs(Schedule(ground, [self._nodes[atom]]), weights, self._proofs)
         return Explainer(ground, weights).derivations(proof)[0] if proof else None
 
     def learned_weights(self) -> dict[str, float]:
@@ -132,10 +148,8 @@ class Layer(nn.Module):
 
     def _ground(self, theory: Theory, limit: int) -> tuple[Schedule, dict[Atom, int]]:
         facts = [fact for port in self._outputs.values() for fact in port.facts]
-        theory.database = theory.database.growing(str(t) for fact in facts for t in fact.arguments)
-        goals = {fact: theory.database.goal(fact) for fact in facts}
-        ground = Ground(theory, [Clause(goal, (goal,)) for goal in goals.values()], limit)
-        nodes = dict(zip(goals, ground.nodes_of(goals.values()), strict=True))
+        ground, found = grounded_facts(theory, facts, limit)
+        nodes = dict(zip(facts, found, strict=True))
         for name, port in self._outputs.items():
             if not any(ground.instances[nodes[fact]] for fact in port.facts):
                 raise MollifierError(
@@ -143,7 +157,7 @@ class Layer(nn.Module):
                     "Check its name, its number of arguments and its values."
                 )
         roots = [ground.observing(nodes[fact]) for fact in facts]
-        return Schedule(ground, [*roots, ground.evidence]), nodes
+        return Schedule(ground, [*roots, ground.all_of(ground.observed)]), nodes
 
     def _lay_out(self, choices: list[Choice]) -> None:
         """Leaves are the options of every choice, and after all those each one's `none`."""
@@ -159,8 +173,8 @@ class Layer(nn.Module):
 
     def _results(self, inputs: dict[str, Tensor], logarithms: bool) -> dict[str, Tensor]:
         leaves, batch, dtype = self._leaves_of(inputs)
-        roots = self.circuit(leaves) if self.circuit else self._approximate(leaves)
-        found = roots[:-1] / roots[-1] if self._schedule.ground.theory.evidence else roots[:-1]
+        roots = self.circuit(leaves)
+        found = roots[:-1] / roots[-1] if self._schedule.ground.observed else roots[:-1]
         # Rounding may leave a probability just out of range. Its gradient is still right.
         found = found.detach().clamp(0, 1) + (found - found.detach())
         if logarithms:
@@ -169,15 +183,6 @@ class Layer(nn.Module):
         parts = found.split([math.prod(port.shape) for port in self._outputs.values()], 1)
         named = zip(self._outputs.items(), parts, strict=True)
         return {name: part.reshape(*batch, *port.shape) for (name, port), part in named}
-
-    def _approximate(self, leaves: Float[Tensor, "leaves batch"]) -> Float[Tensor, "roots batch"]:
-        columns = [leaves.new_zeros(len(self._schedule.roots), 0)]
-        for column in leaves.cpu().double().unbind(1):
-            circuit = Circuit(
-                *bounded(self._schedule, self._weights(column), self._proofs), self._leaves
-            )
-            columns.append(circuit(column[:, None]).to(leaves))
-        return torch.cat(columns, 1)
 
     def _weights(self, leaves: Float[Tensor, " leaves"]) -> Weights:
         values = leaves.clamp(0, 1).tolist()
@@ -197,8 +202,7 @@ class Layer(nn.Module):
         leaves = torch.cat(
             [options, ones.index_add(0, self._owners.to(ones.device), options, alpha=-1)]
         )
-        if (leaves < -_SLACK).any():
-            raise self._improbable(inputs)
+        by_columns(self._check, leaves.detach().amin(1, keepdim=True) if len(given) else leaves)
         return leaves, batch, dtype
 
     def _columns(self, inputs: dict[str, Tensor]) -> tuple[torch.Size, list[Tensor]]:
@@ -229,16 +233,15 @@ class Layer(nn.Module):
             t.reshape(batch.numel(), size) for t, size in zip(tensors, sizes, strict=True)
         ]
 
-    def _improbable(self, inputs: dict[str, Tensor]) -> MollifierError:
-        def excess(name: str) -> float:
-            groups = (
-                torch.as_tensor(inputs[name])
-                .detach()
-                .reshape(-1, len(self._inputs[name].groups[0]))
+    def _check(self, least: Array) -> Array:
+        """Refuse inputs of which some leaf's least value is below zero."""
+        wrong = (least < -_SLACK).any(1).nonzero()[0]
+        if len(wrong):
+            owners = [*self._owners.tolist(), *range(self._choices)]
+            names = [name for name, port in self._inputs.items() for _ in port.groups]
+            raise MollifierError(
+                f"{names[owners[wrong[0]]]} does not hold probabilities: each must be from 0 to 1, "
+                "and those of a OneOf may add up to 1 at most. Apply sigmoid, or softmax for a "
+                "OneOf."
             )
-            return max(-float(groups.min()), float(groups.sum(1).max()) - 1)
-
-        return MollifierError(
-            f"{max(inputs, key=excess)} does not hold probabilities: each must be from 0 to 1, and "
-            "those of a OneOf may add up to 1 at most. Apply sigmoid, or softmax for a OneOf."
-        )
+        return least

@@ -3,19 +3,30 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log
 from mollifier.datalog._exact import MAX_FACTS, TooManyFacts
+from mollifier.datalog._exact.database import Predicate
 from mollifier.datalog._exact.theory import Parsed, Solved, Theory
+from mollifier.datalog._language.goals import beyond_datalog
 from mollifier.datalog._language.parser import Question, parse_program, parse_question
 from mollifier.datalog._language.proofs import Derivation
-from mollifier.datalog._language.syntax import Atom, Choice, Rule, quoted
+from mollifier.datalog._language.syntax import (
+    Atom,
+    Choice,
+    Rule,
+    names_in,
+    prolog_text,
+    quoted,
+    span_of,
+)
 from mollifier.datalog._programs.best import Explainer, best_proofs
 from mollifier.datalog._programs.evaluation import Schedule
 from mollifier.datalog._programs.grounding import Ground
 from mollifier.datalog._programs.probabilities import given_weights, probabilities
+from mollifier.datalog._programs.requests import grounded, instances_of, rule_for, unfolded
 from mollifier.datalog._reading.files import File, Format
 from mollifier.errors import MollifierError
 
@@ -34,7 +45,7 @@ class Solution(dict[str, str]):
 
 
 class Solutions(list[Solution]):
-    """A query's answers. Their probabilities are `exact`, or else 19 in 20 are within `error`."""
+    """A query's answers. Their probabilities are `exact`, or else sampled and within `error`."""
 
     variables: Sequence[str] = ()
     error: float = 0.0
@@ -51,6 +62,30 @@ class Solutions(list[Solution]):
         columns = [pl.Series(v, [each[v] for each in self], pl.String) for v in self.variables]
         weights = pl.Series("probability", [each.probability for each in self], pl.Float64)
         return pl.DataFrame(columns + [weights] * self.weighted)
+
+
+class Queried(NamedTuple):
+    """One ground answer to a program's own `query/1`, with its best proof if that was asked for."""
+
+    query: str
+    probability: float
+    proofs: tuple[Derivation, ...] = ()
+
+
+class Queries(list[Queried]):
+    """Their probabilities are `exact`, or else sampled and within `error`."""
+
+    error: float = 0.0
+
+    @property
+    def exact(self) -> bool:
+        return not self.error
+
+    def to_frame(self) -> "pl.DataFrame":
+        import polars as pl
+
+        schema = {"query": pl.String, "probability": pl.Float64}
+        return pl.DataFrame([each[:2] for each in self], schema, orient="row")
 
 
 class Program:
@@ -80,6 +115,10 @@ class Program:
         """
         return answers(self._theory, parse_question(query), max_facts, proofs)
 
+    def queries(self, *, proofs: bool = False, max_facts: int = MAX_FACTS) -> Queries:
+        """Each ground answer to the program's own `query/1` clauses, in their order."""
+        return within_memory(lambda: _queried(self._theory, max_facts, proofs), max_facts)
+
 
 def parsed_text(text: str) -> Parsed:
     if not isinstance(text, str) or ("(" not in text and text.endswith(Format.CLAUSES.value)):
@@ -102,10 +141,10 @@ def answers(theory: Theory, question: Question, limit: int, proofs: bool) -> Sol
 
 def solve(theory: Theory, question: Question, limit: int, proofs: bool) -> Solved | Solutions:
     """The answers, which are still packed if nothing has a weight."""
-    weighted = theory.uncertain or any(rule.choice for rule in question.rules)
-    found = within_memory(
-        lambda: (_weighed if weighted else Solved)(theory, question, limit, proofs), limit
-    )
+    theory, asked = theory.asking(question)
+    theory.check_defined(asked.body)
+    engine = _weighed if theory.is_weighted or theory.calls(asked.body) else Solved
+    found = within_memory(lambda: engine(theory, asked, limit, proofs), limit)
     for name in found.variables:
         if len(name) > 1 and name in theory.database.numbers:
             log.warning("%s is read as a variable. For the name, write %s.", name, quoted(name))
@@ -132,30 +171,57 @@ def within_memory(work: Callable[[], _Result], limit: int) -> _Result:
     )
 
 
-def _weighed(theory: Theory, question: Question, limit: int, proofs: bool) -> Solutions:
-    theory, variables, cases = theory.asking(question)
-    ground = Ground(theory, cases, limit)
-    nodes = ground.answers(cases)
+def _weighed(theory: Theory, asked: Rule, limit: int, proofs: bool) -> Solutions:
+    ground, (nodes,) = grounded(theory, [asked], limit)
     chances, error = probabilities(ground, list(nodes.values()), limit)
-    found: dict[int, Solution] = {}
+    variables, found = names_in([asked.head]), {}
     for (row, node), chance in zip(nodes.items(), chances, strict=True):
         if chance > 0:
-            names = theory.database.names(row, len(variables))
-            found[node] = Solution(zip(variables, names, strict=True))
+            found[node] = Solution(zip(variables, row, strict=True))
             found[node].probability = chance
-    if proofs:
-        weights = given_weights(ground)
-        explainer = Explainer(ground, weights)
-        best = best_proofs(Schedule(ground, list(map(ground.observing, found))), weights)
-        for solution, proof in zip(found.values(), best, strict=True):
-            if proof:
-                solution.proofs = explainer.derivations(
-                    proof.parts[0] if theory.evidence else proof
-                )
+    for node, derivations in _best(ground, list(found) if proofs else []):
+        found[node].proofs = derivations
     solutions = Solutions(found.values())
     solutions.sort(key=lambda each: (-float(f"{each.probability:.12g}"), [*each.values()]))
-    solutions.variables, solutions.error, solutions.weighted = variables, error, True
+    solutions.variables, solutions.error = variables, error
+    solutions.weighted = theory.is_weighted
     return solutions
+
+
+def _queried(theory: Theory, limit: int, proofs: bool) -> Queries:
+    for rule in theory.rules.get(Predicate("query", 1), ()):
+        if any(rule.head.variables()):
+            raise beyond_datalog("call", span_of(rule.head), shown=str(rule.head))
+    if not theory.queries:
+        raise MollifierError(
+            "the program has no query. Add one such as `query(path(a, X)).`, or give --query."
+        )
+    theory.check_defined(goal for each in theory.queries for goal in (each.goal, *each.body))
+    requests = [each for request in theory.queries for each in unfolded(theory, request, limit)]
+    ground, found = grounded(theory, [rule_for(each.goal) for each in requests], limit)
+    nodes: dict[str, int] = {}
+    for request, answers in zip(requests, found, strict=True):
+        for atom, node in instances_of(request.goal, answers, ground).items():
+            text = "\\+" * request.denied + prolog_text(atom)
+            nodes.setdefault(text, ground.all_of([~node]) if request.denied else node)
+    chances, error = probabilities(ground, list(nodes.values()), limit)
+    possible = [node for node, chance in zip(nodes.values(), chances, strict=True) if chance]
+    best = dict(_best(ground, possible if proofs else []))
+    pairs = zip(nodes.items(), chances, strict=True)
+    queries = Queries(Queried(text, chance, best.get(node, ())) for (text, node), chance in pairs)
+    queries.error = error
+    return queries
+
+
+def _best(ground: Ground, nodes: list[int]) -> Iterator[tuple[int, tuple[Derivation, ...]]]:
+    """The most probable proof of each node that agrees with the evidence."""
+    if nodes:
+        weights = given_weights(ground)
+        explainer = Explainer(ground, weights)
+        best = best_proofs(Schedule(ground, list(map(ground.observing, nodes))), weights)
+        for node, proof in zip(nodes, best, strict=True):
+            if proof:
+                yield node, explainer.derivations(proof.parts[0] if ground.observed else proof)
 
 
 def _parsed(path: PathLike, columns: str | Sequence[str | int] | None) -> Parsed:
