@@ -27,11 +27,14 @@ def add_model_command(commands: Commands, name: str, run: Handler) -> argparse.A
 
 
 def open_model(options: argparse.Namespace) -> "Model":
+    from mollifier.datalog._graph import editing
+
     model, added = datalog.load(options.model), options.add or []
     like = model.facts if (added or has_extras(options)) and not options.graph else ()
+    tables = editing.emptied(model._graph).facts.tables if options.graph else ()
     return model.using(
         add=read_sources(options, *added, like=like) if added or has_extras(options) else None,
-        graph=options.graph and read_facts(options, *options.graph),
+        graph=options.graph and read_facts(options, *options.graph, like=tables),
         **read_beside(options),
     )
 
