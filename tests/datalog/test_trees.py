@@ -26,11 +26,23 @@ def test_the_arrays_give_what_lightgbm_gives(objective, outputs):
         inputs, target, [Split(everyone, everyone[:0])], start=start, rounds=15, settings=settings
     )
     parameters = {**_trees._DEFAULTS, **settings, "num_class": outputs}
-    booster = lightgbm.train(parameters, lightgbm.Dataset(inputs, target, init_score=start), 15)
+    booster = lightgbm.train(
+        parameters, lightgbm.Dataset(inputs, target, init_score=start.squeeze()), 15
+    )
     expected = booster.predict(inputs, raw_score=True).reshape(start.shape)
     np.testing.assert_allclose(restored(Trees, state_of(trees))(inputs), expected, atol=1e-5)
     mean_of_roots = trees.value[trees.roots].reshape(-1, outputs).sum(axis=0)
     np.testing.assert_allclose(mean_of_roots, expected.mean(axis=0), atol=1e-5)
+
+
+def test_the_compiled_walk_agrees_with_the_plain_one(monkeypatch):
+    inputs, target = examples()
+    rows, start = np.arange(len(target)), np.zeros((len(target), 3))
+    options = {"start": start, "rounds": 5, "settings": {"objective": "multiclass"}}
+    [trees] = grow(inputs, target, [Split(rows, rows[:0])], **options)
+    plain = trees(inputs)
+    monkeypatch.setattr(_trees, "_STEPS_WORTH_COMPILING", 0)
+    np.testing.assert_allclose(trees(inputs), plain, atol=1e-12)
 
 
 def test_noise_and_constants_grow_next_to_nothing():

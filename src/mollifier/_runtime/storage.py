@@ -96,7 +96,7 @@ def opened(path: PathLike, kind: str) -> Iterator[Saved]:
             names = file.keys()
             tensors = {n: file.get_tensor(n) for n in names if not n.startswith(MAPPED)}
         tensors |= _mapped(path) if len(tensors) < len(names) else {}
-        yield (_format_1 if header["format"] == 1 else _format_2)(path, header, tensors)
+        yield (_format_1 if header["format"] == 1 else _in_blocks)(path, header, tensors)
     except (
         safetensors.SafetensorError,
         LookupError,
@@ -174,7 +174,7 @@ def _format_1(path: PathLike, header: Mapping[str, Any], tensors: Arrays) -> Sav
     return Saved(header["details"], tensors, 1)
 
 
-def _format_2(path: PathLike, header: Mapping[str, Any], tensors: Arrays) -> Saved:
+def _in_blocks(path: PathLike, header: Mapping[str, Any], tensors: Arrays) -> Saved:
     from mollifier._runtime.blocks import Checked, count
 
     expected, mapped = tensors.pop(_CHECKSUMS), {}
@@ -191,7 +191,7 @@ def _format_2(path: PathLike, header: Mapping[str, Any], tensors: Arrays) -> Sav
             del tensors[name]
         else:
             own.whole()
-    return Saved(json.loads(tensors.pop(_DETAILS).tobytes()), tensors, 2, mapped)
+    return Saved(json.loads(tensors.pop(_DETAILS).tobytes()), tensors, header["format"], mapped)
 
 
 def _refuse(path: PathLike, cause: object = "its checksum does not match") -> NoReturn:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from mollifier._runtime.jit import kernel
+
 if TYPE_CHECKING:
     import lightgbm
 
@@ -28,6 +30,7 @@ _DEFAULTS = {
 _ROUNDS_BETWEEN_CHECKS = 10
 _PATIENCE = 3  # Checks without a gain, after which growing stops.
 _LEAST_GAIN = 0.002  # A smaller share of the held-out loss than this is no gain.
+_STEPS_WORTH_COMPILING = 10_000_000  # Down a tree, in one call. NumPy takes 0.1 s for so many.
 _NODES_AT_ONCE = 1 << 16  # Examples times trees, so that a walk's arrays stay in the cache.
 
 
@@ -56,11 +59,15 @@ class Trees:
     value: Float[np.ndarray, " nodes"]
 
     def __call__(self, inputs: Inputs) -> Float[np.ndarray, "examples outputs"]:
+        if len(inputs) * len(self.roots) * self.depth > _STEPS_WORTH_COMPILING:
+            nodes = (self.input, self.threshold, self.unknown_goes_right, self.children, self.value)
+            return _sums(np.ascontiguousarray(inputs), self.outputs, self.depth, self.roots, *nodes)
         sums = np.zeros((len(inputs), self.outputs))
         step = max(1, _NODES_AT_ONCE // max(1, len(self.roots)))
         for first in range(0, len(inputs) if len(self.roots) else 0, step):
             leaves = self.value[self.paths(inputs[first : first + step], self.roots)[-1]]
-            sums[first : first + step] = leaves.reshape(len(leaves), -1, self.outputs).sum(axis=1)
+            by_output = leaves.reshape(len(leaves), -1, self.outputs)
+            sums[first : first + step] = by_output.sum(axis=1, dtype=float)
         return sums
 
     def paths(self, inputs: Inputs, roots: np.ndarray) -> list[Int[np.ndarray, "examples trees"]]:
@@ -78,6 +85,37 @@ class Trees:
             goes_right = both.take(starts + reads.take(nodes)) > self.threshold.take(nodes)
             levels.append(self.children.take(2 * nodes + goes_right))
         return levels
+
+
+@kernel
+def _sums(
+    inputs: np.ndarray,
+    outputs: int,
+    depth: int,
+    roots: np.ndarray,
+    reads: np.ndarray,
+    thresholds: np.ndarray,
+    unknown_goes_right: np.ndarray,
+    children: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    """A block of examples goes down a tree together, so that no step waits for the one before."""
+    sums, nodes = np.zeros((len(inputs), outputs)), np.empty(64, np.uint32)
+    for first in range(0, len(inputs), len(nodes)):
+        block = inputs[first : first + len(nodes)]
+        for tree, root in enumerate(roots):
+            nodes[:] = root
+            for _ in range(depth):
+                for example in range(len(block)):
+                    node = nodes[example]
+                    seen = block[example, np.uint32(reads[node])]
+                    is_right = (seen > thresholds[node]) | (
+                        np.isnan(seen) & unknown_goes_right[node]
+                    )
+                    nodes[example] = children[node, np.uint32(is_right)]
+            for example in range(len(block)):
+                sums[first + example, tree % outputs] += values[nodes[example]]
+    return sums
 
 
 def grow(

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from mollifier.datalog._reading import pieces, read
+from mollifier.datalog._reading import read
 from mollifier.errors import MollifierError
 
 
@@ -33,13 +33,6 @@ def test_a_table_with_no_key_has_numbered_rows_and_cells_as_written(saved):
     assert list(types_of(facts).values()) == ["category", "category", "number", "category"]
     assert table.column("age").cells.to_list()[:2] == [None, "21.0"]
     assert table.column("class").values[1] == "class=2"
-    assert "age: numbers; 1 empty, written as '?'" in facts.sources[0][1]
-
-
-def test_a_large_table_of_entities_is_not_cut_into_pieces(saved, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE", 100)
-    path = saved("a.csv", csv_of("size,age,deck,sex", [(n / 4, n, "a", "F") for n in range(99)]))
-    assert [len(table) for table in read(path).tables] == [99]
 
 
 @pytest.mark.parametrize(
@@ -117,8 +110,7 @@ def test_spellings_of_an_empty_cell():
     column = cells_read("size", ["big", "?", "#N/A", "big", "tbc"], empty="tbc")
     assert column.cells.to_list() == ["big", None, None, "big", None]
     assert cells_read("sex", ["F", "NA", "M"]).cells.to_list() == ["F", None, "M"]
-    assert cells_read("office", ["EU", "NA", "APAC"]).cells[1] == "NA"
-    assert cells_read("region", ["Europe", "NA", "Asia"]).cells[1] == "NA"
+    assert cells_read("market", ["EU", "NA", "APAC"]).cells[1] == "NA"
     assert cells_read("size", ["1", "-", "2", "5"]).cells.to_list() == ["1", None, "2", "5"]
 
 

@@ -1,6 +1,5 @@
 """Learning a column of categories: choose rules, fit the parts, and weigh them all."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,6 +21,8 @@ from mollifier.datalog._trees import grow
 _FEW_CLASSES = 12  # With more, trees are costly, as each class needs its own.
 _MOST_RULES = 8
 _MOST_TO_WEIGH = 4000  # Held-out cells on which the sources' weights are fitted.
+_MOST_TREES = 1200  # In each split, for all classes together.
+_TELLING = 0.2  # The weight from which the linear part counts as useful.
 _SETTLED = 0.01  # A held-out loss, in nats, that leaves trees nothing to add.
 _WORD_RIDGE = 1.0
 _TREES = {"learning_rate": 0.15, "lambda_l2": 2.0, "feature_fraction": 0.8, "max_bin": 127}
@@ -45,22 +46,21 @@ def learn(clues: Clues, sample: Sample, seed: int, refit: bool = False) -> Categ
     if len(names) > 1:
         model = replace(model, words=learner.words(), linear=learner.linear())
     model, loss = _weighed(model, clues, sample)
-    if loss > _SETTLED and model.linear and (len(names) <= _FEW_CLASSES or model.weights[-2] > 0.5):
-        model, _ = _weighed(replace(model, thresholds=learner.thresholds()), clues, sample)
+    # Trees read what the linear part reads. With many classes, they are worth it only if that is.
+    trust = model.weights[-2] if model.linear else 0
+    is_worth_it = learner.outputs <= _FEW_CLASSES or trust > _TELLING
+    if loss > _SETTLED and len(names) > 1 and not learner.is_mostly_rare and is_worth_it:
+        thresholds = learner.thresholds(
+            model.linear and model.linear.times(trust), _MOST_TREES // learner.outputs
+        )
+        model, _ = _weighed(replace(model, thresholds=thresholds), clues, sample)
     if not refit:
         return model
-    learner = _Learner(clues, sample.whole, learner.classes, seed)
-    rounds = (
-        model.thresholds
-        and len(model.thresholds.trees[0].roots) // model.thresholds.trees[0].outputs
-    )
-    return replace(
-        model,
-        words=learner.words(model.words),
-        linear=model.linear and learner.linear(),
-        thresholds=model.thresholds and learner.thresholds(rounds or 0),
-        splits=1,
-    )
+    learner = learner._replace(sample=sample.whole)
+    line = model.linear and learner.linear()
+    rounds = model.thresholds.rounds if model.thresholds else 0
+    thresholds = model.thresholds and learner.thresholds(line and line.times(trust), rounds)
+    return replace(model, words=learner.words(), linear=line, thresholds=thresholds, splits=1)
 
 
 class _Learner(NamedTuple):
@@ -79,7 +79,7 @@ class _Learner(NamedTuple):
     def is_mostly_rare(self) -> bool:
         return bool(np.mean(self.classes == MOST_CLASSES) > 0.5)
 
-    def words(self, like: Sequence[Words] | None = None) -> list[Words]:
+    def words(self) -> list[Words]:
         clues, (rows, splits) = self.clues, self.sample
         bags = [tie for tie in clues.ties.values() if not tie.is_single or tie.is_words]
         links = [name for name, tie in clues.ties.items() if tie.rows is not None]
@@ -93,23 +93,26 @@ class _Learner(NamedTuple):
     def linear(self) -> Linear | None:
         rows, splits = self.sample
         inputs = inputs_of(
-            [each for each in self.clues.features.values() if not each.for_trees_only], rows, 16
+            [each for each in self.clues.features.values() if not each.for_trees_only], rows
         )
         if not inputs or self.is_mostly_rare:
             return None
         standard = Standard.of(self.clues, inputs, rows, in_logs=False)
-        return linear.fit_classes(
-            standard, standard(self.clues, rows), self.classes, self.outputs, splits
-        )
+        fit = linear.fit_classes if self.outputs <= _FEW_CLASSES else linear.fit_many_classes
+        return fit(standard, standard(self.clues, rows), self.classes, self.outputs, splits)
 
-    def thresholds(self, rounds: int = 300) -> Thresholds:
+    def thresholds(self, line: Linear | None, rounds: int) -> Thresholds:
+        """Trees for many classes are given fewer rounds, so they only correct the linear part."""
         rows, splits = self.sample
-        inputs = inputs_of(list(self.clues.features.values()), rows, 16)
+        inputs = inputs_of(list(self.clues.features.values()), rows)
         prior = np.log(np.bincount(self.classes) + 0.01)
         settings = _TREES | {"seed": self.seed, "objective": "multiclass"}
         if self.outputs == 2:
             prior, settings["objective"] = prior[1:] - prior[0], "binary"
         table, start = matrix(self.clues.features, inputs, rows), np.tile(prior, (len(rows), 1))
+        if line and self.outputs > _FEW_CLASSES:
+            start += line(self.clues, rows, self.sample.shares)
+            settings["learning_rate"] = 0.3
         trees = grow(table, self.classes, splits, start=start, rounds=rounds, settings=settings)
         return Thresholds(inputs, trees, is_binary=self.outputs == 2)
 

@@ -72,6 +72,9 @@ class Tie:
         kept, count = (others >= 0) & (others != own), self.holds.shape[0]
         return csr_array((np.ones(kept.sum()), (own[kept], others[kept])), (count, count))
 
+    def holding(self, thing: int) -> Rows:
+        return self.holders.indices[self.holders.indptr[thing] : self.holders.indptr[thing + 1]]
+
     def held_by(self, row: int) -> Int[np.ndarray, " things"]:
         return self.holds.indices[self.holds.indptr[row] : self.holds.indptr[row + 1]]
 

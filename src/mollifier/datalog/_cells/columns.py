@@ -322,7 +322,9 @@ class Cells:
         if as_empty and column.cells.has_nulls():
             cells = [name for name in self._table(table).cells if name in clues.features]
             is_wanted = self._is_empty(relation) & np.equal(self.exempt(relation), None)  # type: ignore[call-overload]
-            hiding = Hiding.like_the_empty(clues, cells, is_wanted)
+            hiding = Hiding.like_the_empty(
+                clues, cells, is_wanted if is_wanted.any() else self._is_empty(relation)
+            )
         hidden, names = hiding.applied(clues), [relation, *clues.features, *clues.ties]
         if is_quantity(column):
             return ColumnModel(

@@ -100,5 +100,6 @@ def _trusted(
         own = has_one & (situation == each)
         after = np.abs(errors[own] + TRUSTS[:, None] * gaps[own])
         best = after.sum(axis=1).argmin()
-        trust[each] = TRUSTS[best] * is_gain(after[0] - after[best], 2.5)
+        # Many peer rules are tried, so each situation must prove itself. Relatives were vetted.
+        trust[each] = TRUSTS[best] * bool(expert.relatives or is_gain(after[0] - after[best], 2.5))
     return replace(expert, bounds=bounds, trust=trust), estimates + trust[situation] * gaps

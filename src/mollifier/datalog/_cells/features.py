@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
@@ -11,6 +12,7 @@ from mollifier.datalog._trees import Inputs, Rows
 
 ROW, VALUE = Variable("X"), Variable("V")
 
+MOST_CATEGORIES = 16  # Of one feature that are inputs: the commonest.
 _LEAST_EXAMPLES = 3  # That a category needs to be an input of its own.
 
 
@@ -28,6 +30,11 @@ class Feature:
     words: str = ""  # What it is, such as "the mean of its last 8 results", if it is no plain cell.
     for_trees_only: bool = False  # Linear models skip words, which have their own, and keys.
 
+    @cached_property
+    def median(self) -> float:
+        """Of the known values, if there are any."""
+        return float(np.nanmedian(self.values))
+
 
 @dataclass(frozen=True)
 class Input:
@@ -37,7 +44,7 @@ class Input:
     category: str | None = None
 
 
-def inputs_of(features: Sequence[Feature], rows: Rows, most_categories: int) -> list[Input]:
+def inputs_of(features: Sequence[Feature], rows: Rows) -> list[Input]:
     """An input for each number that varies in `rows`, and for each of the commonest categories."""
     inputs = []
     for feature in features:
@@ -49,7 +56,7 @@ def inputs_of(features: Sequence[Feature], rows: Rows, most_categories: int) -> 
             inputs.append(Input(feature.name))
             continue
         found, counts = np.unique(known.astype(int), return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:most_categories]
+        commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
         if len(found) == 2:  # One of the two says all.
             commonest = np.array([0])
         commonest = commonest[(counts[commonest] >= _LEAST_EXAMPLES) | (len(found) == 2)]

@@ -396,7 +396,7 @@ def _only_thing(tie: Tie) -> Feature:
 def _holding(tie: Tie, thing: int) -> Feature:
     """A feature of one category, which a row has if it holds the thing."""
     values = np.ones(tie.holds.shape[0])
-    values[tie.holders[[thing]].indices] = 0
+    values[tie.holding(thing)] = 0
     name = tie.things[thing]
     return Feature(
         f"{tie.name}\t{name}",

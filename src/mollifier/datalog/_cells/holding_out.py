@@ -85,4 +85,6 @@ def is_gain(gains: np.ndarray, standard_errors: float = _SURE) -> bool:
     """
     if len(gains) < _FEWEST:
         return False
-    return bool(gains.sum() > standard_errors * np.linalg.norm(gains))
+    largest = np.quantile(np.abs(gains[gains != 0]), 0.9) if gains.any() else 0
+    is_positive, gains = gains.sum() > 0, gains.clip(-largest, largest)  # So no one cell decides.
+    return bool(is_positive and gains.sum() > standard_errors * np.linalg.norm(gains))

@@ -10,13 +10,14 @@ from jaxtyping import Float, Int
 
 from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.clues import Clues, Reason, Shares, Term, within
-from mollifier.datalog._cells.features import VALUE, Input, matrix
+from mollifier.datalog._cells.features import Input, matrix
 from mollifier.datalog._cells.scales import Scale, is_skewed, typical_size
 from mollifier.datalog._trees import Rows, Split
 
 _CLIP = 2.0  # An input counts as no farther outside its usual range than so many times its width.
 _REWEIGHTINGS = 6
 _OUTLIER = 2.0  # An error of so many times the median one halves an example's weight.
+_SHRINKING = 0.02  # Added to each input's variance within a class, which may else be 0.
 _LOGISTIC_C = 0.5  # The inverse of the penalty, as scikit-learn counts it.
 
 
@@ -140,6 +141,20 @@ def fit_classes(
     return Linear(standard, weights)
 
 
+def fit_many_classes(
+    standard: Standard, table: np.ndarray, classes: np.ndarray, count: int, splits: Sequence[Split]
+) -> Linear:
+    """The same by linear discriminant analysis, whose cost hardly grows with the classes."""
+    weights, identity = np.zeros((len(splits), table.shape[1], count)), np.eye(table.shape[1] - 1)
+    for own, (rows, _) in zip(weights, splits, strict=True):
+        inputs, members = table[rows, :-1], np.eye(count)[classes[rows]]
+        means = members.T @ inputs / (members.sum(axis=0)[:, None] + 1)
+        within = inputs - means[classes[rows]]
+        own[:-1] = np.linalg.solve(within.T @ within / len(rows) + _SHRINKING * identity, means.T)
+        own[-1] = -np.einsum("ci,ic->c", means, own[:-1]) / 2
+    return Linear(standard, weights)
+
+
 def _scaled(
     clues: Clues, inputs: Sequence[Input], scales: Sequence[Scale], rows: Rows
 ) -> np.ndarray:
@@ -164,15 +179,11 @@ def _completed(table: np.ndarray, precision: np.ndarray) -> np.ndarray:
 
 def _reason(clues: Clues, name: str, row: int) -> Reason:
     feature = clues.features[name]
-    value, values = feature.values[row], feature.values[clues.known[:5000]]
+    value, note = float(feature.values[row]), ""
     if feature.categories:
-        body, note = wording.having(feature.body, feature.categories[int(value)]), ""
+        body = wording.having(feature.body, feature.categories[int(value)])
     else:
-        usual = np.nanmedian(values) if np.isfinite(values).any() else value
-        own, middle = (
-            wording.value_text(v, feature.is_date, abs(v) / 1e3 * (not feature.is_date))
-            for v in (value, usual)
-        )
-        body = wording.having(feature.body, VALUE)
-        note = f"{wording.called(feature)} is {own}, where {middle} is typical"
+        own, usual = (wording.short_text(each, feature.is_date) for each in (value, feature.median))
+        body = list(feature.body)
+        note = f"{wording.called(feature)} is {own}, where {usual} is typical"
     return Reason(wording.rule_for(clues.target, wording.ANSWER, body), feature.facts(row), note)

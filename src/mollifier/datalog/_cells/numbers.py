@@ -59,11 +59,11 @@ class NumberModel:
         shares, found = self._even(rows) if shares is None else shares, []
         for first in range(0, max(1, len(rows)), _CELLS_AT_ONCE):
             some = slice(first, first + _CELLS_AT_ONCE)
-            values, trusts = self.blended(
+            values, situations = self.blended(
                 clues, rows[some], self.start(clues, rows[some], shares[some])
             )
             scaled = self.scale.forward(values := self.rounded(values))
-            spreads = self.errors.spreads(self.error_inputs(clues, rows[some], scaled, trusts))
+            spreads = self.errors.spreads(self.error_inputs(clues, rows[some], scaled, situations))
             low, high = (self.scale.back(scaled + end * spreads) for end in self.errors.interval)
             low, high = self.rounded(low, up=1), self.rounded(high, up=-1)
             found.append([values, np.minimum(low, values), np.maximum(high, values), spreads])
@@ -122,19 +122,19 @@ class NumberModel:
     def blended(
         self, clues: Clues, rows: Rows, values: np.ndarray
     ) -> tuple[np.ndarray, list[np.ndarray]]:
-        trusts = []
+        situations = []
         for expert in self.experts:
             suggested, doubts = expert.suggestions(clues, self.scale, rows)
             trust = expert.trust[expert.bounds.searchsorted(doubts)]
             gaps = self.scale.forward(suggested) - self.scale.forward(values)
             values = np.where(np.isnan(suggested), values, values + trust * (suggested - values))
-            trusts += [np.where(np.isnan(suggested), np.nan, doubts), np.abs(gaps)]
-        return values, trusts
+            situations += [np.where(np.isnan(suggested), np.nan, doubts), np.abs(gaps)]
+        return values, situations
 
     def error_inputs(
-        self, clues: Clues, rows: Rows, scaled: np.ndarray, trusts: list[np.ndarray]
+        self, clues: Clues, rows: Rows, scaled: np.ndarray, situations: list[np.ndarray]
     ) -> np.ndarray:
-        return np.column_stack([matrix(clues.features, self.inputs, rows), scaled, *trusts])
+        return np.column_stack([matrix(clues.features, self.inputs, rows), scaled, *situations])
 
     def rounded(self, values: np.ndarray, up: int = 0) -> np.ndarray:
         """To a value that the column could hold: the nearest, or the next `up` (1) or down (-1)."""

@@ -65,8 +65,8 @@ class PeerRule:
             assert tie.rows is not None
             peers, body = tie.rows[things], wording.having(tie.body, _OTHER)
         else:
-            found = tie.holders[things]
-            peers, things = found.indices, np.repeat(things, np.diff(found.indptr))
+            found = [tie.holding(thing) for thing in things.tolist()]
+            peers, things = np.concatenate(found), np.repeat(things, list(map(len, found)))
             body = wording.having(tie.body, _THING)
             body += wording.substituted(tie.body, {ROW: _OTHER, VALUE: _THING}, "2")
         values = np.where((peers >= 0) & (peers != row), clues.lent[peers], np.nan)
@@ -74,7 +74,7 @@ class PeerRule:
         peer, thing = int(peers[best]), int(things[best])
         facts = [*tie.facts(row, thing), *(tie.facts(peer, thing) if self.way == "shared" else ())]
         body.append(Atom(target.column, (_OTHER, wording.ANSWER)))
-        targets = values[np.unique(peers, return_index=True)[1]]
+        targets = values if tie.is_single else values[np.unique(peers, return_index=True)[1]]
         rule = wording.rule_for(target, wording.ANSWER, body)
         return Reason(rule, [*facts, *target.facts(peer)], targets=targets)
 

@@ -38,6 +38,10 @@ class Thresholds:
             sums[share > 0] += share[share > 0, None] * trees(table[share > 0])
         return sums * [-0.5, 0.5] if self.is_binary else sums
 
+    @property
+    def rounds(self) -> int:
+        return len(self.trees[0].roots) // self.trees[0].outputs
+
     def times(self, factor: float) -> "Thresholds":
         return replace(
             self, trees=[replace(t, value=t.value * np.float32(factor)) for t in self.trees]

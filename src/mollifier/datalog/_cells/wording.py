@@ -29,6 +29,11 @@ def value_text(value: float, is_date: bool, give_or_take: float = 0.0) -> Value:
     return Value(f"{value + 0:.12g}")
 
 
+def short_text(value: float, is_date: bool) -> Value:
+    """A date, or a number to four digits or so."""
+    return value_text(value, is_date, 0 if is_date else min(abs(value) / 100, 10))
+
+
 def amount_text(amount: float, is_date: bool) -> str:
     """The size of a difference, such as "3.5" or "28 years"."""
     size = abs(amount)

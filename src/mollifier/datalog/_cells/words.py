@@ -76,11 +76,11 @@ class Words:
         note = others and f"{others} {'point' if len(names) > 2 else 'points'} the same way"
         holder, body, facts = row, wording.having(tie.body, names[0]), list[Atom]()
         if thing not in tie.held_by(row):
-            holder, steps, facts = _route(clues, self.links, row, tie.holders[[thing]].indices)
+            holder, steps, facts = _route(clues, self.links, row, tie.holding(thing))
             end = Variable(f"Z{len(facts)}")
             body = steps + wording.substituted(tie.body, {ROW: end, VALUE: names[0]})
         rule = wording.rule_for(clues.target, wording.ANSWER, body)
-        holders = tie.holders.indices[slice(*tie.holders.indptr[thing : thing + 2])]
+        holders = tie.holding(thing)
         targets = clues.lent[holders[holders != row]] if holder == row else None
         return Reason(rule, [*facts, *tie.facts(holder, thing)], note, targets)
 

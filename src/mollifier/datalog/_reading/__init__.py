@@ -1,11 +1,8 @@
 """Users' files, tables and databases to facts. `docs/reading-data.md` is the manual.
 
 `sources` is the front door. `formats` opens a source, with a library's parser, as `Table`s of
-text. `edges`, `nodes` and `annotations` decide what their columns mean and give `Contents`, which
-`corrections` reconciles, and which are then numbered as `Facts`.
-
-A table of entities goes from `draft` through `keys` and `typed` to a `schema.Table`. From that,
-`statements` makes its facts and `telling` its messages.
+text. `edges`, `nodes`, `database` and `annotations` decide what their columns mean and give
+`Contents`, which are joined and numbered as `Facts`.
 
 Names are imported on first use, so the exact solver reads a program without Polars.
 """

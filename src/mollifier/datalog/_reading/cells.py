@@ -22,7 +22,6 @@ EMPTY = r"""
     ? ?? ??? -- --- — – . N/A n/a N/a n.a. N.A. NULL null Null (null) (NULL) \N NaN nan <NA> NaT
     #N/A #NA #NV #NULL! #DIV/0! #VALUE! #WERT! #REF! #NAME? #NUM!
 """.split()  # noqa: SIM905
-_PLACES = {"region", "continent", "country", "market", "territory", "zone", "area", "geo"}
 _LABELS = ("name", "label", "displayname", "fullname", "title")
 _NAME_PARTS = (("firstname", "lastname"), ("givenname", "familyname"), ("forename", "surname"))
 _PROSE = {"description", "desc", "abstract", "summary", "comment", "comments", "notes", "text"}
@@ -54,11 +53,11 @@ def named_columns(table: Table, empty: Collection[str] = ()) -> dict[str, tuple[
             places[name] = place
     has_na = [place for place in places.values() if (table[place] == "NA").any()]
     has_na_among_numbers = any(value_type(table[place]) for place in has_na)
-    columns: dict[str, tuple[int, pl.Series]] = {}
+    columns = {}
     for name, place in places.items():
         cells = table[place]
         markers = [*EMPTY, *["-"] * (not (cells == "+").any())]
-        if place in has_na and (has_na_among_numbers or not _are_abbreviations(name, cells)):
+        if place in has_na and (has_na_among_numbers or not _are_abbreviations(cells)):
             markers.append("NA")
         if not columns and cells.is_in(markers).any() and _are_keys(cells):
             markers = [each for each in markers if not each.isalpha()]
@@ -66,10 +65,8 @@ def named_columns(table: Table, empty: Collection[str] = ()) -> dict[str, tuple[
     return columns
 
 
-def _are_abbreviations(name: str, cells: pl.Series) -> bool:
-    """Whether `NA` stands among places, or codes such as `EU`, so that it may be one itself."""
-    if not _PLACES.isdisjoint(words_in(name)):
-        return True
+def _are_abbreviations(cells: pl.Series) -> bool:
+    """Whether `NA` stands among codes such as `EU` and `APAC`, so that it may be one itself."""
     others = cells.filter((cells != "NA") & (cells != "")).unique()
     return 2 * others.str.contains(r"^[A-Z]{2,5}$").sum() >= len(others)
 

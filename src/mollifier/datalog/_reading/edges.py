@@ -201,8 +201,7 @@ def _left_out(table: Table, others: Sequence[int], judged: Judgement) -> list[st
     unused = [p for p in others if p not in judged.places and (table[p] != "").any()]
     if not unused or is_review(table):
         return []
-    reason = "as a fact has only a truth, a weight and a date (--nodes keeps every column)"
-    told = [f"left out: {', '.join(map(table.called, unused))}, {reason}"]
+    told = ["left out: " + ", ".join(map(table.called, unused))]
     for place in unused:
         name = (table.header or [])[place : place + 1] or [str(place + 1)]
         if value_type(table[place].head(SAMPLE), name[0]) == "date":

@@ -42,10 +42,7 @@ def of_table(draft: Draft, table: Table, options: Options) -> list[str]:
     shown = [each for each in table.columns if (each.type, (each.name,)) != ("key", table.key)]
     return [
         f"{title}{counted(len(table), 'row')}, each an entity named by {key}.",
-        *(
-            f"  {bare(each.name)}: {_of_column(each, draft)}{_markers(each, draft)}"
-            for each in shown
-        ),
+        *(f"  {bare(each.name)}: {_of_column(each, draft)}" for each in shown),
         *(f"  {bare(name)}: {_left_out(name, why, draft)}" for name, why in table.left_out.items()),
     ]
 
@@ -76,15 +73,6 @@ def _of_column(column: Column, draft: Draft) -> str:
     return _PLAIN[column.type]
 
 
-def _markers(column: Column, draft: Draft) -> str:
-    """How many cells hold something, such as `?`, that is taken to mean nothing."""
-    if len(column.places) != 1 or column.type == "link" or not column.cells.has_nulls():
-        return ""
-    written = draft.source[column.places[0]].filter(column.cells.is_null())
-    found = written.filter(written != "")
-    return f"; {len(found):,} empty, written as {found[0]!r}" if len(found) else ""
-
-
 def _of_link(column: Column, draft: Draft) -> str:
     origins = {",".join(link.columns): link.origin for link in draft.links}
     if column.name not in origins:
@@ -103,9 +91,6 @@ def _of_link(column: Column, draft: Draft) -> str:
 def _left_out(name: str, why: str, draft: Draft) -> str:
     if why == "that was asked for":
         return "left out, as asked"
-    header = draft.source.header or []
-    if name in header and (draft.source[header.index(name)] == "").all():  # It has no text form.
-        return f"left out, as {why}; save it as text to have it read"
     return f"left out, as {why}; --types {argument(draft.relation(name), 'code')} reads it"
 
 

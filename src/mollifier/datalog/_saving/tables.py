@@ -22,6 +22,9 @@ def tables_state(tables: Sequence[Table]) -> State:
         series = {"rows": table.rows, "numbers": table.numbers}
         for number, column in enumerate(table.columns):
             series |= {f"cells {number}": column.cells, f"values {number}": column.values}
+            if column.confirmed is not None:
+                padding = len(table) - len(column.confirmed)
+                series[f"confirmed {number}"] = column.confirmed.extend_constant(None, padding)
         columns = [{name: getattr(each, name) for name in _OF_COLUMN} for each in table.columns]
         own = {name: getattr(table, name) for name in _OF_TABLE} | {"columns": columns}
         state.details["tables"].append(own)
@@ -34,7 +37,12 @@ def tables_of(state: State) -> list[Table]:
     for place, own in enumerate(state.details.get("tables", ())):
         frame = unpacked_frame(state.tensors[str(place)])
         columns = [
-            Column(**_with_tuples(each), cells=frame[f"cells {n}"], values=frame[f"values {n}"])
+            Column(
+                **_with_tuples(each),
+                cells=frame[f"cells {n}"],
+                values=frame[f"values {n}"],
+                confirmed=frame[name].drop_nulls() if (name := f"confirmed {n}") in frame else None,
+            )
             for n, each in enumerate(own["columns"])
         ]
         described = _with_tuples(own) | {"columns": columns}
