@@ -153,6 +153,7 @@ def test_a_model_fills_rows_that_it_has_not_seen(tmp_path):
     datalog.train(whole(), threads=1).save(model := tmp_path / "flats.mollifier")
     new = whole(25, seed=1)
     check(datalog.fill(emptied(new), model=model).table, new)
+    check(pl.from_pandas(datalog.fill(new.to_pandas().assign(land=np.nan), model=model).table), new)
     check(datalog.fill(emptied(whole()), model=model).table, whole())
     (review := tmp_path / "review.csv").write_text(
         "subject,relation,object,probability,correction,verdict\n"
@@ -172,6 +173,16 @@ def test_a_marked_review_is_applied(source):
     assert filled["rent"].gather([2, 7]).to_list() == [777, None]
     with pytest.raises(MollifierError, match="holds verdicts"):
         datalog.fill(source, review=review)
+
+
+def test_accepting_a_review_gives_the_same_copy(tmp_path):
+    frame = emptied(whole()).with_columns(pl.col("rent") / 1000 + 1)
+    frame.write_csv(source := tmp_path / "a.csv", separator=";", decimal_comma=True)
+    first, second, review = (tmp_path / f"{name}.csv" for name in ("first", "second", "review"))
+    cells = datalog.fill(source, out=first, review=review).cells
+    mark(review, **{f"{cell.subject} {cell.column}": ["right", ""] for cell in cells})
+    assert {cell.probability for cell in datalog.fill(source, review, out=second).cells} == {1}
+    assert second.read_bytes() == first.read_bytes()
 
 
 def test_a_repair_changes_a_stored_cell_only_while_it_holds_the_old_value(tmp_path):

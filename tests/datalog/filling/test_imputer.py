@@ -62,6 +62,18 @@ def test_it_fills_new_rows_each_by_itself(library):
     assert pd.concat(alone).to_numpy().tolist() == filled.to_numpy().tolist()
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_column_with_no_cell_gets_its_fitted_type(library):
+    fitted = library.DataFrame({"n": [1, 2, 3], "flag": [True, False, True], "word": [*"xyx"]})
+    filled = (
+        datalog.Imputer()
+        .fit(fitted)
+        .transform(library.DataFrame({n: [None] for n in fitted.columns}))
+    )
+    assert list(filled.dtypes) == list(fitted.dtypes)
+    assert filled.to_numpy().tolist() == [[2, True, "x"]]
+
+
 def test_it_helps_a_pipeline_on_arrays():
     whole = people(160, seed=2)[["height", "weight"]].to_numpy()
     table = whole.copy()

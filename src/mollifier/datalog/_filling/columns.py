@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._cells.columns import Suggestions
 from mollifier.datalog._filling import changes
 from mollifier.datalog._filling.changes import MEASURED
@@ -17,6 +18,7 @@ from mollifier.datalog._filling.writers.edits import Edit, corrected_rows
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.notation import Dates
 from mollifier.datalog._graph.schema import Column, Table
+from mollifier.datalog._language.syntax import Value
 
 _DAY = 86_400  # Seconds.
 _YEAR = 365.25 * _DAY
@@ -98,7 +100,11 @@ class Filler:
                 bound = changes.estimates(table, column, edit.rows, end[places], self.known)
                 own = _numbers(bound, is_years)
                 measures |= {number: own["number"]} if own else {date: bound.texts}
-        explain = lambda some: self.suggester.answers(table, found, places[some])  # noqa: E731
+
+        def explain(some: np.ndarray) -> Sequence[Answer]:
+            answers = self.suggester.answers(table, found, places[some])
+            return _as_written(answers, edit, some, is_years) if is_measured else answers
+
         return Block(edit, found.probabilities[places], measures, explain)
 
     def _writable(
@@ -122,6 +128,25 @@ class Filler:
             was_empty = ~np.isin(edit.rows, corrected_rows(column))
             is_false |= was_empty & subjects.is_in([subject for subject, _ in false]).to_numpy()
         return is_false
+
+
+def _as_written(
+    answers: Sequence[Answer], edit: Edit, some: np.ndarray, is_years: bool
+) -> list[Answer]:
+    """Estimates of the very values that the table gets, so that a review accepts just those."""
+    assert edit.values is not None
+    values = edit.values.gather(some)
+    if is_years:
+        texts = edit.texts.gather(some)
+    elif edit.column.type == "date":
+        moments = pl.from_epoch(values.cast(pl.Int64)).dt.to_string("%Y-%m-%d %H:%M:%S")
+        texts = moments.str.strip_suffix(" 00:00:00")
+    else:
+        texts = values.cast(pl.String).str.strip_suffix(".0")
+    return [
+        replace(answer, entity=Value(text), fact=(*answer.fact[:2], Value(text)))
+        for answer, text in zip(answers, texts, strict=True)
+    ]
 
 
 def _numbers(edit: Edit, is_years: bool) -> dict[str, pl.Series]:

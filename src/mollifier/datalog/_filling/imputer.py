@@ -1,6 +1,6 @@
 """`datalog.Imputer`: filling as a step of a scikit-learn pipeline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -53,6 +53,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             for place, name in enumerate(numeric.columns)
         }
         facts = _read(frame, "fitted", types=types | assignments(self.types))
+        self.examples_ = [column.drop_nulls().head(1) for column in _columns(frame)]
         self.cells_ = Cells(facts, seed=self.random_state or 0)
         self.cells_.learn(self.cells_.with_empty_cells())
         return self
@@ -67,7 +68,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.cells_.learn(each.relation for each in empty if each.relation in self.cells_.columns)
         suggester = Suggester.beside(self.cells_, facts, alone=True)
         edits = [self._edit(table, column, suggester) for column in empty]
-        filled = _without_nulls(edited_frame(frame, edits), table.left_out)
+        filled = _without_nulls(edited_frame(self._typed(frame, edits), edits), table.left_out)
         if not frames.is_frame(X):
             is_numeric = all(kind.is_numeric() for kind in filled.dtypes)
             return filled.to_numpy() if is_numeric else np.array(filled.rows(), dtype=object)
@@ -105,6 +106,16 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         array = validate_data(self, X, reset=reset, **settings)
         return pl.DataFrame({str(place): _series(cells) for place, cells in enumerate(array.T)})
 
+    def _typed(self, frame: Any, edits: Sequence[Edit]) -> Any:
+        """A column with no cell at all takes its fitted type, from a value that edits replace."""
+        whole = nw.from_native(frame)
+        blank = {edit.column.name for edit in edits if len(edit.rows) == len(frame)}
+        for example in self.examples_:
+            is_alike = example.implementation == whole.implementation
+            if example.name in blank and len(example) and is_alike:
+                whole = whole.with_columns(example[[0] * len(frame)])
+        return whole.to_native()
+
     def _edit(self, table: Table, column: Column, suggester: Suggester) -> Edit:
         known = self.cells_.facts.tables
         if column.relation in self.cells_.columns:
@@ -134,6 +145,10 @@ def _read(frame: Any, role: str, **settings: Any) -> Facts:
         keyed.insert(0, _KEY, keys)
     facts = read([], nodes=keyed, keys=[_KEY], **settings)
     return replace(facts, sources=[])
+
+
+def _columns(frame: Any) -> Iterator[nw.Series[Any]]:
+    return nw.from_native(frame, eager_only=True).iter_columns()
 
 
 def _is_flag(column: nw.Series[Any]) -> bool:

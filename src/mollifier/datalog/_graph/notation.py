@@ -135,7 +135,11 @@ class Dates:
         tokens = list(zip(*(_TOKEN.findall(cell) for cell, _ in pairs), strict=True))
         self._zone = zone
         moments = [self._moment(value) for _, value in pairs]
-        self._unit = _finest_unit(moments)
+        # Dates that all share a time of day, such as noon, are rounded to days at that time.
+        times = {(value + zone) % _DAY for _, value in pairs}
+        time = times.pop() if len(times) == 1 and len(set(moments)) > 2 else 0
+        self._shift = zone - time
+        self._unit = _finest_unit([at - timedelta(seconds=time) for at in moments])
         order = list(_PARTS)
         if day_first and len(tokens[0][0]) != 4:  # For a column with only the likes of 01/01/2020.
             order.insert(0, order.pop(order.index("day")))
@@ -143,11 +147,11 @@ class Dates:
         self.is_of_years = self._unit == "Y" and len(tokens) == 1 and len(tokens[0][0]) <= 4
 
     def rounded(self, values: np.ndarray) -> np.ndarray:
-        local = np.clip(values + self._zone, _FIRST, _LAST)
+        local = np.clip(values + self._shift, _FIRST, _LAST)
         half = {"Y": 182.6 * _DAY, "M": 15.2 * _DAY, "D": _DAY / 2, "m": 30, "s": 0.5}[self._unit]
         moments = np.floor(local + half).astype(np.int64).astype("datetime64[s]")
         whole = moments.astype(f"datetime64[{self._unit}]").astype("datetime64[s]")
-        return whole.astype(np.int64).astype(float) - self._zone
+        return whole.astype(np.int64).astype(float) - self._shift
 
     def text(self, value: float) -> str:
         moment = self._moment(value)

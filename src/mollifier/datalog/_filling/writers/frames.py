@@ -69,9 +69,27 @@ def edited_frame(frame: Any, edits: Sequence[Edit], first: int = 0) -> Any:
         rows = edit.lines - 1 - first
         if (own := np.flatnonzero((rows >= 0) & (rows < len(copy)))).size:
             column = copy.get_column(names[edit.column.name])
+            if column.is_null().all() and _needs_a_type(column, edit):
+                column = _retyped(column, edit.column.type == "number")
             values = _values(edit, own, column, first)
             copy = copy.with_columns(_scattered(column, rows[own], values))
     return copy.to_native().lazy() if is_lazy else copy.to_native()
+
+
+def _needs_a_type(empty: nw.Series[Any], edit: Edit) -> bool:
+    """Whether a column with no cell has only the type that libraries give such a column."""
+    if empty.dtype.is_float():
+        return edit.texts.cast(pl.Float64, strict=False).has_nulls()
+    return str(empty.to_native().dtype) in ("Null", "object")
+
+
+def _retyped(empty: nw.Series[Any], is_number: bool) -> nw.Series[Any]:
+    native = empty.to_native()
+    if isinstance(native, pl.Series):
+        native = native.cast(pl.Float64 if is_number else pl.String)
+    else:
+        native = native.astype(float if is_number else object)
+    return nw.from_native(native, series_only=True)
 
 
 def _values(edit: Edit, own: np.ndarray, column: nw.Series[Any], first: int) -> list[Any]:
@@ -80,7 +98,7 @@ def _values(edit: Edit, own: np.ndarray, column: nw.Series[Any], first: int) -> 
     given = pl.DataFrame({"text": edit.column.cells, "row": origin(edit.table).lines - 1})
     given = given.drop_nulls().with_columns(pl.col("row").cast(pl.Int64) - first)
     given = given.filter(pl.col("row").is_between(0, len(column) - 1))
-    like = column[given["row"].head(1).to_list()].to_list()
+    like = column[given["row"].head(1).to_list()].to_list() or column.drop_nulls().head(1).to_list()
     kind = type(like[0]) if like else _python_type(column.dtype)
     if edit.values is not None and not issubclass(kind, str):
         return [_measure(value, edit, kind, column.dtype) for value in edit.values.gather(own)]

@@ -67,7 +67,10 @@ class _Script:
         stored = origin(table).stored
         assert isinstance(stored, Stored)
         self.stored, self._sql = stored, require("sqlalchemy", "sql")
-        self._compiler = stored.dialect.statement_compiler(stored.dialect, None)
+        # DuckDB's dialect is made from PostgreSQL's, but a backslash in its texts escapes nothing.
+        is_standard = stored.dialect.name == "duckdb"
+        dialect = self._sql.engine.default.DefaultDialect() if is_standard else stored.dialect
+        self._compiler = dialect.statement_compiler(dialect, None)
         self._names = [self._quoted(name) for name in stored.header]
         # A column that was left out may be a secret, which must not stand in a script.
         usable = [name for name in stored.header if name not in table.left_out]
