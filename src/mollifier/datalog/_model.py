@@ -34,9 +34,9 @@ from mollifier.datalog._inference.queries import Vocabulary
 from mollifier.datalog._inference.rules import LearnedRules, list_rules
 from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._output.report import Report, leading, write_report
+from mollifier.datalog._probability.links import Probabilities
 from mollifier.datalog._reading import Source, kept_apart, read, read_false, read_labels, read_names
 from mollifier.datalog._saving import model_file
-from mollifier.datalog._scoring.probability import Probabilities
 from mollifier.datalog._scoring.score import Score
 from mollifier.datalog._training import probabilities
 from mollifier.datalog._training.learned import Learned, Summary

@@ -21,10 +21,10 @@ from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.walk import Adjacency, Frontiers, Trie
 from mollifier.datalog._evidence.similar import products
 from mollifier.datalog._evidence.text.search import largest_products
+from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.chains import count_chain
-from mollifier.datalog._scoring.ends import Ends
 
 seeds, beams = st.integers(0, 1000), st.sampled_from([1, 3, 100])
 sizes = st.sampled_from([(3, 4), (7, 25), (12, 150), (90, 400)])  # Entities, and facts.

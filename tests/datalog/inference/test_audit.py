@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mollifier import datalog
-from mollifier.datalog._inference import audit
+from mollifier.datalog._probability import stored
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def test_every_fact_is_judged_the_same_whatever_is_asked(spoiled):
 
 def test_screening_with_abridged_evidence_finds_the_same_facts(spoiled, monkeypatch):
     model, _, wrong = spoiled
-    monkeypatch.setattr(audit, "_DOUBTFUL", 100)
+    monkeypatch.setattr(stored, "_DOUBTFUL", 100)
     assert {doubt.fact for doubt in model.audit(top=6, relation="citizenOf")} == set(wrong)
 
 

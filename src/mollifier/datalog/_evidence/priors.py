@@ -26,6 +26,7 @@ DEFAULT_WEIGHTS = {
     "whether it is the entity asked about": -2.0,
     "whether another fact joins the pair": 0.0,
 }
+OF_CANDIDATE_ALONE = tuple(DEFAULT_WEIGHTS)[:3]  # No source changes these.
 _CELLS_KEPT = 1 << 24  # Entities, times the directions whose priors are kept.
 
 

@@ -13,8 +13,8 @@ from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof, Ru
 from mollifier.datalog._inference.conflicts import Conflicts
 from mollifier.datalog._inference.explaining import Terms, itemised, labelled, terms_by_kind
 from mollifier.datalog._language.proofs import Derivation
-from mollifier.datalog._scoring.fact_features import Edges, facts_of, reversed_edges
-from mollifier.datalog._scoring.probability import Probabilities
+from mollifier.datalog._probability.features import Edges, Links, facts_of
+from mollifier.datalog._probability.links import Probabilities
 
 _RELATIONS_TO_TRY = 40  # Between two entities, and more if more answers are asked for.
 
@@ -65,36 +65,29 @@ class Answerer:
     def judge(
         self, edges: Edges, options: Options, workers: WorkerPool = ALONE
     ) -> Iterator[Answer]:
-        """Answers for facts that are not stored. They are scored now, and explained one by one.
+        """Answers for facts that are not stored. They are scored now, and explained one by one."""
+        links = self.probabilities.features.scored(edges, workers)
+        chances = self.probabilities.of_links(links, options.missing)
+        return self.explained(links, chances, options, workers)
+
+    def explained(
+        self, links: Links, chances: np.ndarray, options: Options, workers: WorkerPool = ALONE
+    ) -> Iterator[Answer]:
+        """The same, for links that have their probabilities. Proofs are sought as each is read.
 
         Several processes share the search for proofs, so they explain them all now.
         """
-        if not len(edges):
-            return iter(())
-        features, places, triples = (
-            self.probabilities.features,
-            np.arange(len(edges)),
-            facts_of(edges),
-        )
-        both = np.concatenate([edges, reversed_edges(edges)])
-        standings = features.standings(both, workers, itemised=not options.proofs)
-        near_edges = features.near_edges(triples)
-        near = places + len(edges) * (near_edges[:, 0] != edges[:, 0])
-        far = (near + len(edges)) % len(both)
-        rows = features.rows(near_edges, standings.at(near), standings.at(far))
-        chances = self.probabilities.of_rows(triples, rows, options.missing)
-        own = standings.at(places)
-        figures = np.column_stack(
-            [self.score.scores(own.sums, own.normalisers), chances, own.normalisers]
-        )
+        edges, own, _ = links
+        scores = self.score.scores(own.sums, own.normalisers)
+        figures = np.column_stack([scores, chances, own.normalisers])
 
-        def explained(place: int) -> Answer:
+        def one(place: int) -> Answer:
             [terms] = self._terms(edges[[place]], own.features, options.proofs)
             edge, its_figures = edges[place].tolist(), figures[place].tolist()
             return labelled(self._answer(edge, its_figures, terms, options.proofs), {})
 
         if workers.size > 1 and options.proofs:
-            answers = workers.map(explained, places.tolist(), lambda place: triples[place, 1])
+            answers = workers.map(one, range(len(edges)), lambda place: edges[place, 0] // 2)
             return (labelled(answer, self.labels) for answer in answers)
         terms = self._terms(edges, own.features, options.proofs)
         return map(
@@ -111,15 +104,14 @@ class Answerer:
             targets = np.append(
                 targets, scores.best(0, options.top - len(targets), options.candidates)
             )
-        return self.check(
-            np.column_stack([direction + 0 * targets, source + 0 * targets, targets]), options
-        )
+        query = np.tile([direction, source], (len(targets), 1))
+        return self.check(np.column_stack([query, targets]), options)
 
     def _relations_between(self, subject: int, object_: int, options: Options) -> Iterator[Answer]:
         """Of many relations, only those are scored that suit the two entities best."""
         graph, features = self.score.graph, self.probabilities.features
         relations = np.flatnonzero(graph.is_goal)
-        edges = np.column_stack([2 * relations, subject + 0 * relations, object_ + 0 * relations])
+        edges = np.column_stack([2 * relations, np.tile([subject, object_], (len(relations), 1))])
         stored = graph.contains(facts_of(edges))
         usable = ~graph.negatives.contains(facts_of(edges)) & ~(stored & options.new)
         edges, stored = edges[usable], stored[usable]

@@ -2,8 +2,8 @@
 
 from functools import cache, lru_cache
 
+from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._scoring.ends import Ends
 
 _ONE_WAY, _FEWEST_FACTS = 0.01, 30  # The most that are mirrored, and enough facts to tell.
 _SHOWN = 5

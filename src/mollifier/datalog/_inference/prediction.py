@@ -15,8 +15,8 @@ from mollifier._runtime.progress import progress
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._inference.answering import Answerer, Options
-from mollifier.datalog._scoring.fact_features import Standing, facts_of
-from mollifier.datalog._scoring.probability import Probabilities
+from mollifier.datalog._probability.features import Edges, Links, Standing, reversed_edges
+from mollifier.datalog._probability.links import Probabilities
 
 _FIRST_QUERIES, _FIRST_CELLS = 20_000, 100_000_000  # Budgets of the first round: about 5 s.
 _FIRST_CANDIDATES, _LEAST_CANDIDATES = 200_000, 12  # In that round, and from each query.
@@ -27,7 +27,23 @@ _LARGEST_JOB, _JOBS_AT_ONCE = 512, 8  # In queries, and for each worker.
 _SMALLEST_BUNDLE = 100  # In queries.
 _SCREENED_AT_ONCE = 100_000  # Sources.
 
-_FOUND = np.dtype([("rough", float), ("edge", np.int32, 3)])
+
+class _Found(NamedTuple):
+    """Near edges, how they stand in their queries, and their rough probabilities."""
+
+    edges: Edges
+    near: Standing
+    rough: np.ndarray
+
+    @classmethod
+    def best(cls, parts: Sequence["_Found"], count: int) -> "_Found":
+        edges, near, rough = zip(*parts, strict=True)
+        order = np.argsort(-np.concatenate(rough), kind="stable")[:count]
+        return cls(
+            np.concatenate(edges)[order],
+            Standing.joined(near).at(order),
+            np.concatenate(rough)[order],
+        )
 
 
 class _Job(NamedTuple):
@@ -39,19 +55,26 @@ def predict(
     answerer: Answerer, relations: Sequence[int], options: Options, workers: WorkerPool
 ) -> Iterator[Answer]:
     """Search now, and explain the facts as they are read."""
-    probabilities = answerer.probabilities
-    triples = facts_of(_shortlist(probabilities, relations, options, workers)["edge"])
-    chances = probabilities.of(triples, options.missing, workers, "Judging the shortlist")
+    links, chances = likeliest(answerer.probabilities, relations, options, workers)
+    return answerer.explained(links, chances, options, workers)
+
+
+def likeliest(
+    probabilities: Probabilities, relations: Sequence[int], options: Options, workers: WorkerPool
+) -> tuple[Links, np.ndarray]:
+    """The facts as edges from their subjects, the likeliest first, and their probabilities."""
+    edges, near, _ = _shortlist(probabilities, relations, options, workers)
+    far = probabilities.features.standings(reversed_edges(edges), workers, "Judging the shortlist")
+    links = Links(edges, near, far).turned(edges[:, 0] % 2 == 1)
+    chances = probabilities.of_links(links, options.missing)
     best = np.argsort(-chances, kind="stable")[: options.top]
-    subjects, chosen, objects = triples[
-        best[(chances[best] >= options.least) & (chances[best] > 0)]
-    ].T
-    return answerer.judge(np.column_stack([2 * chosen, subjects, objects]), options, workers)
+    best = best[(chances[best] >= options.least) & (chances[best] > 0)]
+    return links.at(best), chances[best]
 
 
 def _shortlist(
     probabilities: Probabilities, relations: Sequence[int], options: Options, workers: WorkerPool
-) -> np.ndarray:
+) -> _Found:
     plausible = workers.map(partial(_plausible, probabilities, options), relations)
     pending = _in_order(probabilities, plausible, workers)
     budget = min(_FIRST_QUERIES, _FIRST_CELLS // probabilities.score.width)
@@ -59,7 +82,10 @@ def _shortlist(
     queries = sum(len(job.sources[:end]) for job in pending)
     size = max(_SHORTEST_LIST, _SHORTLIST * options.top)
     each = min(size, max(_LEAST_CANDIDATES, _FIRST_CANDIDATES // max(1, queries)))
-    found, at_once = np.empty(0, _FOUND), _JOBS_AT_ONCE * workers.count
+    found = _Found(
+        np.empty((0, 3), np.int32), Standing.none(probabilities.score.weights), np.empty(0)
+    )
+    at_once = _JOBS_AT_ONCE * workers.count
     scan = partial(_scan, probabilities, options, each)
     while pending:
         jobs = [
@@ -72,10 +98,9 @@ def _shortlist(
             for first in range(0, len(bundles), at_once):
                 some = bundles[first : first + at_once]
                 scanned = workers.map(scan, some, lambda bundle: bundle[0].direction // 2)
-                found = np.concatenate([found, *scanned])
-                found = found[np.argsort(-found["rough"], kind="stable")[:size]]
+                found = _Found.best([found, *scanned], size)
                 advance(sum(map(len, some)))
-        likely = found[: max(_SHORTEST_LIST // _SHORTLIST, 2 * options.top)]["edge"]
+        likely = found.edges[: max(_SHORTEST_LIST // _SHORTLIST, 2 * options.top)]
         pending = [job for job in pending if len(job.sources) > end and _pays(likely, job, end)]
         start, end = end, 2 * end
     return found
@@ -131,9 +156,7 @@ def _pays(listed: np.ndarray, job: _Job, scanned: int) -> bool:
     return bool(theirs.sum() >= _PAYING * len(later))
 
 
-def _scan(
-    probabilities: Probabilities, options: Options, each: int, jobs: list[_Job]
-) -> np.ndarray:
+def _scan(probabilities: Probabilities, options: Options, each: int, jobs: list[_Job]) -> _Found:
     """The leading candidates of some queries, with their rough probabilities."""
     score, parts, edges = probabilities.score, [], []
     for scores in (scores for job in jobs for scores in score.batches(*job)):
@@ -142,9 +165,11 @@ def _scan(
         counts = each + np.bincount(stored, minlength=len(scores.sources)) // 2
         best = [scores.best(row, count, among) for row, count in enumerate(counts.tolist())]
         rows, targets = np.repeat(np.arange(len(best)), [*map(len, best)]), np.concatenate(best)
-        edges.append(np.column_stack([scores.direction + 0 * rows, scores.sources[rows], targets]))
+        edges.append(
+            np.column_stack([np.full(len(rows), scores.direction), scores.sources[rows], targets])
+        )
         parts.append(Standing.of(scores, rows, targets))
-    found = np.empty(sum(map(len, edges)), _FOUND)
-    found["edge"] = np.concatenate(edges)
-    found["rough"] = probabilities.screened(found["edge"], Standing.joined(parts), options.missing)
-    return found[found["rough"] > options.least / _ROUGHNESS]
+    links = probabilities.features.guessed(np.concatenate(edges), Standing.joined(parts))
+    rough = probabilities.of_links(links, options.missing)
+    kept = np.flatnonzero(rough > options.least / _ROUGHNESS)
+    return _Found(links.edges[kept], links.from_source.at(kept), rough[kept])

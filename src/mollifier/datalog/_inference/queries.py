@@ -6,12 +6,12 @@ from functools import lru_cache
 import numpy as np
 
 from mollifier._runtime.progress import log
+from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.names import Names, suggestion
 from mollifier.datalog._inference.answering import Query
 from mollifier.datalog._inference.cell_answers import Cell, CellAnswerer
 from mollifier.datalog._language.parser import Question, parse_query, parse_question
 from mollifier.datalog._language.syntax import Atom, Compound, Term, Variable, span_of
-from mollifier.datalog._scoring.ends import Ends
 from mollifier.datalog._scoring.score import Score
 from mollifier.errors import MollifierError, SourceError
 

@@ -18,9 +18,13 @@ def migrated(saved: Saved) -> Saved:
 
 
 def _from_format_2(saved: Saved) -> Saved:
-    """Format 2 kept no tables, so its numbers are learned from its values when asked for."""
+    """Format 2 kept no tables, so its numbers are learned from its values when asked for.
+
+    Its probabilities were made of other features, so they too are fitted when first needed.
+    """
+    saved.details["summary"] |= {"calibration": [], "missing": None}
     saved.details["about"] |= {"when": [], "terms": {}}
-    return saved._replace(details=saved.details | {"cells": None}, format=3)
+    return saved._replace(details=saved.details | {"cells": None, "links": None}, format=3)
 
 
 def _from_format_1(saved: Saved) -> Saved:
@@ -33,6 +37,6 @@ def _from_format_1(saved: Saved) -> Saved:
         weights = weights[rows]
         weights[: len(fitted), :4] += weights[: len(fitted), 5:6] * fitted
         tensors["weights"] = np.delete(weights, 5, axis=1)
-    details |= {"evidence": evidence, "probability": None, "targets": []}
+    details |= {"evidence": evidence, "targets": []}
     details["about"] = {"negatives": [], "texts": {}, "values": {}}
     return Saved(details, tensors, 2)

@@ -10,9 +10,9 @@ from mollifier._runtime.records import restored, state_of
 from mollifier._runtime.storage import Saved, State
 from mollifier.datalog._evidence.registry import KINDS
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._probability.links import LinkModel
 from mollifier.datalog._saving.facts import graph_of, graph_state
 from mollifier.datalog._saving.migration import migrated
-from mollifier.datalog._scoring.probability import ProbabilityModel
 from mollifier.datalog._scoring.score import EvidenceWeights
 from mollifier.datalog._settings.prover import Settings
 from mollifier.datalog._training.learned import Learned, Summary
@@ -34,18 +34,19 @@ def save(path: PathLike, contents: Contents) -> None:
     learned, weights = contents.learned, contents.learned.weights
     evidence = State.nested({kind.name: kind.state() for kind in weights.evidence})
     facts = graph_state(contents.graph, contents.labels)
-    cells = State.nested({"cells": state_of(contents.cells)})
+    fitted = State.nested(
+        {"links": state_of(learned.probability), "cells": state_of(contents.cells)}
+    )
     details = {
         "preset": learned.settings.preset,
         "settings": learned.settings.flat(),
         "targets": list(learned.targets),
         "evidence": evidence.details,
         "softmax": weights.softmax,
-        "probability": learned.probability and learned.probability.to_json(),
         "summary": asdict(learned.summary),
     }
-    tensors = {"weights": weights.table} | facts.tensors | evidence.tensors | cells.tensors
-    storage.save(path, KIND, details | facts.details | cells.details, tensors)
+    tensors = {"weights": weights.table} | facts.tensors | evidence.tensors | fitted.tensors
+    storage.save(path, KIND, details | facts.details | fitted.details, tensors)
 
 
 def restore(saved: Saved, reader: Any) -> Contents:
@@ -53,10 +54,11 @@ def restore(saved: Saved, reader: Any) -> Contents:
     details, tensors = saved.details, saved.tensors
     states = State(details["evidence"], tensors).unnested()
     evidence = [KINDS[name].restore(state, reader) for name, state in states.items()]
+    weights = EvidenceWeights(evidence, tensors["weights"], details["softmax"])
     learned = Learned(
         Settings.of(details["preset"], details["settings"]),
-        EvidenceWeights(evidence, tensors["weights"], details["softmax"]),
-        details["probability"] and ProbabilityModel.from_json(details["probability"]),
+        weights,
+        details["links"] and LinkModel.restore(State(details, tensors).part("links"), weights),
         _summary(details["summary"]),
         details["targets"],
     )

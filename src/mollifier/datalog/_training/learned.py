@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mollifier.datalog._scoring.probability import ProbabilityModel
+from mollifier.datalog._probability.links import LinkModel
 from mollifier.datalog._scoring.score import EvidenceWeights
 from mollifier.datalog._settings.prover import Settings
 
@@ -32,6 +32,6 @@ class Summary:
 class Learned:
     settings: Settings
     weights: EvidenceWeights
-    probability: ProbabilityModel | None  # A file of format 1 has none, so it is fitted on use.
+    probability: LinkModel | None  # Files of formats 1 and 2 have none, so it is fitted on use.
     summary: Summary
     targets: Sequence[int] = ()  # The relations that training spent its effort on, if not all.

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from scipy.special import expit
 
 from mollifier._runtime.workers import WorkerPool
-from mollifier.datalog._scoring.logistic import newton
+from mollifier.datalog._probability.logistic import newton
 from mollifier.datalog._training.samples import Samples
 
 # Regularisation: of the graph's weights toward the defaults, and of a direction's toward those.

@@ -1,7 +1,7 @@
 """The stages of training: learn each kind of evidence, weigh them, and fit probabilities."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,12 @@ from mollifier.datalog._evidence import registry
 from mollifier.datalog._evidence.protocol import Learner, State, Task, Use
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
-from mollifier.datalog._scoring.probability import ProbabilityModel
+from mollifier.datalog._probability.link_fitting import Bin
+from mollifier.datalog._probability.links import LinkModel
 from mollifier.datalog._scoring.score import Score
 from mollifier.datalog._training import probabilities
 from mollifier.datalog._training.learned import Learned, Summary
-from mollifier.datalog._training.probabilities import View
-from mollifier.datalog._training.split import FOLD_SHARE, Split, fold_of
+from mollifier.datalog._training.split import FOLD_SHARE, Split
 from mollifier.datalog._training.weighing import Weighed, weigh
 
 # By when, as a share of a time limit, each stage ends. What is left is for fitting and saving.
@@ -116,34 +116,23 @@ def _queries_in_time(task: Task, weighed: Weighed, seconds: float, deadline: Dea
 
 def _fit_probabilities(
     task: Task, split: Split, whole: Graph, weighed: Weighed, queries: int
-) -> tuple[ProbabilityModel, list[probabilities.Bin]]:
-    known = (task.restatements, task.is_target)
-    views = probabilities.enough_views(
-        weighed.score, _views(task, split, whole, weighed), *known, task.seed
+) -> tuple[LinkModel, list[Bin]]:
+    """They are fitted on the graph that the model will store, so that scores are as in use."""
+    score = lacking = weighed.score
+    held, default = task.valid, LinkModel.default(score.weights, task.restatements)
+    if not split.is_stored:  # The graph lacks the validation facts too, since the user gave them.
+        more = len(task.valid) / int(whole.sizes @ task.is_target)
+        default = replace(
+            default, restatements=Restatements.of(whole), assumed=default.assumed + more
+        )
+    elif len(held):
+        score = Score(score.weights, whole, score.present)
+        if len(held) > FOLD_SHARE * whole.size:
+            lacking, held = score, whole.triples[~task.graph.contains(whole.triples)]
+    views = probabilities.views_of(lacking, held, task.is_target, weighed.by_fold, queries)
+    return probabilities.fit(
+        score, views, default, task.is_target, queries, task.seed, task.workers
     )
-    fitted, bins = probabilities.fit(views, *known, task.workers, task.seed, queries)
-    if split.is_stored:
-        return fitted, bins
-    # Validation facts that the user gave are not stored, so the graph lacks those too.
-    more = len(task.valid) / int(task.graph.sizes @ task.is_target)
-    wider = replace(fitted, unstored=more, assumed=fitted.assumed + more)
-    return replace(wider, restatements=Restatements.of(task.graph)), bins
-
-
-def _views(task: Task, split: Split, whole: Graph, weighed: Weighed) -> Iterator[View]:
-    """Each fold of the validation facts, under weights that were not fitted to it.
-
-    Where the model will store them, the other folds are put back, so that scores are as in use.
-    """
-    score, valid, folds = weighed.score, task.valid, len(weighed.by_fold)
-    for fold, weights in enumerate(weighed.by_fold):
-        own = valid[fold_of(valid[:, 0], valid[:, 2], folds) == fold]
-        if split.is_stored and len(valid) > FOLD_SHARE * len(whole.triples):
-            hidden = fold_of(whole.triples[:, 0], whole.triples[:, 2], folds) == fold
-            rest = whole.without(hidden & ~task.graph.contains(whole.triples))
-            yield View(Score(weights, rest, score.present), own, whole.holding(own))
-        else:
-            yield View(score.reweighted(weights), own, whole.holding(valid))
 
 
 def _log_quality(summary: Summary) -> None:

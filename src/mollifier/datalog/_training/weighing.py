@@ -9,8 +9,8 @@ from mollifier._runtime.deadline import Deadline
 from mollifier.datalog._evidence.gains import hoped_for
 from mollifier.datalog._evidence.protocol import Evidence, Task
 from mollifier.datalog._graph.batches import rounds
+from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.index import both_ways, by_value
-from mollifier.datalog._scoring.ends import Ends
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 from mollifier.datalog._training import softmax
 from mollifier.datalog._training.samples import Samples, draw

@@ -8,8 +8,8 @@ from jaxtyping import Float, Int
 from mollifier.datalog._graph.query_scores import QueryScores
 from mollifier.datalog._inference.compound.unary import unary_rules
 from mollifier.datalog._language.proofs import Derivation
-from mollifier.datalog._scoring.fact_features import Edges, Standing, facts_of, reversed_edges
-from mollifier.datalog._scoring.probability import Probabilities
+from mollifier.datalog._probability.features import Edges, Links, Standing, facts_of, reversed_edges
+from mollifier.datalog._probability.links import Probabilities
 
 # What one goal may spend. Each takes about ten milliseconds, and twice as much gains little.
 _SOURCES = 32  # Entities to predict from.
@@ -91,8 +91,8 @@ class Predictions:
             if len(places := places[np.argsort(-chances[places])[: _REFINED * len(groups)]]):
                 facts = np.column_stack([subjects[places], relation + 0 * places, objects[places]])
                 edges = features.near_edges(facts)
-                rows = features.rows(edges, *map(self._standing, (edges, reversed_edges(edges))))
-                chances[places] = self._probabilities.of_rows(facts, rows, self._missing)
+                links = Links(edges, self._standing(edges), self._standing(reversed_edges(edges)))
+                chances[places] = self._probabilities.of_links(links, self._missing)
 
     def _standing(self, edges: Edges) -> Standing:
         """Of edges of one direction. The search has already scored many of their queries."""
@@ -131,25 +131,10 @@ class Predictions:
         edges, standing = edges[possible], standing.at(possible)
         if not len(edges):
             return
-        rough = self._rough(edges, standing)
+        guessed = self._probabilities.features.guessed(edges, standing)
+        rough = self._probabilities.of_links(guessed, self._missing)
         subjects, _, objects = facts_of(edges).astype(np.int64).T
         relation = scores.direction // 2
         pairs, chances = self._found.get(relation, (subjects[:0], rough[:0]))
         pairs, firsts = np.unique(np.append(pairs, subjects << 32 | objects), return_index=True)
         self._found[relation] = pairs, np.append(chances, rough)[firsts]
-
-    def _rough(self, edges: Edges, own: Standing) -> Chances:
-        """The probability with the other end's query guessed from this one's.
-
-        A fact's share of a query's score falls as the query has more answers, so the guess is
-        this end's share, times its answers over the other end's.
-        """
-        features, direction = self._probabilities.features, int(edges[0, 0])
-        mine = np.log1p(features.ends.answers(direction, edges[:, 1]))
-        theirs = np.log1p(features.ends.answers(direction ^ 1, edges[:, 2]))
-        other = own._replace(normalisers=own.normalisers - mine + theirs)
-        if features.ends.leading(np.array([direction // 2]))[0] == direction:
-            rows = features.rows(edges, own, other)
-        else:
-            rows = features.rows(reversed_edges(edges), other, own)
-        return self._probabilities.of_rows(facts_of(edges), rows, self._missing)

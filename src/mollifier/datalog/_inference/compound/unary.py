@@ -14,6 +14,7 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule
 from mollifier.datalog._learning.clauses import Refiner
+from mollifier.datalog._probability.links import of_rule
 
 _LONGEST_BODY, _WORK = 3, 1e7  # For the bodies of each length: a few tenths of a second.
 _LEAST_CONFIDENCE, _LEAST_SUPPORT = 0.5, 3
@@ -28,9 +29,9 @@ class UnaryRules(NamedTuple):
     closure: Closure
 
     def chance(self, proof: Derivation, missing: float) -> float:
-        """That of its weakest rule: the missing facts that it should cover, over its candidates."""
+        """That of its weakest rule."""
         counts = (self.counts[step.rule] for step in proof.steps() if step.rule)
-        return min(min(missing * held / (others + 1), held / (held + 2)) for held, others in counts)
+        return min(of_rule(stored, unstored, missing) for stored, unstored in counts)
 
 
 _LEARNED: "WeakKeyDictionary[Graph, dict[int, UnaryRules]]" = WeakKeyDictionary()

@@ -7,9 +7,9 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt64
 from scipy.sparse import csr_array
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from mollifier._runtime import scratch
 from mollifier._runtime.jit import kernel, stand_in
@@ -17,15 +17,27 @@ from mollifier.datalog._graph.counts import Fans
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.tables import spread
 
+FEATURES = (
+    *("expected", "enough answers", "no answer", "answers", "degree"),
+    *("least affinity", "most affinity", "mean affinity", "fan-out", "functional"),
+)
+
 _PLAUSIBLE = 0.02  # An entity is worth asking about if this share of its like have an answer.
 _LIKELIEST_FIRST = 3.0  # The most log odds that an entity without answers lacks one.
+_PATTERN_PRIOR = 4  # The affinities count as much as so many entities with the same kinds of edge.
 _RARELY_ANOTHER = -2.0  # Log odds below which a relation seems to limit a source's answers.
-_RUNS, _RUN = 512, 256  # Of more sources, so many runs of so many are a sample to profile.
-_SPARSE = 16  # Entities for each fact, past which sorting the facts is the quicker count.
-_FEW_HOLDERS = 4  # Fans for each holder, past which listing the holders beats a pass over the fans.
-_MOST_LISTED = 1 << 24  # Fans. More are not copied to list them by direction.
-_FEW_FANS = 200_000  # So many are quickly gone through without the compiler.
-_FUNCTIONAL, _FEWEST_SOURCES = 0.9, 8  # The share of sources with one answer, and enough to tell.
+_FUNCTIONAL = 0.9  # If this share of the sources have one answer, each is meant to have one.
+_FEWEST_SOURCES = 8  # Fewer sources cannot show that.
+
+# Of very many entities, only a sample is counted: so many runs of so many neighbours.
+_RUNS = 512
+_RUN = 256
+
+# These only choose between two ways to the same result.
+_SPARSE = 16  # With so many entities for each fact, sorting the facts is the quicker way to count.
+_FEW_HOLDERS = 4  # With so many fans for each entity sought, listing those beats a pass over all.
+_MOST_LISTED = 1 << 24  # More fans than this are not copied in order to list them by direction.
+_FEW_FANS = 200_000  # So many fans are gone through quickly without the compiler.
 
 
 class Profile(NamedTuple):
@@ -56,13 +68,7 @@ class _Kinds(NamedTuple):
     least: Float[np.ndarray, " entities"]
     most: Float[np.ndarray, " entities"]
     mean: Float[np.ndarray, " entities"]
-
-    def expected(self, profile: Profile) -> Float[np.ndarray, " entities"]:
-        # Good and Turing's estimate, smoothed by counting the sources with at least so many.
-        so_many, more = (profile.at_least.take(self.answers + n, mode="clip") for n in (0, 1))
-        another = np.log((self.answers + 1) * (more + 0.5) / (so_many + 1))
-        first = np.minimum(self.mean + np.minimum(self.least, 0) / 2, _LIKELIEST_FIRST)
-        return np.where(self.answers == 0, first, another)
+    pattern: UInt64[np.ndarray, " entities"]  # A hash of the set of those other kinds.
 
 
 def _fill_kinds_in_numpy(
@@ -72,6 +78,8 @@ def _fill_kinds_in_numpy(
     affinities: np.ndarray,
     answers: np.ndarray,
     found: np.ndarray,
+    codes: np.ndarray,
+    patterns: np.ndarray,
 ) -> object:
     firsts, lasts, size = fans.start[entities], fans.start[entities + 1], len(entities)
     if (lasts - firsts).sum() > _FEW_FANS:
@@ -79,7 +87,9 @@ def _fill_kinds_in_numpy(
     rows, cells = spread(firsts, lasts)
     own = fans.direction[cells] == direction
     answers[rows[own]] = fans.size[cells[own]]
-    rows, affinity = rows[~own], affinities[fans.direction[cells[~own]]]
+    rows, others = rows[~own], fans.direction[cells[~own]]
+    affinity = affinities[others]
+    np.add.at(patterns, rows, codes[others])
     some = (kinds := np.bincount(rows, minlength=size)) > 0
     for place, extreme in enumerate((np.minimum, np.maximum)):
         found[place, some] = extreme.reduceat(affinity, (np.cumsum(kinds) - kinds)[some])
@@ -96,8 +106,10 @@ def _fill_kinds(
     affinities: np.ndarray,
     answers: np.ndarray,
     found: np.ndarray,
+    codes: np.ndarray,
+    patterns: np.ndarray,
 ) -> None:
-    """Write the fields of `_Kinds` into `answers` and the rows of `found`, which hold zeros."""
+    """Write the fields of `_Kinds` into `answers`, `found` and `patterns`, which hold zeros."""
     for place in range(len(entities)):
         least, most, total, kinds = np.inf, -np.inf, 0.0, 0
         for cell in range(fans.start[entities[place]], fans.start[entities[place] + 1]):
@@ -108,8 +120,17 @@ def _fill_kinds(
                 least = affinity if affinity < least else least
                 most = affinity if affinity > most else most
                 total, kinds = total + affinity, kinds + 1
+                patterns[place] += codes[fans.direction[cell]]
         if kinds:
             found[0, place], found[1, place], found[2, place] = least, most, total / kinds
+
+
+def _sampled(entities: np.ndarray) -> np.ndarray:
+    """All of them, or runs of neighbours, which lie together in a file."""
+    if len(entities) <= _RUNS * _RUN:
+        return entities
+    firsts = np.linspace(0, len(entities) - _RUN, _RUNS, dtype=int)
+    return entities[(firsts[:, None] + np.arange(_RUN)).ravel()]
 
 
 class Ends:
@@ -117,6 +138,8 @@ class Ends:
         self._graph, self._holders = graph, graph.moments[0]
         self._if_never_together = logit(0.5 / (self._holders + 1))
         self.profile = cache(self._profile)
+        # A set of directions is known by the sum of their codes.
+        self._codes = np.random.default_rng(0).integers(2**64, size=len(self._holders), dtype="u8")
 
     def leading(self, relations: np.ndarray) -> np.ndarray:
         """Each relation's direction with fewer answers to a source, whose scores say more."""
@@ -152,25 +175,27 @@ class Ends:
 
     def expected(self, direction: int, entities: np.ndarray) -> Float[np.ndarray, " _"]:
         """The log of the answers that each entity lacks, up to a constant."""
-        return self._kinds(direction, entities).expected(self.profile(direction))
+        return self._expected(direction, self._kinds(direction, entities))
 
-    def features(self, direction: int, entities: np.ndarray) -> dict[str, Float[np.ndarray, " _"]]:
-        """By name."""
+    def features(self, direction: int, entities: np.ndarray) -> Float[np.ndarray, "features _"]:
+        """A row for each of `FEATURES`."""
         distinct, places = np.unique(entities, return_inverse=True)
-        answers, least, most, mean = kinds = self._kinds(direction, distinct)
-        expected, none = kinds.expected(self.profile(direction)), answers == 0
+        answers, least, most, mean, _ = kinds = self._kinds(direction, distinct)
+        profile, size = self.profile(direction), self._graph.sizes[direction // 2]
+        expected, none = self._expected(direction, kinds), answers == 0
         found = {
             "expected": expected,
             "enough answers": ~none * np.minimum(expected - _RARELY_ANOTHER, 0),
             "no answer": none,
-            "one answer": answers == 1,
             "answers": np.log1p(answers),
             "degree": np.log1p(self._graph.degrees[distinct]),
             "least affinity": none * least,
             "most affinity": none * most,
             "mean affinity": mean,
+            "fan-out": np.full(len(distinct), np.log((size + 1) / (profile.sources + 1))),
+            "functional": np.full(len(distinct), profile.is_functional),
         }
-        return {name: values[places] for name, values in found.items()}
+        return np.array([found[name] for name in FEATURES])[:, places]
 
     @cached_property
     def _holding(self) -> csr_array:
@@ -183,8 +208,41 @@ class Ends:
         affinities[profile.others] = logit((profile.together + 0.5) / (holders + 1))
         answers, found = np.zeros(len(entities), int), np.zeros((3, len(entities)))
         fans, entities = self._graph.fans_at(entities), entities.astype(np.int64)
-        _fill_kinds(fans, entities, int(direction), affinities, answers, found)
-        return _Kinds(answers, *found)
+        patterns = np.zeros(len(entities), np.uint64)
+        _fill_kinds(
+            fans, entities, int(direction), affinities, answers, found, self._codes, patterns
+        )
+        return _Kinds(answers, *found, patterns)
+
+    def _expected(self, direction: int, kinds: _Kinds) -> Float[np.ndarray, " entities"]:
+        """For an entity with answers, this is Good and Turing's estimate from the others' counts.
+
+        For one without, it is the odds that entities with just the same other kinds of edge have an
+        answer. So someone who has no father stored is not expected to have a mother either. Where
+        few entities have that pattern, the affinities decide.
+        """
+        at_least = self.profile(direction).at_least
+        so_many, more = (at_least.take(kinds.answers + n, mode="clip") for n in (0, 1))
+        another = np.log((kinds.answers + 1) * (more + 0.5) / (so_many + 1))
+        usual = expit(np.minimum(kinds.mean + np.minimum(kinds.least, 0) / 2, _LIKELIEST_FIRST))
+        having = self._count(kinds.pattern + self._codes[direction]) + _PATTERN_PRIOR * usual
+        lacking = np.maximum(self._count(kinds.pattern) - 1, 0) + _PATTERN_PRIOR * (1 - usual)
+        first = np.minimum(np.log(having / lacking), _LIKELIEST_FIRST)
+        return np.where(kinds.answers == 0, first, another)
+
+    def _count(self, patterns: np.ndarray) -> Int[np.ndarray, " entities"]:
+        known, counts = self._patterns
+        places = np.minimum(known.searchsorted(patterns), len(known) - 1)
+        return counts[places] * (known[places] == patterns)
+
+    @cached_property
+    def _patterns(self) -> tuple[UInt64[np.ndarray, " some"], Int[np.ndarray, " some"]]:
+        """Each set of kinds of edge that some entity has, and how many have just those."""
+        entities = _sampled(np.arange(len(self._graph.entities)))
+        fans, patterns = self._graph.fans_at(entities), np.zeros(len(entities), np.uint64)
+        rows, cells = spread(fans.start[entities], fans.start[entities + 1])
+        np.add.at(patterns, rows, self._codes[fans.direction[cells]])
+        return np.unique(patterns, return_counts=True)
 
     def _profile(self, direction: int) -> Profile:
         ends, entities = self._graph.ends(direction), len(self._graph.entities)
@@ -193,9 +251,7 @@ class Ends:
         else:
             sizes = self._graph.fan_sizes(direction)
             counts = sizes[sources := np.flatnonzero(sizes > 0)]
-        if len(sources) > _RUNS * _RUN:
-            firsts = np.linspace(0, len(sources) - _RUN, _RUNS, dtype=int)
-            sources = sources[(firsts[:, None] + np.arange(_RUN)).ravel()]
+        sources = _sampled(sources)
         fans = self._graph.fans_at(sources)
         _, cells = spread(fans.start[sources], fans.start[sources + 1])
         seen = np.bincount(fans.direction[cells])

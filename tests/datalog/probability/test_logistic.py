@@ -3,11 +3,10 @@ import pytest
 import scipy.optimize
 from scipy.special import expit
 
-from mollifier.datalog._inference import audit
-from mollifier.datalog._scoring import logistic
-from mollifier.datalog._scoring.logistic import Logistic, Rows
+from mollifier.datalog._probability import logistic, stored
+from mollifier.datalog._probability.logistic import Logistic, Rows
 
-NAMES = ("constant", "a", "b", "c")
+NAMES = ["constant", "a", "b", "c"]
 
 
 def problem(size):
@@ -32,25 +31,27 @@ def test_fisher_scoring_finds_the_least_of_the_loss_written_plainly():
         likelihood = counts @ np.log(np.where(labels, chances, 1 - chances))
         return precision @ (point - prior) ** 2 / 2 - likelihood
 
-    model = Logistic({"a": 1.0}).fitted(rows, labels, counts, lambda z, _: (z, 1 + 0 * z, 0 * z))
+    model = Logistic.of(NAMES, {"a": 1.0}).fitted(
+        rows, labels, counts, lambda z, _: (z, 1 + 0 * z, 0 * z)
+    )
     best = scipy.optimize.minimize(loss, prior).x
     np.testing.assert_allclose(model.linear(rows), predict(best), atol=0.1)
 
 
 def test_a_links_extra_parameter_is_recovered():
     rows, linear, rng = problem(40_000)
-    labels = rng.random(len(linear)) < expit(audit._mixture(2 * linear, 2.0)[0])
-    model = Logistic({}).fitted(rows, labels, np.ones(len(labels)), audit._mixture)
+    labels = rng.random(len(linear)) < expit(stored._mixture(2 * linear, 2.0)[0])
+    model = Logistic.of(NAMES, {}).fitted(rows, labels, np.ones(len(labels)), stored._mixture)
     assert model.extra == pytest.approx(2, abs=0.2)
-    assert model.weights["c"] == pytest.approx(-2, abs=0.3)
+    assert model.weights[3] == pytest.approx(-2, abs=0.3)
 
 
 def test_the_audits_link_has_the_right_derivatives():
     linear, step = np.linspace(-8, 4, 7), 1e-6
-    value, along_linear, along_extra = audit._mixture(linear, 0.3)
+    value, along_linear, along_extra = stored._mixture(linear, 0.3)
     assert along_linear == pytest.approx(
-        (audit._mixture(linear + step, 0.3)[0] - value) / step, 1e-3
+        (stored._mixture(linear + step, 0.3)[0] - value) / step, 1e-3
     )
     assert along_extra == pytest.approx(
-        (audit._mixture(linear, 0.3 + step)[0] - value) / step, 1e-3
+        (stored._mixture(linear, 0.3 + step)[0] - value) / step, 1e-3
     )

@@ -5,9 +5,9 @@ from unittest import mock
 import numpy as np
 from hypothesis import given, strategies as st
 
+from mollifier.datalog._graph import ends
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._scoring import ends
 
 ENTITIES, RELATIONS = 200, 30
 
