@@ -21,6 +21,7 @@ def of(facts, relation):
         "~id,~from,~to,~label,type:String\ne1,1,2,KNOWS,old\ne2,2,3,LIKES,new\n",
         ":START_ID,:END_ID,:TYPE,verdict,probability\n1,2,KNOWS,wrong,0\n2,3,LIKES,,1\n",
         ":START_ID,:END_ID,:TYPE,confidence:float\n1,2,KNOWS,0\n2,3,LIKES,0.5\n",
+        "_type,_end,_start,_labels,_id\nKNOWS,2.0,1.0,,\nLIKES,3.0,2.0,,\n,,,,1\n",
         "~from,~to,~label,valid:Bool\n1,2,KNOWS,false\n2,3,LIKES,\n",
         "_id,_labels,_start,_end,_type,valid\n,,1,2,KNOWS,true\n,,2,3,LIKES,\n",
     ],

@@ -23,7 +23,7 @@ from mollifier.datalog._reading.frames import from_records
 from mollifier.datalog._reading.nodes import nodes
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.roles import facts_header
-from mollifier.datalog._reading.table import Table, first_rows
+from mollifier.datalog._reading.table import Table, first_rows, whole_numbers
 from mollifier.datalog._reading.values import value_type
 
 _WEIGHTS = ("confidence", "conf", "probability", "prob", "certainty", "weight", "score")
@@ -87,14 +87,25 @@ def exported(table: Table, options: Options) -> Contents:
         return _nodes(table, fields, options)
     if not {"_id", "_id:id"} & set(table.header or ()):
         return _edges(table, fields, options)
-    start = roles.index("START_ID")  # APOC puts the edges' columns after those of the nodes.
-    is_edge = table[start] != ""
-    own = range(start) if roles.index("ID") < start else range(len(fields))
-    rows = _with_columns(table.filter(~is_edge), {p: table.header[p] for p in own})  # type: ignore[index]
-    blanked = [Field("", "IGNORE") if p < start else each for p, each in enumerate(fields)]
-    parts = [_nodes(rows, fields[: len(own)], options)] if len(rows) else []
-    parts += [_edges(table.filter(is_edge), blanked, options)] if is_edge.any() else []
-    return Contents.joined(parts)
+    return Contents.joined(_of_both(table, fields, options))
+
+
+def _of_both(table: Table, fields: Sequence[Field], options: Options) -> Iterator[Contents]:
+    """APOC gives nodes and edges their own columns, even for a property that both have."""
+    is_edge = table[[each.role for each in fields].index("START_ID")] != ""
+    node_rows, edge_rows = table.filter(~is_edge), table.filter(is_edge)
+    ignored, places = Field("", "IGNORE"), range(len(fields))
+    are_edges = [
+        fields[p].role in ("START_ID", "END_ID", "TYPE")
+        or (fields[p].role == "property" and (node_rows[p] == "").all())
+        for p in places
+    ]
+    if len(node_rows):  # Their columns keep their places, where cells are written back.
+        own = range(1 + max(p for p in places if not are_edges[p]))
+        rows = _with_columns(node_rows, {p: (table.header or [])[p] for p in own})
+        yield _nodes(rows, [ignored if are_edges[p] else fields[p] for p in own], options)
+    if len(edge_rows):
+        yield _edges(edge_rows, [fields[p] if are_edges[p] else ignored for p in places], options)
 
 
 def _with_columns(
@@ -122,7 +133,7 @@ def _identifier(table: Table, fields: Sequence[Field], role: str) -> tuple[str, 
     if len(places) == 1 and (written := (table.header or [])[places[0]])[0] in "_~":
         header = written
     return header, pl.select(
-        pl.concat_str([pl.lit(table[p]) for p in places], separator=PART)
+        pl.concat_str([pl.lit(whole_numbers(table[p])) for p in places], separator=PART)
     ).to_series()
 
 
@@ -196,7 +207,7 @@ def _node_column(written: str, field: Field, place: int, is_part: bool) -> str:
     if field.role == "property":
         is_known = field.type and field.type not in _LEFT_OUT
         return f"{field.name}:{field.type}" if is_known else field.name
-    if written[0] in "_~":
+    if written[0] in "_~" and field.role != "IGNORE":
         return written.partition(":")[0]
     if field.role == "ID" and not is_part:
         return f"{field.name}:ID({field.space})" if field.space else f"{field.name}:ID"
