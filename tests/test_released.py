@@ -76,7 +76,7 @@ def members(name, class_):
         if not member.startswith("_"):
             yield f"{name}.{member}"
         is_callable = not member.startswith("_") or member == "__init__"
-        if inspect.isroutine(function) and is_callable:
+        if inspect.isroutine(function) and callable(function) and is_callable:
             yield from parameters(f"{name}.{member}", function)
 
 

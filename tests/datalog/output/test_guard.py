@@ -10,7 +10,9 @@ from dataclasses import replace
 import pytest
 
 from mollifier import datalog
+from mollifier._runtime import outputs
 from mollifier._runtime.files import replacing
+from mollifier.datalog._output import tables
 from mollifier.errors import MollifierError
 
 
@@ -19,17 +21,10 @@ def refused(run, path, before, cause):
     assert cause in run.err
 
 
-@pytest.mark.parametrize(
-    ("command", "name"),
-    [
-        *(("predict", f"a.{end}") for end in ("csv", "jsonl", "txt", "nt", "cypher")),
-        *(("audit", f"a.{end}") for end in ("csv", "jsonl", "txt")),
-        ("report", "a.html"),
-    ],
-)
-def test_a_command_replaces_its_own_output_and_no_other(cli, model_file, tmp_path, command, name):
-    out = tmp_path / name
-    arguments = ("datalog", command, model_file, "--top", 2, "--out", out)
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "txt", "nt", "cypher"])
+def test_predict_replaces_its_own_output_and_no_other(cli, model_file, tmp_path, suffix):
+    out = tmp_path / f"a.{suffix}"
+    arguments = ("datalog", "predict", model_file, "--relation=citizenOf", "--top=2", "--out", out)
     assert [cli(*arguments).status for _ in range(2)] == [0, 0]
     written = out.read_bytes()
     for other in (b"name,age\nann,3\n", b'{"subject": "tax"}\n', b"<!doctype html>", b"\0\xff"):
@@ -37,6 +32,17 @@ def test_a_command_replaces_its_own_output_and_no_other(cli, model_file, tmp_pat
         refused(cli(*arguments), out, other, "--force")
     assert cli(*arguments, "--force").status == 0
     assert out.read_bytes() == written
+
+
+def test_an_audit_and_a_report_are_known_again(cli, model, model_file, tmp_path):
+    doubts = model.audit(top=1, relation="in")
+    for write in (tables.text, tables.json_lines, tables.review):
+        (tmp_path / "doubts").write_text("".join(write(doubts)))
+        assert outputs.is_spare(tmp_path / "doubts", tables.LISTS)
+    model.report(page := tmp_path / "a.html", top=1)
+    assert outputs.is_spare(page, outputs.REPORT)
+    page.write_bytes(other := b"<!doctype html><title>Mine</title>")
+    refused(cli("datalog", "report", model_file, "--out", page), page, other, "--force")
 
 
 @pytest.mark.parametrize("suffix", ["tsv", "csv", "jsonl", "parquet"])
