@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import re
+import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -19,6 +20,7 @@ from mollifier.datalog._filling.writers.frames import edited_frame
 from mollifier.errors import MollifierError
 
 DAY = datetime(2021, 9, 3, tzinfo=UTC).timestamp()
+SHEET = "xl/worksheets/sheet1.xml"
 PLAIN = "id,town,size,age\nann,Ayr,1.5,30\nbob,<|Ayr>,2.5,41\ncy,Ayr,<|7.3>,52\n"
 VALUES = {"town": "Ayr", "size": 7.26, "age": 44.2}
 
@@ -193,6 +195,7 @@ def test_a_workbook_keeps_its_formulas_results_styles_and_charts(tmp_path, write
         chart = book.add_chart({"type": "line"})
         chart.add_series({"values": "=Staff!$E$5:$E$6"})
         sheet.insert_chart("J2", chart)
+        sheet.insert_textbox("J20", "A shape")
     for _ in range(2):
         out = write_copy(source, tmp_path / "b.xlsx", {"town": "=1+1", "size": 7.26, "hired": DAY})
     sheet = openpyxl.load_workbook(out)["Staff"]
@@ -206,6 +209,32 @@ def test_a_workbook_keeps_its_formulas_results_styles_and_charts(tmp_path, write
     assert (sheet["D7"].data_type, sheet["F7"].number_format) == ("s", "d mmm yyyy")
     assert (sheet["E8"].value, sheet["C2"].font.bold, len(sheet._charts)) == ("=NA()", True, 1)
     assert openpyxl.load_workbook(out, data_only=True)["Staff"]["G5"].value == 9
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(out) as new:
+        changed = {name for name in old.namelist() if old.read(name) != new.read(name)}
+    assert changed <= {"xl/workbook.xml", "xl/worksheets/sheet1.xml"}
+
+
+@pytest.mark.parametrize("saved_by", ["openpyxl", "a program that uses a prefix and no addresses"])
+def test_a_workbooks_new_cells_have_their_columns_types(saved_by, tmp_path, write_copy):
+    book = openpyxl.Workbook()
+    book.epoch = openpyxl.utils.datetime.CALENDAR_MAC_1904
+    rows = [["ann", True, datetime(2020, 1, 2, 3, 4), 1990, "$7", "a<b"]]
+    rows += [["bob", False, datetime(2020, 3, 4, 5, 6), 2001, "$9", "a<b"], ["cy"], ["di"]]
+    for row in [["id", "flag", "at", "year", "price", "town"], *rows]:
+        book.active.append(["=1", *row])  # A formula with no result, which is not read.
+    book.active.merge_cells("C5:G5")
+    book.save(source := tmp_path / "a.xlsx")
+    if saved_by != "openpyxl":
+        with zipfile.ZipFile(source) as old:
+            parts = {name: old.read(name) for name in old.namelist()}
+        xml = re.sub(rb"<(/?)", rb"<\1x:", re.sub(rb' r="\w+"', b"", parts[SHEET]))
+        with zipfile.ZipFile(source, "w") as new:
+            for name, data in (parts | {SHEET: xml.replace(b"xmlns=", b"xmlns:x=")}).items():
+                new.writestr(name, data)
+    values = {"flag": "true", "at": DAY, "year": DAY, "price": 8.2, "town": "a<b"}
+    out = write_copy(source, tmp_path / "b.xlsx", values)
+    *_, cy, di = openpyxl.load_workbook(out).active.iter_rows(min_col=3, values_only=True)
+    assert (cy, set(di)) == ((True, datetime(2021, 9, 3), 2022, "$8", "a<b"), {None})
 
 
 def test_a_folder_comes_back_as_a_folder(tmp_path, write_copy):

@@ -1,144 +1,131 @@
-"""A copy of an Excel workbook that keeps its formulas, their last results and its styles."""
+"""A copy of an Excel workbook in which only the XML of the changed cells differs.
 
-import copy
+A library that opens and saves a workbook drops what it does not model, such as shapes, slicers,
+the look of charts and the results of formulas. The format is part 1 of ECMA-376.
+"""
+
 import io
+import posixpath
 import re
-import warnings
 import zipfile
-from collections.abc import Iterator, Sequence
-from datetime import date, datetime, timedelta
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-from xml.sax.saxutils import escape
+from xml.etree import ElementTree
 
 import numpy as np
 
-from mollifier._runtime.lazy import require
 from mollifier.datalog._filling.writers.edits import Edit, Writer, origin
+from mollifier.datalog._filling.writers.sheet import Cell, Sheet
 from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._reading.files import File, suffix_of
 from mollifier.errors import MollifierError
 
-_WRITABLE = (".xlsx", ".xlsm")
-_EPOCH = datetime(1970, 1, 1)
-_FORMULA_CELL = re.compile(rb'(<c r="(\w+)"[^>]*)>(<f\b[^>]*/>|<f\b.*?</f>)<v ?(?:/>|></v>)', re.S)
+_BOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
+_PLAIN_FORMATS = ("0", "49")  # General, and text.
+_DAY = 86_400  # Seconds.
+_NUMBER = re.compile(r"-?\d{1,15}(?:\.\d+)?")
 
 
 class WorkbookWriter(Writer):
     def __init__(self, tables: Sequence[Table], encoding: str | None = None) -> None:
         super().__init__(tables, encoding)
         self.suffixes = (".xlsm" if suffix_of(self.source) == ".xlsm" else ".xlsx",)
-        self._excel = require("openpyxl", "excel")
+        self._sheets: dict[str, Sheet] = {}
 
     def check(self) -> None:
         super().check()
-        if suffix_of(self.source) not in _WRITABLE:
+        if self._archive is None:
             raise MollifierError(f"cannot make a copy of {self.source}. Save it as .xlsx first.")
 
     def locked(
         self, table: Table, column: Column, rows: np.ndarray
     ) -> Iterator[tuple[np.ndarray, str]]:
-        if suffix_of(self.source) not in _WRITABLE:
-            return
-        cells = list(self._cells(table, column, rows))
-        yield np.array([cell.data_type == "f" for cell in cells], bool), "hold formulas"
-        merged = self._excel.cell.MergedCell
-        yield np.array([isinstance(cell, merged) for cell in cells], bool), "are merged with others"
+        if self._archive is not None and len(column.places) == 1:
+            sheet = self._sheet(table)
+            lines, place = origin(table).lines.gather(rows).to_numpy(), column.places[0]
+            yield sheet.are_formulas(lines, place), "hold formulas"
+            yield sheet.are_merged(lines, place), "are merged with others"
 
     def write(self, edits: Sequence[Edit], path: Path) -> None:
+        assert self._archive is not None
+        changes: dict[Table, dict[tuple[int, int], Cell]] = {}
         for edit in edits:
-            self._make(edit)
-        saved = io.BytesIO()
-        self._book.calculation.fullCalcOnLoad = True  # Formulas may read the new cells.
-        self._book.save(saved)
-        results = {sheet.path[1:]: self._results[sheet.title] for sheet in self._book.worksheets}
-        with zipfile.ZipFile(saved) as old, zipfile.ZipFile(path, "w") as new:
-            for part in old.infolist():
-                data = old.read(part)
-                is_sheet = part.filename in results
-                new.writestr(
-                    part, _with_results(data, results[part.filename]) if is_sheet else data
-                )
-        del self._book  # Saving closes its pictures, and it is no longer the source.
+            changes.setdefault(edit.table, {}).update(self._cells(edit))
+        parts = {self._part(t): self._sheet(t).edited(cells) for t, cells in changes.items()}
+        parts[_BOOK] = _recalculating(self._archive.read(_BOOK))
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as copy:
+            for name in self._archive.namelist():
+                copy.writestr(name, parts.get(name) or self._archive.read(name))
 
-    def _make(self, edit: Edit) -> None:
-        table, column = edit.table, edit.column
-        given = column.values.is_not_null().arg_true().to_numpy()
-        given = given[column.cells.gather(given).is_first_distinct().to_numpy()]
-        cells = self._cells(table, column, given, self._results)
-        alike = dict(zip(column.cells.gather(given), cells, strict=True))
-        model = next(iter(alike.values()), None)
+    def _cells(self, edit: Edit) -> Iterator[tuple[tuple[int, int], Cell]]:
+        """Each new cell, of the same type and number format as a given cell of its column."""
+        sheet, column, lines = self._sheet(edit.table), edit.column, origin(edit.table).lines
+        given = (column.cells.is_first_distinct() & column.values.is_not_null()).arg_true()
+        first = given[0] if len(given) else None
+        like = Cell() if first is None else sheet.cell(lines[first], edit.place)
+        used = given.filter(column.cells.gather(given).is_in(edit.texts.implode()))
+        alike = {column.cells[row]: sheet.cell(lines[row], edit.place) for row in used}
         values = [None] * len(edit.rows) if edit.values is None else edit.values
-        cells = self._cells(table, column, edit.rows)
-        for cell, text, value in zip(cells, edit.texts, values, strict=True):
-            like = alike.get(text, model)
-            if like is not None and not cell.has_style:
-                cell._style = copy.copy(self._book[like.parent.title][like.coordinate]._style)
-            elif like is not None and cell.number_format in ("General", "@"):
-                cell.number_format = like.number_format
-            cell.value = alike[text].value if text in alike else _value(text, value, column, like)
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # Text that starts with = is no formula.
+        for line, text, value in zip(edit.lines.tolist(), edit.texts, values, strict=True):
+            if text in alike and not alike[text].is_formula:
+                new = alike[text]
+            elif column.type == "number" and value is not None and not like.is_text:
+                new = like.with_number(value)
+            elif like.number is None:
+                is_flag = like.type == "b" and text.lower() in ("true", "false")
+                new = like.with_flag(text.lower() == "true") if is_flag else like.with_text(text)
+            elif _NUMBER.fullmatch(text):
+                new = like.with_number(float(text))
+            elif value is not None:  # A date counts days, from 1900 or 1904 as the given one does.
+                new = like.with_number(like.number + (value - column.values[first]) / _DAY)
+            else:
+                new = like.with_text(text)
+            style = sheet.cell(line, edit.place).style
+            keeps_style = style and (self._is_formatted(style) or not self._is_formatted(new.style))
+            yield (line, edit.place), new._replace(style=style) if keeps_style else new
 
-    def _cells(
-        self, table: Table, column: Column, rows: np.ndarray, book: Any = None
-    ) -> Iterator[Any]:
-        title = origin(table).sheet
-        sheet, place = (book or self._book)[title], self._margins[title] + column.places[0]
-        return (sheet.cell(line, place) for line in origin(table).lines.gather(rows))
-
-    @cached_property
-    def _margins(self) -> dict[str, int]:
-        """Each sheet's first column that holds anything, from which the reader counts."""
-        return {
-            sheet.title: next(
-                (cells[0].column for cells in sheet.iter_cols() if any(map(_is_used, cells))), 1
-            )
-            for sheet in self._results.worksheets
-        }
+    def _is_formatted(self, style: str) -> bool:
+        return self._formats.get(style, "0") not in _PLAIN_FORMATS
 
     @cached_property
-    def _book(self) -> Any:
-        return self._opened(keep_vba=self.suffixes == (".xlsm",), rich_text=True)
+    def _formats(self) -> Mapping[str, str]:
+        """The number format of each style."""
+        styles = self._tree(_STYLES).iterfind("{*}cellXfs/{*}xf")
+        return {str(place): each.get("numFmtId", "0") for place, each in enumerate(styles)}
+
+    def _sheet(self, table: Table) -> Sheet:
+        assert self._archive is not None
+        if (title := origin(table).sheet) not in self._sheets:
+            self._sheets[title] = Sheet(self._archive.read(self._part(table)))
+        return self._sheets[title]
+
+    def _part(self, table: Table) -> str:
+        """The name of a table's sheet within the archive."""
+        sheets = self._tree(_BOOK).iterfind("{*}sheets/{*}sheet")
+        sheet = next(each for each in sheets if each.get("name") == origin(table).sheet)
+        key = next(value for name, value in sheet.items() if name.endswith("}id"))
+        links = self._tree("xl/_rels/workbook.xml.rels")
+        target = next(each.attrib["Target"] for each in links if each.get("Id") == key)
+        return posixpath.normpath(posixpath.join("xl", target)).lstrip("/")
+
+    def _tree(self, part: str) -> ElementTree.Element:
+        assert self._archive is not None
+        is_there = part in self._archive.namelist()
+        return ElementTree.fromstring(self._archive.read(part) if is_there else b"<none/>")
 
     @cached_property
-    def _results(self) -> Any:
-        """The workbook with each formula's last result in its place."""
-        return self._opened(data_only=True)
-
-    def _opened(self, **settings: bool) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)
-            return self._excel.load_workbook(io.BytesIO(File.at(self.source).data), **settings)
+    def _archive(self) -> zipfile.ZipFile | None:
+        """The workbook's parts, unless it is in another format, such as `.xls` or `.ods`."""
+        data = io.BytesIO(File.at(self.source).data if Path(self.source).is_file() else b"")
+        archive = zipfile.ZipFile(data) if zipfile.is_zipfile(data) else None
+        return archive if archive and _BOOK in archive.namelist() else None
 
 
-def _is_used(cell: Any) -> bool:
-    return cell.value is not None
-
-
-def _value(text: str | None, value: float | None, column: Column, like: Any) -> Any:
-    """A new cell's value, of the same kind as that of the cell `like`."""
-    if text is None or like is None or isinstance(like.value, str):
-        return text
-    if isinstance(like.value, date):
-        return text if value is None else _EPOCH + timedelta(seconds=value)
-    if column.type == "number" and value is not None:
-        return value
-    return float(text) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text) else text
-
-
-def _with_results(xml: bytes, results: Any) -> bytes:
-    """A sheet with its formulas' results again, which openpyxl drops and other programs read."""
-
-    def restored(found: re.Match[bytes]) -> bytes:
-        cell = results[found[2].decode()]
-        value, kind = cell.value, {"s": "str", "d": "n"}.get(cell.data_type, cell.data_type)
-        if value is None:
-            return found[0]
-        if cell.data_type == "d":
-            value = require("openpyxl.utils.datetime", "excel").to_excel(value, cell.base_date)
-        text = escape(str(int(value) if kind == "b" else value)).encode()
-        return b'%b t="%b">%b<v>%b</v>' % (found[1], kind.encode(), found[3], text)
-
-    return _FORMULA_CELL.sub(restored, xml)
+def _recalculating(book: bytes) -> bytes:
+    """Have the formulas worked out again on opening, since they may read the new cells."""
+    book = re.sub(rb"""\sfullCalcOnLoad=["']\w+["']""", b"", book)
+    if re.search(rb"<(?:\w+:)?calcPr\b", book):
+        return re.sub(rb"<(?:\w+:)?calcPr\b", rb'\g<0> fullCalcOnLoad="1"', book)
+    earlier = rb"(?s).*</(\w+:|)(?:sheets|functionGroups|externalReferences|definedNames)>"
+    return re.sub(earlier, rb'\g<0><\1calcPr fullCalcOnLoad="1"/>', book, count=1)
