@@ -164,6 +164,13 @@ def test_any_names_make_one_statement_that_holds_them(subject, relation, object_
             assert name in (term.value, unquote(term.value.removeprefix("urn:x:")))
 
 
+def test_plain_objects_among_iris_are_literals():
+    facts = Facts.of([("e:a", "e:age", "42"), ("e:a", "e:says", "hi"), ("e:a", "e:knows", "e:b")])
+    facts = replace(facts, values={"e:age": Attribute({})})
+    found = statements("".join(ntriples(answers(*facts), facts)))
+    assert [o for *_, o in found] == [rdf.Literal(42), rdf.NamedNode("e:b"), rdf.Literal("hi")]
+
+
 def cypher_parts(statement):
     """The code and the quoted texts, as Neo4j reads them: Unicode escapes first."""
     statement = re.sub(r"\\u(\w{4})|\\.", lambda m: chr(int(m[1], 16)) if m[1] else m[0], statement)

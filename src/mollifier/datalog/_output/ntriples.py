@@ -31,6 +31,9 @@ _BLANK_LABEL = re.compile(r"\w+(?:[-.]+\w+)*", re.ASCII)
 
 _WHOLE = re.compile(r"\w*[iI]nteger|(?:unsigned)?(?i:long|int|short|byte)")
 _DATES = {"gYear": 1, "gYearMonth": 2, "date": 3, "dateTime": 4, "dateTimeStamp": 4}  # By parts.
+_NUMBER_FORMS = {"integer": r"[+-]?\d+", "decimal": r"[+-]?\d*\.\d+", "double": r".+[eE].+"}
+_DATE_FORMS = {"gYear": r"-?\d{4,}", "gYearMonth": r"-?\d{4,}-\d\d", "dateTime": r".+T.+"}
+_DATE_FORMS["date"] = r"-?\d{4,}-\d\d-\d\d.*"
 
 
 def ntriples(answers: Iterable[Answer], facts: Facts, base: str | None = None) -> Iterator[str]:
@@ -91,11 +94,25 @@ class _Writer:
 
     def _tag(self, name: str, relation: str) -> str:
         """Of the forms that a name has in the source, its own under this relation or the likest."""
-        forms = self._forms.get(name, {relation: _NODE})
+        if (forms := self._forms.get(name)) is None:
+            return self._inferred_tag(name, relation)
         if relation in forms:
             return forms[relation]
         usual = self._usual.get(relation, Counter([_NODE]))
         return max(sorted(forms.values()), key=lambda tag: usual[tag])
+
+    def _inferred_tag(self, name: str, relation: str) -> str:
+        """Among IRIs that came with no terms, as in a table, a plain object is a literal."""
+        is_node = name.startswith("_:") or _IRI.fullmatch(name) or name in self._source.bases
+        if is_node or not _IRI.fullmatch(relation) or name in self._subjects:
+            return _NODE
+        attribute = self._facts.values.get(relation)
+        forms = {} if attribute is None else _DATE_FORMS if attribute.is_date else _NUMBER_FORMS
+        return next((tag for tag, form in forms.items() if re.fullmatch(form, name)), "string")
+
+    @cached_property
+    def _subjects(self) -> set[str]:
+        return {self._facts.entities[n] for n in np.unique(self._facts.triples[:, 0]).tolist()}
 
     @cached_property
     def _usual(self) -> dict[str, Counter[str]]:
