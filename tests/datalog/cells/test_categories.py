@@ -165,3 +165,11 @@ def test_votes_agree_with_counting_each_pair_of_rows(with_units):
     np.testing.assert_allclose(votes.toarray(), shared @ given, atol=1e-6)
     np.testing.assert_allclose(totals, shared @ given.sum(axis=1), atol=1e-6)
     assert peers.commonest(csr_array([[1, 3, 2]]), 2).toarray().tolist() == [[0, 3, 2]]
+
+
+def test_a_model_serves_new_rows_of_a_table_with_lists():
+    frame = keyed(tags=["a|b", "c|d"] * 20, kind=["x", "y"] * 20)
+    cells = Cells(datalog.read([], nodes=frame, types="tags=list"))
+    cells.learn(["kind"])
+    other = cells.over(datalog.read([], nodes=emptied(frame, "kind", [0, 1]), types="tags=list"))
+    assert other.suggest("kind").values.tolist() == ["x", "y"]

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from mollifier import MollifierError, datalog
@@ -165,6 +166,25 @@ def test_a_total_follows_from_the_number_of_lines():
     kept, hidden = hiding({f"bill{n}": 3.0 * (1 + n // 4) for n in range(60)}, 0.2)
     values, true, _ = measured(with_values(facts, total=kept), "total", hidden)
     assert np.corrcoef(values, true)[0, 1] > 0.9
+
+
+def test_tiny_numbers_are_not_rounded_away():
+    facts, area, _ = towns(0, 60)
+    kept, hidden = hiding({town: size * 2e-9 for town, size in area.items()}, 0.2)
+    values, true, _ = measured(with_values(facts, area=area, mass=kept), "mass", hidden)
+    np.testing.assert_allclose(values, true, rtol=0.1)
+
+
+def test_the_living_are_given_no_date_of_death():
+    rng = random.Random(0)
+    born = [rng.randrange(1850, 2000) for _ in range(400)]
+    died = [year + rng.randrange(60, 90) for year in born]
+    is_living = np.array(died) > 2000
+    died = [None if year > 2000 or n % 10 == 0 else f"{year}-06-01" for n, year in enumerate(died)]
+    frame = pl.DataFrame({"born": [f"{year}-03-01" for year in born], "died": died})
+    found = Cells(datalog.read([], nodes=frame)).suggest("died")
+    assert found.applies[is_living[found.rows]].mean() < 0.05
+    assert found.applies[~is_living[found.rows]].mean() > 0.7
 
 
 def test_a_price_is_one_of_the_few_that_recur():

@@ -133,7 +133,7 @@ class Scorer:
             np.bincount(classes, minlength=count), np.append(model.counts, 0)[self.output]
         )
         # The chance of a value that no row has is the share of rows whose value no other has.
-        novel = (np.count_nonzero(self._counts == 1) + 0.1) / (self._counts.sum() + 1)
+        novel = (np.count_nonzero(self._counts == 1) + 0.5) / (self._counts.sum() + 1)
         self.prior = (1 - novel) * (self._counts + 0.01) / (self._counts + 0.01).sum()
 
     def votes(self, rule: PeerRule, rows: Rows) -> tuple[csr_array, np.ndarray]:

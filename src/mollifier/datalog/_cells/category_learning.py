@@ -1,7 +1,8 @@
 """Learning a column of categories: choose rules, fit the parts, and weigh them all."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -28,8 +29,13 @@ _WORD_RIDGE = 1.0
 _TREES = {"learning_rate": 0.15, "lambda_l2": 2.0, "feature_fraction": 0.8, "max_bin": 127}
 
 
-def learn(clues: Clues, sample: Sample, seed: int, refit: bool = False) -> CategoryModel:
-    """With `refit`, the parts are then learned again from the whole sample, held-out rows too."""
+def learn(
+    clues: Clues, sample: Sample, seed: int, refit: bool = False, trees: Mapping[str, Any] = _TREES
+) -> CategoryModel:
+    """With `refit`, the parts are then learned again from the whole sample, held-out rows too.
+
+    `trees` are LightGBM's settings.
+    """
     values = clues.target.values[sample.rows].astype(int)
     counts = np.bincount(
         clues.lent[clues.known].astype(int), minlength=len(clues.target.categories)
@@ -41,7 +47,7 @@ def learn(clues: Clues, sample: Sample, seed: int, refit: bool = False) -> Categ
     )
     if not len(sample.held_out):
         return empty
-    learner = _Learner(clues, sample, Scorer(empty, clues).output[values], seed)
+    learner = _Learner(clues, sample, Scorer(empty, clues).output[values], seed, trees)
     model = replace(empty, rules=_chosen_rules(Scorer(empty, clues), sample))
     if len(names) > 1:
         model = replace(model, words=learner.words(), linear=learner.linear())
@@ -70,6 +76,7 @@ class _Learner(NamedTuple):
     sample: Sample
     classes: Int[np.ndarray, " examples"]
     seed: int
+    trees: Mapping[str, Any]
 
     @property
     def outputs(self) -> int:
@@ -106,7 +113,7 @@ class _Learner(NamedTuple):
         rows, splits = self.sample
         inputs = inputs_of(list(self.clues.features.values()), rows)
         prior = np.log(np.bincount(self.classes) + 0.01)
-        settings = _TREES | {"seed": self.seed, "objective": "multiclass"}
+        settings = {**_TREES, **self.trees, "seed": self.seed, "objective": "multiclass"}
         if self.outputs == 2:
             prior, settings["objective"] = prior[1:] - prior[0], "binary"
         table, start = matrix(self.clues.features, inputs, rows), np.tile(prior, (len(rows), 1))

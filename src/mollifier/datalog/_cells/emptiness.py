@@ -29,6 +29,7 @@ class Exemption:
 
     reason: str
     applies: float
+    is_not_yet: bool = False  # Whether the cell is a date that the latest rows have not reached.
 
 
 class _Lacking(NamedTuple):
@@ -179,4 +180,9 @@ def _beyond(
             bound = wording.value_text(values[best + 1], feature.is_date)
             some, side = _rows_text(having[best], sizes[best]), "after" if feature.is_date else side
             reason = f"{some} whose {feature.column} is {side} {bound} has one"
-            yield is_beyond, Exemption(reason, float(having[best] / sizes[best] / others[best]))
+            yield (
+                is_beyond,
+                Exemption(
+                    reason, float(having[best] / sizes[best] / others[best]), feature.is_date
+                ),
+            )

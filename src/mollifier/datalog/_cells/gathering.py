@@ -78,7 +78,9 @@ class TableClues:
         columns = (
             c
             for c in self.table.columns
-            if is_quantity(c) or c.relation in self._wanted or _recurs(c)
+            if is_quantity(c)
+            or (c.relation in self._wanted and c.type not in ("key", "list"))
+            or _recurs(c)
         )
         return {column.relation: self._cell(column) for column in columns}
 

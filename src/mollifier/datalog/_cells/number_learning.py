@@ -1,8 +1,9 @@
 """Learning a column of numbers or dates. Every choice is made by the error on held-out cells."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -34,8 +35,13 @@ _TREES = {
 }
 
 
-def learn(clues: Clues, sample: Sample, seed: int, refit: bool = False) -> NumberModel:
-    """With `refit`, the parts are then learned again from the whole sample, held-out rows too."""
+def learn(
+    clues: Clues, sample: Sample, seed: int, refit: bool = False, trees: Mapping[str, Any] = _TREES
+) -> NumberModel:
+    """With `refit`, the parts are then learned again from the whole sample, held-out rows too.
+
+    `trees` are LightGBM's settings.
+    """
     values, is_date = clues.target.values[sample.rows], clues.target.is_date
     model = NumberModel(
         scale=Scale(),
@@ -54,11 +60,11 @@ def learn(clues: Clues, sample: Sample, seed: int, refit: bool = False) -> Numbe
     )
     if not len(sample.held_out) or not np.ptp(values):
         return model
-    choices = _Choices()
-    model, starts = _Learner(clues, sample, seed, choices).parts(model)
+    choices, settings = _Choices(), {**_TREES, **trees, "seed": seed}
+    model, starts = _Learner(clues, sample, settings, choices).parts(model)
     model = _calibrated(model, clues, sample, starts)
     if refit:
-        model, _ = _Learner(clues, sample.whole, seed, choices).parts(replace(model, splits=1))
+        model, _ = _Learner(clues, sample.whole, settings, choices).parts(replace(model, splits=1))
     return model
 
 
@@ -98,8 +104,10 @@ class _Choices:
 class _Learner:
     """Each step gives its part, and each example's sum so far by the split that held it out."""
 
-    def __init__(self, clues: Clues, sample: Sample, seed: int, choices: _Choices) -> None:
-        self._clues, self._sample, self._seed, self._choices = clues, sample, seed, choices
+    def __init__(
+        self, clues: Clues, sample: Sample, settings: Mapping[str, Any], choices: _Choices
+    ) -> None:
+        self._clues, self._sample, self._settings, self._choices = clues, sample, settings, choices
         self._values, self._shares = clues.target.values[sample.rows], sample.shares
         self._held_out = sample.held_out
 
@@ -181,7 +189,7 @@ class _Learner:
             splits,
             start=np.zeros((len(rows), 1)),
             rounds=rounds,
-            settings=_TREES | {"seed": self._seed},
+            settings=self._settings,
         )
         forest = Thresholds(inputs, trees).times(size)
         return forest, start + forest(clues, rows, self._shares)[:, 0]
@@ -197,4 +205,8 @@ class _Learner:
 def _step(values: np.ndarray, is_date: bool) -> float:
     """The coarsest unit of which all values are multiples: a day or a power of ten."""
     steps = (DAY, 60.0, 1.0) if is_date else (1.0, 0.1, 0.01, 0.001, 0.0001)
-    return next((s for s in steps if np.abs(values / s - np.round(values / s)).max() < 1e-6), 0.0)
+    for step in steps:
+        multiples = values / step
+        if np.abs(multiples).max() >= 1 and np.abs(multiples - np.round(multiples)).max() < 1e-6:
+            return step
+    return 0.0
