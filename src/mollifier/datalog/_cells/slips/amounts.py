@@ -1,0 +1,192 @@
+"""How likely a column's numbers are as they stand, and as slips of unit, of sign or of any sort."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mollifier.datalog._cells.slips.formulas import Formula, Inputs, Search
+from mollifier.datalog._probability import slips
+from mollifier.datalog._probability.slips import TINY, USUAL_RATE, Scatter
+from mollifier.datalog._trees import Rows
+
+# What a slip multiplies the true number by. One more kind follows these: any other number.
+FACTORS = np.array([-1, 10, 100, 1000, 1e6, 0.1, 0.01, 0.001])
+OTHER = len(FACTORS)
+_PRIORS = USUAL_RATE * np.array([1, 0.5, 0.5, 0.5, 0.05, 0.2, 0.2, 0.2, 1])
+
+_MOST_CANDIDATES = 8  # Inputs among which a column's formulas are sought.
+_MOST_FORMULAS = 24  # For one column. Rows that would need yet another are judged by it alone.
+_FITTED_ROWS = 6000
+_ROUNDS = 6
+_STRAY_SIGN = 1e-5  # The chance that a number is rightly negative, where its column's are not.
+_OFF_STEP = 0.003  # The chance that a number has more decimals than its column's others.
+_WILD = 0.3  # The part of other numbers that are no draw from the column, but of any magnitude.
+_MAGNITUDES = 20.0  # The natural logarithm of the range over which those spread.
+
+
+class Weighed(NamedTuple):
+    """For each cell: its likelihood if right, and if each kind of slip, times that kind's rate."""
+
+    right: np.ndarray
+    slips: np.ndarray
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return self.slips.sum(axis=1) + TINY
+
+
+@dataclass(frozen=True, eq=False)
+class _Check:
+    formula: Formula
+    scatter: Scatter
+    rates: np.ndarray
+
+
+class Amounts:
+    """One column of numbers. A 0 that recurs means "none": it is neither fitted nor doubted."""
+
+    def __init__(
+        self, name: str, search: Search, is_signed: bool, mended: Sequence[float], sure: np.ndarray
+    ) -> None:
+        """`mended` are the factors by which a review found cells wrong. It vouches for the `sure`."""
+        values = search.target[~np.isnan(search.target)]
+        zeros = np.count_nonzero(values == 0)
+        self.name, self._is_signed, self._sure = name, is_signed, sure
+        self._zeros = zeros / len(values) if zeros >= max(3, 0.002 * len(values)) else 0.0
+        self._stored, self._step = search.target, search.step
+        is_fitted = (search.target != 0) | (is_signed and not self._zeros)
+        is_fitted &= (search.target > 0) | is_signed
+        self._search = search._replace(target=np.where(is_fitted, search.target, np.nan))
+        fitted = self._search.target[search.sample]
+        self._quantiles = np.nanquantile(fitted, np.linspace(0.01, 0.99, 25))
+        kinds = [next(iter(np.flatnonzero(np.isclose(FACTORS, f))), OTHER) for f in mended]
+        self._mended = np.bincount(np.array(kinds, int), minlength=OTHER + 1) / len(values)
+        self._scales = [False] if is_signed else [False, True]
+        self._candidates = self._closest([each for each in search.inputs if each != name])
+        self._checks: dict[frozenset[str], _Check] = {}
+
+    def weigh(self, inputs: Inputs, rows: Rows, values: np.ndarray) -> Weighed:
+        """As if the cells of these rows held `values`. An unknown one is as likely as can be."""
+        right, wrong = np.ones(len(rows)), np.zeros((len(rows), OTHER + 1))
+        is_none = (values == 0) & bool(self._zeros)
+        right[is_none] = self._zeros
+        asked = np.flatnonzero(~np.isnan(values) & ~is_none)
+        for check, places in self._applied(inputs, rows[asked]):
+            own = asked[places]
+            ranges = self._ranges(check.formula, inputs, rows[own], values[own])
+            right[own], found = self._likelihoods(check.scatter, ranges, values[own])
+            wrong[own] = found * check.rates
+        return Weighed(right, wrong)
+
+    def expected(self, inputs: Inputs, row: int) -> tuple[Formula, float, float, float]:
+        """The formula that judges a row, its estimate, and the range of four cells in five."""
+        [(check, _)] = self._applied(inputs, np.array([row]))
+        estimate, spread = check.formula(inputs, np.array([row]))
+        middle, low, high = check.formula.unscaled(estimate + np.array([0, -1, 1]) * spread)
+        return check.formula, middle, low, high
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        """Where 98% of the cells lie."""
+        return self._quantiles[0], self._quantiles[-1]
+
+    def _applied(self, inputs: Inputs, rows: Rows) -> Iterator[tuple[_Check, Rows]]:
+        """For each row the best check whose inputs it has. Each check comes with places in `rows`."""
+        waiting = [(frozenset[str](), np.arange(len(rows)))]
+        while waiting:
+            without, places = waiting.pop()
+            check = self._check(without) if len(places) else None
+            for name in check.formula.reads if check else ():
+                lacks = np.isnan(check.formula.term(name, inputs[name][rows[places]]))
+                waiting.append((without | {name}, places[lacks]))
+                places = places[~lacks]
+            if check and len(places):
+                yield check, places
+
+    def _check(self, without: frozenset[str]) -> _Check:
+        if without not in self._checks and len(self._checks) >= _MOST_FORMULAS:
+            without = frozenset(self._candidates)
+        if without not in self._checks:
+            names = [name for name in self._candidates if name not in without]
+            self._checks[without] = self._fitted(self._search.best(names, self._scales))
+        return self._checks[without]
+
+    def _closest(self, names: list[str]) -> list[str]:
+        """The inputs that say most alone, so that a column of a wide table costs no more."""
+        if len(names) <= 2 * _MOST_CANDIDATES:
+            return names
+        gains = self._search.gains(names)
+        return sorted(names, key=lambda name: -gains[name])[:_MOST_CANDIDATES]
+
+    def _fitted(self, formula: Formula) -> _Check:
+        """The scatter of right cells and the rates of slips, each in turn from the other."""
+        inputs, rows = self._search.inputs, self._search.sample
+        rows = rows[~np.isnan(self._stored[rows] + formula.line(inputs, rows))]
+        rows = rows[(self._stored[rows] != 0) | (not self._zeros)][:: 1 + len(rows) // _FITTED_ROWS]
+        ranges = self._ranges(formula, inputs, rows, values := self._stored[rows])
+        low, high = ranges[:, :, 0]
+        errors = low + (high - low) * np.random.default_rng(0).random(len(rows))
+        is_fitted = ~np.isnan(self._search.target[rows])
+        rates, right = _PRIORS + self._mended, np.ones(len(rows))
+        for _ in range(_ROUNDS):
+            scatter = Scatter.fit(errors, right * is_fitted)
+            as_written, found = self._likelihoods(scatter, ranges, values)
+            chances = slips.posteriors(as_written, found * rates) * ~self._sure[rows, None]
+            before, right = right, 1 - chances.sum(axis=1)
+            rates = slips.fitted_rates(chances.sum(axis=0), len(rows), _PRIORS) + self._mended
+            if np.abs(right - before).max(initial=0) < 0.02:
+                break
+        return _Check(formula, scatter, rates)
+
+    def _ranges(
+        self, formula: Formula, inputs: Inputs, rows: Rows, values: np.ndarray
+    ) -> np.ndarray:
+        """The errors, in spreads, that round to each cell and to what each slip would hide."""
+        estimates, spreads = formula(inputs, rows)
+        true = self._true(values)
+        true = true if self._is_signed else np.abs(true)
+        half = np.maximum(self._step, 1e-9 * np.abs(true)) / 2
+        ends = np.array([true - half, true + half])
+        ends = np.log(np.maximum(ends, half / 2)) if formula.in_logs else ends
+        return (ends - estimates[:, None]) / spreads[:, None]
+
+    def _true(self, values: np.ndarray) -> np.ndarray:
+        return values[:, None] / np.append(1, FACTORS)
+
+    def _likelihoods(
+        self, scatter: Scatter, ranges: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        true = self._true(values)
+        masses = scatter.between(*ranges) * (1 - self._zeros)
+        if not self._is_signed:
+            masses[true < 0] *= _STRAY_SIGN
+        # A number that is ten times too high ends in 0, and one ten times too low may be rounded.
+        steps = true[:, 1:] / self._step
+        masses[:, 1:] *= np.where(np.abs(steps - np.round(steps)) < 1e-4, 1, _OFF_STEP)
+        is_rounded = np.abs((steps := values / self._step) - np.round(steps)) < 1e-4
+        masses[:, 1:] *= np.where(is_rounded[:, None] & (0 < FACTORS) & (FACTORS < 1), 3, 1)
+        masses[values == 0, 1:] = 0
+        levels = np.linspace(0, 1, len(self._quantiles))
+        reach = np.maximum(self._step, np.ptp(self._quantiles) / 100) / 2
+        drawn = np.subtract(
+            *(np.interp(values + s * reach, self._quantiles, levels) for s in (1, -1))
+        )
+        wild = self._step / (np.abs(values) + self._step) / _MAGNITUDES
+        other = (1 - _WILD) * drawn * self._step / (2 * reach) + _WILD * wild
+        return masses[:, 0] + TINY, np.column_stack([masses[:, 1:], other])
+
+
+def step_of(values: np.ndarray) -> float:
+    """The largest power of ten, up to 1, of which nearly all these numbers are multiples."""
+    values = values[values != 0]
+    finest = np.floor(np.log10(np.median(np.abs(values)))) - 6
+    for power in range(0, int(finest), -1):
+        steps = values * 10.0**-power
+        if (
+            np.mean(np.abs(steps - np.round(steps)) < 1e-6) >= 0.95
+            and np.median(np.abs(steps)) >= 1
+        ):
+            return 10.0**power
+    return 10.0**finest

@@ -1,0 +1,144 @@
+"""Running every check over every table, and turning the worst verdicts into doubts."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mollifier._runtime.progress import progress
+from mollifier.datalog._answers.answer import Proof
+from mollifier.datalog._answers.doubt import Doubt, Place, Repair
+from mollifier.datalog._answers.labels import Labels
+from mollifier.datalog._cells.gathering import LOOSE, loose_table
+from mollifier.datalog._cells.slips import (
+    dates,
+    groups,
+    linking,
+    numbers,
+    reports,
+    spelling,
+    strays,
+)
+from mollifier.datalog._cells.slips.sheet import Fact, Finding, Sheet
+from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.schema import STATING
+from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._language.syntax import Atom, Value
+from mollifier.datalog._probability.slips import FLAGGED
+
+_WORTH_OFFERING = 0.01  # The least probability of a repair.
+
+
+class Judged(NamedTuple):
+    """A stored cell, by its place in its table, and the probability that it is right."""
+
+    probability: float
+    relation: str
+    sheet: Sheet
+    row: int
+
+
+class Audit:
+    """The verdicts on all stored cells. Reasons and repairs are only worked out for a `doubt`."""
+
+    def __init__(self, facts: Facts, labels: Labels) -> None:
+        tables = filter(None, [*facts.tables, loose_table(facts)])
+        self._sheets = [Sheet(table, facts, labels) for table in tables if len(table)]
+        self._labels, by_name = labels, {sheet.table.name: sheet for sheet in self._sheets}
+        with progress("Judging the cells", 2 * len(self._sheets)) as advance:
+            for sheet in self._sheets:
+                strays.judge_swaps(sheet)
+                for name, column in sheet.columns.items():
+                    strays.judge_unreadable(sheet, name, by_name.get(column.target or ""))
+                _judge_choices(sheet)
+                advance()
+            dated = [sheet for sheet in self._sheets if sheet.of_type("date")]
+            dates.judge(dated, list(linking.between(dated, facts)))
+            for sheet in self._sheets:
+                numbers.judge(sheet)
+                advance()
+
+    @property
+    def relations(self) -> list[str]:
+        return list(dict.fromkeys(name for sheet in self._sheets for name in sheet.columns))
+
+    def worst(self, relations: Collection[str], top: int) -> list[Judged]:
+        """The `top` most doubtful cells of these columns, the most doubtful first."""
+        found = []
+        for sheet in self._sheets:
+            for name in (name for name in sheet.columns if name in relations):
+                rows = sheet.columns[name].cells.is_not_null().arg_true().to_numpy()
+                right = 1 - sheet.verdicts[name].wrong[rows]
+                order = np.argsort(right, kind="stable")[:top]
+                pairs = zip(right[order].tolist(), rows[order].tolist(), strict=True)
+                found += [Judged(chance, name, sheet, row) for chance, row in pairs]
+        return sorted(found, key=lambda each: each.probability)[:top]
+
+    def count(self, relation: str, least: float) -> int:
+        """How many cells of a column are wrong with at least this chance."""
+        own = (sheet.verdicts[relation] for sheet in self._sheets if relation in sheet.columns)
+        return sum(int(np.count_nonzero(each.wrong >= least)) for each in own)
+
+    def flagged_values(self) -> Iterator[tuple[str, str]]:
+        """The entity and the attribute of each number or date that is likelier wrong than right."""
+        for sheet in self._sheets:
+            for name in (*sheet.of_type("number"), *sheet.of_type("date")):
+                rows = np.flatnonzero(sheet.verdicts[name].wrong > FLAGGED)
+                yield from ((entity, name) for entity in sheet.table.rows.gather(rows))
+
+    def doubt(self, cell: Judged, proofs: int, is_explained: bool = True) -> Doubt:
+        probability, name, sheet, row = cell
+        table, place = sheet.table, None
+        if table.name != LOOSE:
+            place = Place(
+                table.name, sheet.called(name), table.numbers[row], sheet.written(name, row)
+            )
+        found = (sheet.verdicts[name].finding(row) if is_explained else None) or Finding("")
+        chance = found.chance * (1 - probability)
+        is_offered = found.repair is not None and chance >= _WORTH_OFFERING
+        instead = [self._repair(cell, found, chance, proofs)] if is_offered else []
+        fact, reasons = sheet.fact(name, row), [found.reason] if found.reason else []
+        instead = [each for each in instead if each.fact != fact]
+        return Doubt(fact, probability, found.conflicts, instead, reasons, self._labels, place)
+
+    def _repair(self, cell: Judged, found: Finding, chance: float, proofs: int) -> Repair:
+        _, name, sheet, row = cell
+        assert found.repair is not None
+        text, kind = sheet.text(name, found.repair), sheet.columns[name].type
+        entity = str(found.repair) if kind in STATING else Value(text)
+        fact = (sheet.table.rows[row], name, entity)
+        premises = tuple(Derivation(atom, atom) for atom in map(_atom, found.grounds))
+        derivation = Derivation(_atom(fact), None, found.rule, premises)
+        shown = [Proof("cells", 1.0, 1.0, derivation, self._labels)] if premises else []
+        value = found.repair if kind == "number" else text
+        return Repair(
+            entity,
+            fact,
+            chance,
+            chance,
+            False,
+            shown[:proofs],
+            labels=self._labels,
+            value=value,
+            text=text,
+        )
+
+
+def _judge_choices(sheet: Sheet) -> None:
+    cleaned = {
+        name: sheet.trusted[name]
+        if sheet.columns[name].type == "link"
+        else spelling.judge(sheet, name)
+        for name in sheet.choices
+    }
+    for name in sheet.of_type("number") if cleaned else ():
+        values = sheet.trusted[name]
+        distinct = np.unique(values[is_known := ~np.isnan(values)])
+        if len(distinct) < is_known.sum() / 2:
+            cleaned[name] = np.where(is_known, distinct.searchsorted(values), np.nan)
+    groups.judge(sheet, cleaned)
+    reports.judge(sheet, cleaned)
+
+
+def _atom(fact: Fact) -> Atom:
+    return Atom(fact[1], fact[::2])

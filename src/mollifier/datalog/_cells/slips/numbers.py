@@ -1,0 +1,251 @@
+"""Judging a table's numbers together, so that one wrong cell does not discredit its whole row.
+
+Two cells that doubt each other are set against each other by the chain rule. That the first alone is
+wrong has the likelihood P(second | the rest) · P(first as a slip | the second and the rest).
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from mollifier.datalog._cells import wording
+from mollifier.datalog._cells.features import ROW
+from mollifier.datalog._cells.slips.amounts import FACTORS, OTHER, Amounts, Weighed, step_of
+from mollifier.datalog._cells.slips.formulas import Inputs, Search
+from mollifier.datalog._cells.slips.sheet import Finding, Sheet, listed
+from mollifier.datalog._language.syntax import Atom, Variable
+from mollifier.datalog._probability.cells import COVERAGE
+from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, fitted_rates
+from mollifier.datalog._trees import Rows
+
+_FEWEST_CELLS = 12
+_SUSPECT = 0.02  # A cell that alone is wrong with this chance is set against its row's others.
+_MOST_BLAMED = 3  # Cells of one row that are blamed in turn.
+_MOST_SWAPPED = 8  # A column is tried for swaps with those that stand this near it.
+_MOST_DATES = 3  # The time between each two of which is an input.
+_ROWS_AT_ONCE = 1 << 16
+_MOST_STRAY = 0.05  # More negative numbers than this share are a column's nature.
+_FACTOR_WORDS = {
+    **{10: "ten times", 100: "100 times", 1000: "1,000 times", 1e6: "a million times"},
+    **{0.1: "a tenth of", 0.01: "a hundredth of", 0.001: "a thousandth of", -1: "the negative of"},
+}
+
+
+def judge(sheet: Sheet) -> None:
+    numbers = _Numbers(sheet)
+    suspects = [np.empty(0, int)]
+    alone = {name: numbers.wrong_alone(name) for name in numbers.columns}
+    for wrong in alone.values():
+        suspects.append(np.flatnonzero(wrong >= _SUSPECT))
+    rows = np.unique(np.concatenate(suspects))
+    others = np.setdiff1d(np.arange(len(sheet)), rows, assume_unique=True)
+    for name, wrong in alone.items():
+        sheet.record(
+            name, others, wrong[others], partial(numbers.finding, numbers.inputs, None, name)
+        )
+    if len(rows):
+        _Suspects(numbers, rows).blame()
+
+
+class _Numbers:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet, names = sheet, sheet.of_type("number")
+        self.spans = {
+            f"{last} - {first}": (first, last)
+            for first, last in itertools.combinations(sheet.of_type("date")[:_MOST_DATES], 2)
+        }
+        cells = sheet.trusted
+        groups = {name: len(sheet.features[name].categories) for name in sheet.choices}
+        self.inputs = {name: cells[name] for name in (*names, *groups)}
+        self.inputs |= {
+            name: cells[last] - cells[first] for name, (first, last) in self.spans.items()
+        }
+        self.columns: dict[str, Amounts] = {}
+        for name in names:
+            some = cells[name][sheet.sample]
+            some = some[~np.isnan(some)]
+            if np.count_nonzero(some) >= _FEWEST_CELLS:
+                search = Search(cells[name], step_of(some), self.inputs, groups, sheet.sample)
+                is_signed, mended = self._is_signed(name, names), list(self._mended(name))
+                self.columns[name] = Amounts(
+                    name, search, is_signed, mended, sheet.is_reviewed(name)
+                )
+
+    def wrong_alone(self, name: str) -> np.ndarray:
+        """The chance that each cell is wrong if all others are right."""
+        wrong = np.zeros(len(self.sheet), np.float32)
+        for first in range(0, len(wrong), _ROWS_AT_ONCE):
+            rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(wrong)))
+            found = self.columns[name].weigh(self.inputs, rows, self.inputs[name][rows])
+            wrong[rows] = found.wrong / (found.wrong + found.right)
+        return wrong
+
+    def finding(self, inputs: Inputs, rows: Rows | None, name: str, row: int) -> Finding:
+        """`inputs` are those of the whole table, or of its `rows`."""
+        sheet, column = self.sheet, self.columns[name]
+        place = row if rows is None else int(rows.searchsorted(row))
+        value = self.inputs[name][row]
+        slips = column.weigh(inputs, np.array([place]), np.array([value])).slips[0]
+        if not slips.any():
+            return Finding("")
+        formula, estimate, low, high = column.expected(inputs, place)
+        kind, said = int(slips.argmax()), f"{sheet.called(name)} {sheet.shown(name, row)}"
+        repair = estimate if kind == OTHER else float(f"{value / FACTORS[kind]:.12g}")
+        repair = sheet.rounded(name, repair) if kind == OTHER else repair
+        chance = slips[kind] / slips.sum() * (COVERAGE if kind == OTHER else 1)
+        read = [part for each in formula.reads for part in self.spans.get(each, (each,))]
+        read = list(dict.fromkeys(read))
+        if not read:
+            least, most = (sheet.text(name, sheet.rounded(name, end)) for end in column.usual_range)
+            usual = f"are from {least} to {most}" if least != most else f"are {least}"
+            if kind == OTHER:
+                return Finding(f"{said} stands apart: nearly all others {usual}")
+            how = f"{_FACTOR_WORDS[FACTORS[kind]]} {sheet.text(name, repair)}"
+            return Finding(f"{said} is {how}, and nearly all others {usual}", repair, chance)
+        source = (
+            f"its {listed([sheet.called(each) for each in read])} suggest{'s' * (len(read) == 1)}"
+        )
+        guess = sheet.text(name, sheet.rounded(name, estimate))
+        if kind == OTHER:
+            distance = "far " * bool(abs(value - estimate) > 2 * (high - low))
+            side = "above" if value > estimate else "below"
+            reason = f"{said} is {distance}{side} the {guess} that {source}"
+        else:
+            about = "about " * bool(abs(repair - estimate) > 0.005 * abs(estimate))
+            reason = f"{said} is {about}{_FACTOR_WORDS[FACTORS[kind]]} the {guess} that {source}"
+        body = [Atom(each, (ROW, Variable(f"V{n}"))) for n, each in enumerate(read, start=1)]
+        rule = wording.rule_for(sheet.features[name], wording.ANSWER, body)
+        return Finding(reason, repair, chance, [sheet.fact(each, row) for each in read], rule=rule)
+
+    def _is_signed(self, name: str, names: list[str]) -> bool:
+        """Whether negative numbers belong: many, or near 0, or in rows of their own like refunds."""
+        values = self.inputs[name]
+        negative, positive = np.flatnonzero(values < 0), values[values > 0]
+        if not len(negative):
+            return False
+        if len(positive) < _FEWEST_CELLS or len(negative) > max(2, _MOST_STRAY * len(positive)):
+            return True
+        if np.median(-values[negative]) < np.quantile(positive, 0.02):
+            return True
+        marks = [self.inputs[other] < 0 for other in names if other != name]
+        for codes in (self.inputs[other] for other in self.sheet.choices):
+            marks.append(codes == np.median(codes[negative]))
+        return any(
+            (shared := mark[negative].sum()) >= 2 and 2 * shared > max(len(negative), mark.sum())
+            for mark in marks
+        )
+
+    def _mended(self, name: str) -> Iterator[float]:
+        for old, new in self.sheet.corrected(name):
+            try:
+                yield float(old) / float(new or "")
+            except (ValueError, ZeroDivisionError):
+                yield 1.0
+
+
+class _Suspects:
+    """The rows with a suspect number. A cell that is blamed is taken out of `_inputs`."""
+
+    def __init__(self, numbers: _Numbers, rows: Rows) -> None:
+        self._numbers, self._sheet, self._rows = numbers, numbers.sheet, rows
+        self._inputs = {name: values[rows] for name, values in numbers.inputs.items()}
+        self._names = list(numbers.columns)
+
+    def blame(self) -> None:
+        """In each row the likeliest culprit, and then the next among the cells that still look odd."""
+        self._find_swaps()
+        places = np.arange(len(self._rows))
+        for turn in range(_MOST_BLAMED):
+            wrong = self._chances(places)
+            culprits, is_found = wrong.argmax(axis=0), wrong.max(axis=0) > FLAGGED
+            is_found &= turn < _MOST_BLAMED - 1
+            inputs = {name: values.copy() for name, values in self._inputs.items()}
+            for number, name in enumerate(self._names):
+                own = ~is_found | (culprits == number)
+                explain = partial(self._numbers.finding, inputs, self._rows, name)
+                self._sheet.record(name, self._rows[places[own]], wrong[number, own], explain)
+                self._inputs[name][places[is_found & own]] = np.nan
+            if not len(places := places[is_found]):
+                break
+
+    def _chances(self, places: Rows) -> np.ndarray:
+        """For each column and row, the chance that the cell is wrong, given that its rivals may be."""
+        alone = {name: self._weigh(name, places) for name in self._names}
+        odds = {name: each.right / each.wrong for name, each in alone.items()}
+        is_suspect = {name: 1 / (1 + each) >= _SUSPECT for name, each in odds.items()}
+        for first, second in itertools.combinations(self._names, 2):
+            if len(own := np.flatnonzero(is_suspect[first] & is_suspect[second])):
+                apart = {
+                    one: self._weigh(one, places[own], {other: np.nan})
+                    for one, other in ((first, second), (second, first))
+                }
+                for one, other in ((first, second), (second, first)):
+                    blamed = alone[one].wrong[own] * (apart[other].right + apart[other].wrong)
+                    odds[one][own] += alone[other].wrong[own] * apart[one].right / blamed
+        return 1 / (1 + np.array(list(odds.values())))
+
+    def _find_swaps(self) -> None:
+        places = np.arange(len(self._rows))
+        alone = {name: self._weigh(name, places) for name in self._names}
+        is_suspect = {n: each.wrong >= _SUSPECT * each.right for n, each in alone.items()}
+        found = []
+        for (near, first), (far, second) in itertools.combinations(enumerate(self._names), 2):
+            differs = np.abs(self._inputs[first] - self._inputs[second]) > 0
+            own = np.flatnonzero(differs & (is_suspect[first] | is_suspect[second]))
+            if len(own) and far - near <= _MOST_SWAPPED:
+                ratios = self._swap_ratios(first, second, own, alone)
+                prior = rate = USUAL_RATE / len(self._names)
+                for _ in range(3):
+                    chances = rate * ratios / (1 + rate * ratios)
+                    rate = float(fitted_rates(chances.sum(), len(self._sheet), prior))
+                found += [
+                    (-rate * ratio, chance, place, first, second)
+                    for ratio, chance, place in zip(ratios, chances, own.tolist(), strict=True)
+                    if chance > FLAGGED
+                ]
+        by_pair: dict[tuple[str, str], list[tuple[int, float]]] = {}
+        for _, chance, place, first, second in sorted(found):
+            if not np.isnan(self._inputs[first][place] + self._inputs[second][place]):
+                self._inputs[first][place] = self._inputs[second][place] = np.nan
+                by_pair.setdefault((first, second), []).append((self._rows[place], chance))
+        for pair, cells in by_pair.items():
+            rows, chances = map(np.array, zip(*cells, strict=True))
+            for name, other in (pair, pair[::-1]):
+                self._sheet.record(name, rows, chances, partial(swapped, self._sheet, name, other))
+
+    def _swap_ratios(
+        self, first: str, second: str, places: Rows, alone: Mapping[str, Weighed]
+    ) -> np.ndarray:
+        """How much likelier two cells are if swapped than if they are right or slips of their own."""
+        exchanged = {first: self._inputs[second][places], second: self._inputs[first][places]}
+        swaps, others = [], []
+        for one, other in ((first, second), (second, first)):
+            hidden = {other: exchanged[other], one: np.nan}
+            swaps.append(
+                self._weigh(one, places, exchanged).right * self._weigh(other, places, hidden).right
+            )
+            apart = self._weigh(other, places, {one: np.nan})
+            others.append(
+                (alone[one].right + alone[one].wrong)[places] * (apart.right + apart.wrong)
+            )
+        return np.sqrt(swaps[0]) * np.sqrt(swaps[1]) / np.maximum(*others)
+
+    def _weigh(
+        self, name: str, places: Rows, changed: Mapping[str, np.ndarray | float] | None = None
+    ) -> Weighed:
+        inputs = dict(self._inputs)
+        for other, values in (changed or {}).items():
+            inputs[other] = inputs[other].copy()
+            inputs[other][places] = values
+        found = self._numbers.columns[name].weigh(inputs, places, inputs[name][places])
+        found.slips[self._sheet.is_reviewed(name)[self._rows[places]]] = 0
+        return found
+
+
+def swapped(sheet: Sheet, name: str, other: str, row: int) -> Finding:
+    """For two quantities of one row that have changed places."""
+    first, second = (f"{sheet.called(each)} {sheet.shown(each, row)}" for each in (name, other))
+    reason = f"{first} and {second} look swapped: each fits in the other's place"
+    return Finding(reason, sheet.columns[other].values[row], 1.0, [sheet.fact(other, row)])

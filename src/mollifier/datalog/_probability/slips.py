@@ -1,0 +1,81 @@
+"""Is this stored cell right? What was written is the true value, or a slip from it.
+
+    P(written) = P(true = written) + Σ over kinds of slip k:  rate(k) · P(written | a slip of kind k)
+
+The posterior of each term is its share of the sum. No labels are needed: rates start from priors,
+and expectation-maximisation moves them to where the column's cells are likeliest.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+FLAGGED = 0.5  # A cell that is wrong with more than this chance is no evidence about others.
+USUAL_RATE = 3e-4  # Of each kind of slip, before a column's own cells say more.
+TINY = 1e-100  # The least likelihood. A product of two is still far from underflow.
+
+_PRIOR_CELLS = 500  # The prior rates count for as much as this many cells.
+_MOST_RATE = 0.05  # Of one kind. What is commoner than this is a column's nature.
+_FIRST_EDGE, _LAST_EDGE = -12, 100  # Bins of errors end at these powers of √2, in spreads.
+_EDGES = np.append(0, np.sqrt(2) ** np.arange(_FIRST_EDGE, _LAST_EDGE + 1))
+_CORE = 2 - _FIRST_EDGE  # The bins up to √2 spreads, which are taken as counted.
+_SLOWEST_DECAY, _FASTEST_DECAY = 0.7, 0.15  # From one bin of a tail to the next.
+_PAST_A_GAP = 0.3  # The part of the errors beyond an empty stretch that is taken to be natural.
+
+Cells = Float[np.ndarray, " cells"]
+Kinds = Float[np.ndarray, "cells kinds"]
+
+
+def posteriors(right: Cells, slips: Kinds) -> Kinds:
+    """The chance of each kind of slip. `slips` are likelihoods times rates."""
+    return slips / (right + slips.sum(axis=1) + TINY)[:, None]
+
+
+def fitted_rates(found: np.ndarray, cells: int, priors: np.ndarray | float) -> np.ndarray:
+    """The rates at which so many slips of each kind were `found` among `cells`."""
+    return np.minimum((found + priors * _PRIOR_CELLS) / (cells + _PRIOR_CELLS), _MOST_RATE)
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """How right cells lie around their estimates, in spreads: a histogram with widening bins.
+
+    A tail thins out at the pace that its counts show. So a far cell is natural where others lead up
+    to it, as with incomes, and is a slip where it stands beyond a gap.
+    """
+
+    beyond: Float[np.ndarray, "2 edges"]  # The mass past each edge: below 0, and above.
+
+    @classmethod
+    def fit(cls, errors: Cells, weights: Cells) -> "Scatter":
+        """`weights` are the chances that the cells are right."""
+        bins = len(_EDGES) - 1
+        places = np.minimum(_EDGES.searchsorted(np.abs(errors), "right") - 1, bins - 1)
+        counts = np.bincount(places + bins * (errors > 0), weights, 2 * bins).reshape(2, bins)
+        counts[:, :_CORE] += (3 + 0.02 * weights.sum()) * np.diff(_EDGES[: _CORE + 1])
+        masses = np.array([_with_tail(side.tolist()) for side in counts])
+        beyond = np.cumsum(masses[:, ::-1], axis=1)[:, ::-1] / masses.sum()
+        return cls(np.pad(beyond, ((0, 0), (0, 1))))
+
+    def between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The chance of an error in each range. Each side is summed from its far end, for precision."""
+        below, above = self.beyond
+        return (
+            np.abs(np.interp(-high, _EDGES, below) - np.interp(-low, _EDGES, below))
+            + np.abs(np.interp(low, _EDGES, above) - np.interp(high, _EDGES, above))
+            + TINY
+        )
+
+
+def _with_tail(counts: list[float]) -> list[float]:
+    """Each bin of a tail gives up one cell, so that no cell vouches for itself."""
+    masses = counts[:_CORE]
+    for count in counts[_CORE:]:
+        last = masses[-1]
+        pace = min(max(last / masses[-2], _FASTEST_DECAY), _SLOWEST_DECAY)
+        expected = last * pace
+        smoothed = (max(count - 1, 0) + min(expected, 0.5 + count)) / 2 if last > 1 else 0
+        counted = max(min(count - 1, last), _PAST_A_GAP * (count - 2))
+        masses.append(max(smoothed, counted, min(expected, 0.5), TINY))
+    return masses
