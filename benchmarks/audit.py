@@ -1,6 +1,7 @@
 """How well the audit finds and mends wrong cells, with no labels. A cell is flagged under 0.5.
 
-    python benchmarks/audit.py dirty                 # hospital and flights, against their clean copies
+    # hospital and flights, against their clean copies
+    python benchmarks/audit.py dirty
     python benchmarks/audit.py planted --seeds 5     # taxis, with 60 slips for each seed
     python benchmarks/audit.py clean                 # alarms on tables with nothing planted
     python benchmarks/audit.py generated --rows 1000000

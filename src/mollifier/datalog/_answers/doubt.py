@@ -18,7 +18,9 @@ COLUMNS = {
     **dict.fromkeys(["conflicts", "reasons", "instead"], str),
     "instead_probability": float,
     **frames.LABEL_COLUMNS,
-    **{"table": str, "column": str, "row": int},
+    "table": str,
+    "column": str,
+    "row": int,
 }
 
 

@@ -1,6 +1,6 @@
 """Is this stored cell right? What was written is the true value, or a slip from it.
 
-    P(written) = P(true = written) + Σ over kinds of slip k:  rate(k) · P(written | a slip of kind k)
+    P(written) = P(true = written) + Σ over kinds of slip k:  rate(k) · P(written | k)
 
 The posterior of each term is its share of the sum. No labels are needed: rates start from priors,
 and expectation-maximisation moves them to where the column's cells are likeliest.
@@ -59,7 +59,7 @@ class Scatter:
         return cls(np.pad(beyond, ((0, 0), (0, 1))))
 
     def between(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """The chance of an error in each range. Each side is summed from its far end, for precision."""
+        """The chance of an error in each range. Sums run from the far ends, for precision."""
         below, above = self.beyond
         return (
             np.abs(np.interp(-high, _EDGES, below) - np.interp(-low, _EDGES, below))

@@ -50,7 +50,7 @@ class Amounts:
     def __init__(
         self, name: str, search: Search, is_signed: bool, mended: Sequence[float], sure: np.ndarray
     ) -> None:
-        """`mended` are the factors by which a review found cells wrong. It vouches for the `sure`."""
+        """A review has found cells wrong by the factors in `mended`, and vouches for the `sure`."""
         values = search.target[~np.isnan(search.target)]
         zeros = np.count_nonzero(values == 0)
         self.name, self._is_signed, self._sure = name, is_signed, sure
@@ -93,7 +93,7 @@ class Amounts:
         return self._quantiles[0], self._quantiles[-1]
 
     def _applied(self, inputs: Inputs, rows: Rows) -> Iterator[tuple[_Check, Rows]]:
-        """For each row the best check whose inputs it has. Each check comes with places in `rows`."""
+        """For each row the best check whose inputs it has. Checks come with places in `rows`."""
         waiting = [(frozenset[str](), np.arange(len(rows)))]
         while waiting:
             without, places = waiting.pop()
@@ -166,7 +166,7 @@ class Amounts:
         steps = true[:, 1:] / self._step
         masses[:, 1:] *= np.where(np.abs(steps - np.round(steps)) < 1e-4, 1, _OFF_STEP)
         is_rounded = np.abs((steps := values / self._step) - np.round(steps)) < 1e-4
-        masses[:, 1:] *= np.where(is_rounded[:, None] & (0 < FACTORS) & (FACTORS < 1), 3, 1)
+        masses[:, 1:] *= np.where(is_rounded[:, None] & (FACTORS > 0) & (FACTORS < 1), 3, 1)
         masses[values == 0, 1:] = 0
         levels = np.linspace(0, 1, len(self._quantiles))
         reach = np.maximum(self._step, np.ptp(self._quantiles) / 100) / 2

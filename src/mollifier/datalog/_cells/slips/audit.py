@@ -1,6 +1,6 @@
 """Running every check over every table, and turning the worst verdicts into doubts."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,8 @@ from mollifier.datalog._cells.slips import (
     strays,
 )
 from mollifier.datalog._cells.slips.sheet import Fact, Finding, Sheet
-from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.facts import Attribute, Facts
+from mollifier.datalog._graph.measurements import Measurements
 from mollifier.datalog._graph.schema import STATING
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom, Value
@@ -44,7 +45,8 @@ class Audit:
     def __init__(self, facts: Facts, labels: Labels) -> None:
         tables = filter(None, [*facts.tables, loose_table(facts)])
         self._sheets = [Sheet(table, facts, labels) for table in tables if len(table)]
-        self._labels, by_name = labels, {sheet.table.name: sheet for sheet in self._sheets}
+        self._facts, self._labels = facts, labels
+        by_name = {sheet.table.name: sheet for sheet in self._sheets}
         with progress("Judging the cells", 2 * len(self._sheets)) as advance:
             for sheet in self._sheets:
                 strays.judge_swaps(sheet)
@@ -79,12 +81,15 @@ class Audit:
         own = (sheet.verdicts[relation] for sheet in self._sheets if relation in sheet.columns)
         return sum(int(np.count_nonzero(each.wrong >= least)) for each in own)
 
-    def flagged_values(self) -> Iterator[tuple[str, str]]:
-        """The entity and the attribute of each number or date that is likelier wrong than right."""
+    def trusted_values(self) -> dict[str, Attribute] | None:
+        """The facts' numbers and dates without the flagged ones, or None if none is flagged."""
+        values, is_changed = dict(self._facts.values), False
         for sheet in self._sheets:
-            for name in (*sheet.of_type("number"), *sheet.of_type("date")):
-                rows = np.flatnonzero(sheet.verdicts[name].wrong > FLAGGED)
-                yield from ((entity, name) for entity in sheet.table.rows.gather(rows))
+            for name in (name for name in sheet.columns if name in values):
+                if len(rows := np.flatnonzero(sheet.verdicts[name].wrong > FLAGGED)):
+                    kept = Measurements.of(values[name].of).without(sheet.table.rows.gather(rows))
+                    values[name], is_changed = values[name]._replace(of=kept), True
+        return values if is_changed else None
 
     def doubt(self, cell: Judged, proofs: int, is_explained: bool = True) -> Doubt:
         probability, name, sheet, row = cell

@@ -85,7 +85,7 @@ class _Gaps:
 
 
 class _Dates:
-    """A column. A date stands for the middle of its day, or of its month or year if it is the first."""
+    """A column. Its `values` are the middles of the days, months or years that its cells name."""
 
     def __init__(self, sheet: Sheet, name: str) -> None:
         self.sheet, self.name, self.starts = sheet, name, sheet.trusted[name]
@@ -254,7 +254,7 @@ def _against_rivals(
 
 
 def _swap(cell: _Cell, case: _Case) -> dict[_Cell, tuple[float, Finding | _Case]]:
-    """Both cells, if this one and another of its row are likelier swapped than it alone is wrong."""
+    """Both cells, if a swap with another of its row is likelier than a slip of its own."""
     own, row = cell
     for side, _ in cell.witnesses():
         if side.link or side.other.sheet.is_reviewed(side.other.name)[row]:

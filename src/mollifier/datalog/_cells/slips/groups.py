@@ -1,9 +1,10 @@
 """Cells that break a dependency: the other rows with their postcode all have another town.
 
-The rows that share a value of one column are a group. In another column, a group either has one true
-value, so that any other is a slip, or is a mixture by nature. The share of groups with one value, the
-rate of slips and the variety of mixtures are those under which the column is likeliest. So a column
-must earn trust: where most groups are mixed, or exceptions are common, a rare value is no sign.
+The rows that share a value of one column are a group. In another column, a group either has one
+true value, so that any other is a slip, or is a mixture by nature. The share of groups with one
+value, the rate of slips and the variety of mixtures are those under which the column is likeliest.
+So a column must earn trust: where most groups are mixed, or exceptions are common, a rare value is
+no sign.
 """
 
 from collections.abc import Mapping
@@ -158,7 +159,7 @@ def _fitted(
 def _as_one_value(
     tally: Tally, shares: np.ndarray, drawn: np.ndarray, rate: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's log likelihood if it has one true value, and each pair's score for being that."""
+    """Each group's log likelihood if it has one true value, and each pair's score as that."""
     scores = np.log(shares) + tally.counts * np.log1p((1 - rate) / (rate * drawn))
     starts = np.flatnonzero(np.diff(tally.groups, prepend=-1))
     all_slips = np.bincount(tally.groups, tally.counts * np.log(rate * drawn))
@@ -237,7 +238,8 @@ def outvoted(
     peer = int(agreeing[np.argmax(feature.values[agreeing] == usual)])
     reason = (
         f"{sheet.called(name)} is {sheet.shown(name, row)}, but {share} with {sheet.called(key)} "
-        f"{sheet.shown(key, peer)} {'have' if count > 1 else 'has'} {sheet.value_shown(name, value)}"
+        f"{sheet.shown(key, peer)} {'have' if count > 1 else 'has'} "
+        f"{sheet.value_shown(name, value)}"
     )
     other = Variable("P")
     body = [Atom(key, (ROW, VALUE)), Atom(key, (other, VALUE)), Atom(name, (other, wording.ANSWER))]

@@ -1,7 +1,7 @@
 """Judging a table's numbers together, so that one wrong cell does not discredit its whole row.
 
-Two cells that doubt each other are set against each other by the chain rule. That the first alone is
-wrong has the likelihood P(second | the rest) · P(first as a slip | the second and the rest).
+Two cells that doubt each other are set against each other by the chain rule. That the first alone
+is wrong has the likelihood P(second | the rest) · P(first as a slip | the second and the rest).
 """
 
 import itertools
@@ -28,8 +28,14 @@ _MOST_DATES = 3  # The time between each two of which is an input.
 _ROWS_AT_ONCE = 1 << 16
 _MOST_STRAY = 0.05  # More negative numbers than this share are a column's nature.
 _FACTOR_WORDS = {
-    **{10: "ten times", 100: "100 times", 1000: "1,000 times", 1e6: "a million times"},
-    **{0.1: "a tenth of", 0.01: "a hundredth of", 0.001: "a thousandth of", -1: "the negative of"},
+    10: "ten times",
+    100: "100 times",
+    1000: "1,000 times",
+    1e6: "a million times",
+    0.1: "a tenth of",
+    0.01: "a hundredth of",
+    0.001: "a thousandth of",
+    -1: "the negative of",
 }
 
 
@@ -120,7 +126,7 @@ class _Numbers:
         return Finding(reason, repair, chance, [sheet.fact(each, row) for each in read], rule=rule)
 
     def _is_signed(self, name: str, names: list[str]) -> bool:
-        """Whether negative numbers belong: many, or near 0, or in rows of their own like refunds."""
+        """Whether negative numbers belong: many, near 0, or in rows of their own like refunds."""
         values = self.inputs[name]
         negative, positive = np.flatnonzero(values < 0), values[values > 0]
         if not len(negative):
@@ -154,7 +160,7 @@ class _Suspects:
         self._names = list(numbers.columns)
 
     def blame(self) -> None:
-        """In each row the likeliest culprit, and then the next among the cells that still look odd."""
+        """In each row the likeliest culprit, then the next among the cells that still look odd."""
         self._find_swaps()
         places = np.arange(len(self._rows))
         for turn in range(_MOST_BLAMED):
@@ -171,7 +177,7 @@ class _Suspects:
                 break
 
     def _chances(self, places: Rows) -> np.ndarray:
-        """For each column and row, the chance that the cell is wrong, given that its rivals may be."""
+        """By column and row, the chance that the cell is wrong, given that its rivals may be."""
         alone = {name: self._weigh(name, places) for name in self._names}
         odds = {name: each.right / each.wrong for name, each in alone.items()}
         is_suspect = {name: 1 / (1 + each) >= _SUSPECT for name, each in odds.items()}
@@ -218,7 +224,7 @@ class _Suspects:
     def _swap_ratios(
         self, first: str, second: str, places: Rows, alone: Mapping[str, Weighed]
     ) -> np.ndarray:
-        """How much likelier two cells are if swapped than if they are right or slips of their own."""
+        """How much likelier two cells are if swapped than if each is right or a slip by itself."""
         exchanged = {first: self._inputs[second][places], second: self._inputs[first][places]}
         swaps, others = [], []
         for one, other in ((first, second), (second, first)):

@@ -1,9 +1,9 @@
 """Tables whose rows are reports on the same things from several sources, which may disagree.
 
-Disagreement can be too common there for `groups.py` to call it a slip. It shows as one all the same:
-each source reports on each thing once, the thing tells most of the other columns, and some sources
-stray from the majority much more than others. Each source's vote then counts by how reliable it is
-(Dawid and Skene, 1979, with one accuracy for each source and column).
+Disagreement can be too common there for `groups.py` to call it a slip. It shows as one all the
+same: each source reports on each thing once, the thing tells most of the other columns, and some
+sources stray from the majority much more than others. Each source's vote then counts by how
+reliable it is (Dawid and Skene, 1979, with one accuracy for each source and column).
 """
 
 from collections.abc import Mapping

@@ -43,10 +43,14 @@ class Reasons:
             f"{name} ({stored_value(self._columns, str(name), end).goal.arguments[1]})"
             for name, end in zip(comparison.ends, ends, strict=True)
         )
+        one, other = (self._named(end) for end in ends)
         return (
-            f"the subject's {first} is {found} the object's {second}, "
-            f"and in 90% of such facts it is {usual}"
+            f"{one}'s {first} is {found} {other}'s {second}, and in 90% of such facts it is {usual}"
         )
+
+    def _named(self, entity: int) -> str:
+        name = self._graph.entities[entity]
+        return self._graph.facts.labels.get(name, name)
 
     def _differences(self, comparison: Comparison, ends: tuple[int, int]) -> tuple[str, str]:
         """In words, the difference between the two ends' values and its usual range."""
