@@ -11,6 +11,7 @@ from mollifier.datalog._answers.doubt import Doubt
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.audit import audit
+from mollifier.datalog._probability.links import Probabilities
 from mollifier.datalog._probability.slips import FLAGGED
 from mollifier.datalog._scoring.score import Score
 
@@ -37,10 +38,10 @@ def of_links(
     workers: WorkerPool,
 ) -> list[Doubt]:
     """The `top` most doubtful facts. A number or a date that is blamed counts against none."""
-    score = answerer.score
-    if cells and (values := cells.trusted_values()) is not None:
-        score = Score(score.weights, Graph(replace(score.graph.facts, values=values)))
-        chances = type(answerer.probabilities)(answerer.probabilities.fitted, score)
+    if cells and answerer.score.graph.values:
+        facts = answerer.score.graph.facts
+        graph = Graph(replace(facts, values=cells.trusted_values(), labels=answerer.labels))
+        chances = Probabilities(answerer.probabilities.fitted, Score(answerer.score.weights, graph))
         answerer = Answerer(chances, answerer.labels)
     return audit(answerer, relations, options, workers)
 

@@ -81,15 +81,15 @@ class Audit:
         own = (sheet.verdicts[relation] for sheet in self._sheets if relation in sheet.columns)
         return sum(int(np.count_nonzero(each.wrong >= least)) for each in own)
 
-    def trusted_values(self) -> dict[str, Attribute] | None:
-        """The facts' numbers and dates without the flagged ones, or None if none is flagged."""
-        values, is_changed = dict(self._facts.values), False
+    def trusted_values(self) -> dict[str, Attribute]:
+        """The facts' numbers and dates, without those that are likelier wrong than right."""
+        values = dict(self._facts.values)
         for sheet in self._sheets:
             for name in (name for name in sheet.columns if name in values):
                 if len(rows := np.flatnonzero(sheet.verdicts[name].wrong > FLAGGED)):
                     kept = Measurements.of(values[name].of).without(sheet.table.rows.gather(rows))
-                    values[name], is_changed = values[name]._replace(of=kept), True
-        return values if is_changed else None
+                    values[name] = values[name]._replace(of=kept)
+        return values
 
     def doubt(self, cell: Judged, proofs: int, is_explained: bool = True) -> Doubt:
         probability, name, sheet, row = cell
