@@ -23,7 +23,7 @@ from mollifier.datalog._answers.labels import Labels
 from mollifier.datalog._graph import editing
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._inference import audit, evaluation, prediction, rule_counts
+from mollifier.datalog._inference import doubts, evaluation, prediction, rule_counts
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.asking import ask_many
 from mollifier.datalog._inference.cell_answers import Cell, CellAnswerer, reserved_relations
@@ -44,6 +44,7 @@ from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from mollifier.datalog._cells.columns import CellModels, Cells
+    from mollifier.datalog._cells.slips import Audit
     from mollifier.datalog._prover import Prover
 
 Candidates = PathLike | Iterable[str]
@@ -252,13 +253,23 @@ class Model:
         threads: int | None = None,
         distributed: bool = False,
     ) -> Doubts:
-        """Stored facts as the rest of the graph judges them, the most doubtful first.
+        """Stored facts and cells as the rest of the data judges them, the most doubtful first.
 
         With `top=None`, all of them. `proofs` are those of the answers that are offered instead.
         """
-        options = self._options(top, proofs)
-        with self._workers(threads, distributed) as workers:
-            return Doubts(audit.audit(self._answerer, self._relations(relation), options, workers))
+        options, cells = self._options(top, proofs), self._audit
+        columns = cells.relations if cells else []
+        if relation in columns and relation not in self._graph.relation_numbers:
+            columns, links = [relation], []
+        else:
+            named = self._learned.targets if relation is None else self._relations(relation)
+            names = {self._graph.relations[each] for each in named}
+            columns, links = [c for c in columns if c in names or not names], self._links(relation)
+        of_cells, of_links = doubts.of_cells(cells, columns, options) if cells else [], []
+        if links:
+            with self._workers(threads, distributed) as workers:
+                of_links = doubts.of_links(self._answerer, cells, links, options, workers)
+        return Doubts(doubts.merged(of_cells, of_links, options.top))
 
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> LearnedRules:
         """The weightiest rules, of all relations or of one, with their counts in the facts."""
@@ -287,10 +298,10 @@ class Model:
         tested = None if test is None else self.evaluate(test, known=known, threads=threads)
         with worker_pool(threads, distributed=False) as workers:
             found = leading.predictions(self._answerer, relations, options, workers)
-            doubts = leading.doubts(self._answerer, relations, options, workers)
+            doubted = leading.doubts(self._answerer, relations, options, workers)
         rules = leading.rules(self.rules, [self._graph.relations[r] for r in relations], top)
         lacking = round(options.missing * int(self._graph.sizes[relations].sum()))
-        write_report(Report(self.facts, self.summary, tested, lacking, found, doubts, rules), path)
+        write_report(Report(self.facts, self.summary, tested, lacking, found, doubted, rules), path)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write the model, its facts and its labels as one file, atomically.
@@ -361,6 +372,14 @@ class Model:
         return Cells(self._graph.facts, self._cell_models).over(
             self._graph.facts, labels=self._labels
         )
+
+    @cached_property
+    def _audit(self) -> "Audit | None":
+        if not (self._graph.values or self._graph.tables):
+            return None
+        from mollifier.datalog._cells.slips import Audit  # A graph alone opens without Polars.
+
+        return Audit(self._graph.facts, Labels(self._labels))
 
     @cached_property
     def _facts(self) -> Facts:

@@ -126,7 +126,7 @@ def test_audit_puts_a_child_born_before_its_mother_first(family):
     first, *rest = datalog.train(dated(facts, born), threads=1).audit(top=5)
     assert first.fact == facts[-1]
     assert first.probability < 0.1
-    assert f"born ({born[child]}) is 3 years before the object's born" in first.reasons[0]
+    assert f"{child}'s born ({born[child]}) is 3 years before {mother}'s born" in first.reasons[0]
     assert not any(doubt.reasons for doubt in rest)
 
 
