@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Collection, Iterable, Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from mollifier._runtime.checkpoint import Checkpoint
@@ -47,6 +48,9 @@ def train(
     encoder: PathLike | Encoder | None = None,
     remove: Source | None = None,
     target: str | Iterable[str] = (),
+    when: str | Iterable[str] | None = None,
+    outcomes: Source | None = None,
+    within: str | timedelta | None = None,
     preset: str = "default",
     settings: Mapping[str, Any] | None = None,
     reader: "nn.Module | None" = None,
@@ -57,7 +61,7 @@ def train(
     checkpoint: PathLike | None = None,
     resume: bool = False,
     distributed: bool | None = None,
-) -> Model:
+) -> Any:
     """Learn to complete `facts`, which are anything that `read` takes.
 
     Without `valid`, a slice is held out to weigh the evidence, and stored again afterwards.
@@ -70,6 +74,10 @@ def train(
     the preset's settings by name. After `time` seconds, or at Ctrl-C, the best model so far is
     returned. Progress is kept at `checkpoint`, from which `resume` goes on.
     With `distributed`, the processes that `torchrun` started share the work; all must call this.
+
+    With `when`, the columns that date facts or rows, the result is a `Forecast` and not a `Model`.
+    It forecasts links, or else `outcomes`: a table of entity, date and outcome, or a rule that is
+    to hold `within` a span such as `"30d"`. `valid` is then the latest stretch of either.
     """
     chosen = Settings.of(preset, settings or {})
     chosen.warn_of_unused()
@@ -77,12 +85,22 @@ def train(
     _check_options(seed := operator.index(seed), threads, device, time)
     with worker_pool(threads, distributed) as workers:
         deadline = Deadline(time, workers)
-        stored = read(facts, negatives=negatives, nodes=nodes, texts=texts, values=values)
+        stored = read(
+            facts, negatives=negatives, nodes=nodes, texts=texts, values=values, when=when
+        )
         names = {**stored.labels, **read_labels({} if labels is None else labels)}
+        wanted = [target] if isinstance(target, str) else list(target)
+        if stored.when or outcomes is not None or within is not None:
+            from mollifier.datalog._time import training  # A graph with no dates needs none of it.
+
+            unused = {"rules": rules, "templates": templates, "mentions": mentions}
+            unused |= {"encoder": encoder, "reader": reader, "settings": settings or None}
+            training.refuse(unused | {"preset": None if preset == "default" else preset})
+            wish = training.Wish(outcomes, within, wanted, valid, remove, seed)
+            return training.train_forecast(stored, names, wish, deadline, workers)
         if remove is not None:
             stored = editing.removed(Graph(stored), read_false(remove)).facts
         whole, known, shapes = read_given(stored, rules, templates, mentions)
-        wanted = [target] if isinstance(target, str) else list(target)
         targets = _targets(
             whole,
             [name for name in wanted if name not in whole.values or name in whole.relations],
