@@ -1,12 +1,15 @@
 """What the commands that open a model share: their flags, and the model as those change it."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mollifier import datalog
 from mollifier.cli._common import Commands, Handler, add_command, positive
+from mollifier.cli._datalog_time import is_forecast, read_dated
 from mollifier.cli._sources import add_source_options, has_extras, read_facts, read_sources, source
+from mollifier.errors import MollifierError
 
 if TYPE_CHECKING:
     from mollifier.datalog import Model
@@ -30,6 +33,8 @@ def open_model(options: argparse.Namespace) -> "Model":
     from mollifier.datalog._graph import editing
 
     model, added = datalog.load(options.model), options.add or []
+    if is_forecast(model):
+        return _with_more(options, model)
     like = model.facts if (added or has_extras(options)) and not options.graph else ()
     tables = editing.emptied(model._graph).facts.tables if options.graph else ()
     return model.using(
@@ -37,6 +42,18 @@ def open_model(options: argparse.Namespace) -> "Model":
         graph=options.graph and read_facts(options, *options.graph, like=tables),
         **read_beside(options),
     )
+
+
+def _with_more(options: argparse.Namespace, forecast: Any) -> Any:
+    from mollifier.datalog._graph import editing
+
+    if has_extras(options):
+        raise MollifierError("a forecast takes further rows and facts by --add or --graph alone.")
+    if options.graph:
+        like = replace(editing.emptied(forecast._graph).facts, when=forecast.facts.when)
+        forecast = forecast.using(graph=read_dated(options, like, *options.graph))
+    added = options.add and read_dated(options, forecast.facts, *options.add)
+    return forecast.using(add=added, **read_beside(options))
 
 
 def read_beside(options: argparse.Namespace) -> dict[str, Any]:

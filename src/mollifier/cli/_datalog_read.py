@@ -15,6 +15,7 @@ from mollifier.cli._common import (
     say_json,
     say_table,
 )
+from mollifier.cli._datalog_time import dating_lines
 from mollifier.cli._sources import add_source_options, has_extras, read_sources, source
 from mollifier.errors import MollifierError
 
@@ -56,10 +57,12 @@ def _read(options: argparse.Namespace) -> None:
     }
     if options.json:
         sources = [{"source": name, "reading": reading} for name, reading in facts.sources]
-        say_json(counts | {"sources": sources})
+        say_json(counts | {"sources": sources, "dating": dating_lines(facts)})
         return
     for name, reading in facts.sources:
         say(f"{name}\n{textwrap.indent(reading, '  ')}\n")
+    if dating := dating_lines(facts):
+        say("\n".join(dating) + "\n")
     if len(facts):
         say_table(["facts", "relation", "sample subject", "sample object"], _samples(facts))
         say()

@@ -12,6 +12,7 @@ from mollifier._runtime.files import CHECKPOINT
 from mollifier._runtime.outputs import DATALOG_MODEL
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import is_first_process
+from mollifier.cli import _datalog_time
 from mollifier.cli._common import (
     Commands,
     add_command,
@@ -90,6 +91,11 @@ def _setting(text: str) -> tuple[str, Any]:
 
 def _train(options: argparse.Namespace) -> int:
     """Learn to complete a table of facts."""
+    if _datalog_time.asks_for_forecast(options):
+        check_out(options, DATALOG_MODEL)
+        start, facts = time.perf_counter(), read_sources(options, *options.facts)
+        _datalog_time.train(options, facts, _keywords(options), start)
+        return 0
     checkpoint = Path(f"{options.out}{CHECKPOINT}")
     model = _learn(options, datalog.train, checkpoint=checkpoint, resume=options.resume)
     if model.summary.stopped != "finished":
@@ -110,12 +116,8 @@ def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
     start = time.perf_counter()
     facts = read_sources(options, *options.facts)
     valid, test = (path and read_facts(options, path) for path in (options.valid, options.test))
-    more |= read_beside(options)
-    flags = {name: getattr(options, name) for name in _SETTING_FLAGS}
-    settings = {name: value for name, value in flags.items() if value is not None}
-    settings.update(options.set or ())
-    more |= {name: getattr(options, name) for name in (*_INPUTS, *_OPTIONS)}
-    model: Model = learn(facts, valid=valid, test=test, settings=settings, distributed=True, **more)
+    more |= _keywords(options)
+    model: Model = learn(facts, valid=valid, test=test, distributed=True, **more)
     if is_first_process():
         _save(model, options)
     elapsed = time.perf_counter() - start
@@ -125,6 +127,14 @@ def _learn(options: argparse.Namespace, learn: Any, **more: Any) -> "Model":
     if is_first_process():
         _show(options, model, elapsed, result)
     return model
+
+
+def _keywords(options: argparse.Namespace) -> dict[str, Any]:
+    flags = {name: getattr(options, name) for name in _SETTING_FLAGS}
+    settings = {name: value for name, value in flags.items() if value is not None}
+    settings.update(options.set or ())
+    given = {name: getattr(options, name) for name in (*_INPUTS, *_OPTIONS)}
+    return read_beside(options) | given | {"settings": settings}
 
 
 def _save(model: "Model", options: argparse.Namespace) -> None:

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mollifier import datalog
 from mollifier._runtime import outputs
+from mollifier.cli import _datalog_time
 from mollifier.cli._common import (
     Commands,
     add_out,
@@ -19,6 +21,7 @@ from mollifier.cli._common import (
     say_table,
 )
 from mollifier.cli._datalog_model import add_model_command, open_model
+from mollifier.cli._datalog_time import is_forecast, keywords
 from mollifier.cli._sources import read_facts, source
 from mollifier.errors import MollifierError, SourceError, printable
 
@@ -124,15 +127,17 @@ def _evaluate(options: argparse.Namespace) -> None:
         if is_first:
             _evaluate_queries(options)
         return
-    known = [read_facts(options, path) for path in options.known]
-    test = read_facts(options, options.test)
-    result = open_model(options).evaluate(
-        test, known=known, threads=options.threads, distributed=True
-    )
+    model = open_model(options)
+    test, known = _tests(options, model)
+    shared = {} if is_forecast(model) else {"distributed": True}
+    result = model.evaluate(test, known=known, threads=options.threads, **shared)
     if not is_first:
         return
     if options.json:
         say_json(result.to_json())
+        return
+    if not isinstance(result, datalog.Evaluation):  # It is of a table of outcomes.
+        say(str(result))
         return
     rows = [*(result.relations.items() if options.by_relation else ()), ("all", result)]
     say_table(
@@ -141,8 +146,18 @@ def _evaluate(options: argparse.Namespace) -> None:
     )
 
 
+def _tests(options: argparse.Namespace, model: Any) -> tuple[Any, list[Any]]:
+    """What --test and --known give."""
+    if is_forecast(model):
+        return _datalog_time.tests(options, model)
+    test = options.test and read_facts(options, options.test)
+    return test, [read_facts(options, path) for path in options.known]
+
+
 def _evaluate_queries(options: argparse.Namespace) -> None:
-    result = open_model(options).evaluate_queries(options.queries)
+    if is_forecast(model := open_model(options)):
+        raise MollifierError("a forecast is measured on dated facts or outcomes. Give --test.")
+    result = model.evaluate_queries(options.queries)
     if options.json:
         say_json(result.to_json())
         return
@@ -157,7 +172,8 @@ def _ask(options: argparse.Namespace) -> int:
     model, status, queries = open_model(options), 0, [options.query]
     if options.queries is not None:
         queries = read_queries(options.queries, encoding=options.encoding)
-    results = model.ask_many(queries, new=options.new, **_answer_options(options))
+    asked = _answer_options(options) | {"new": options.new}
+    results = model.ask_many(queries, **keywords(options, model, asked))
     for query, found in zip(queries, results, strict=True):
         if isinstance(found, MollifierError):
             if options.queries is None:
@@ -190,7 +206,8 @@ def _predict(options: argparse.Namespace) -> None:
     model, asked = open_model(options), _answer_options(options)
     asked["proofs"] *= format_ in _TABLES
     asked["top"] = options.top or (None if options.min_probability else _PREDICTIONS)
-    found = model.predict(relation=options.relation, distributed=True, **asked).once()
+    asked |= {"relation": options.relation, "distributed": True}
+    found = model.predict(**keywords(options, model, asked)).once()
     if format_ == "nt":
         lines = ntriples(found, model.facts, options.base)
     elif format_ == "cypher":
@@ -263,10 +280,10 @@ def _rules(options: argparse.Namespace) -> None:
 def _report(options: argparse.Namespace) -> None:
     """Write one self-contained HTML page, with quality and lists to review."""
     check_out(options, outputs.REPORT)
-    test = options.test and read_facts(options, options.test)
-    known = [read_facts(options, path) for path in options.known]
+    model = open_model(options)
+    test, known = _tests(options, model)
     asked = {name: getattr(options, name) for name in ("top", "missing", "threads", "force")}
-    open_model(options).report(options.out, test=test, known=known, **asked)
+    model.report(options.out, test=test, known=known, **keywords(options, model, asked))
     _say_written(options)
 
 

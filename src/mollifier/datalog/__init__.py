@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mollifier.datalog._programs.program import Program as Program, Solution as Solution
     from mollifier.datalog._prover import Prover as Prover
     from mollifier.datalog._reading import read as read
+    from mollifier.datalog._time.model import Forecast as Forecast
     from mollifier.datalog._train import train as train
     from mollifier.datalog._tune import tune as tune
 else:
@@ -42,6 +43,7 @@ else:
         "_reading": "read",
         "_inference.rules": "LearnedRule",
         "_prover": "Prover",
+        "_time.model": "Forecast",
         "_train": "train",
         "_tune": "tune",
     }

@@ -41,6 +41,8 @@ def tune(
     if options.get("encoder") is not None:  # All trials then share its vectors.
         options["encoder"] = Encoder.opened(options["encoder"], options.get("device", "cpu"))
     given, held_out = read(facts), None if valid is None else read(valid)
+    if given.when or options.get("when"):
+        raise MollifierError("a forecast has no settings to tune. Use train.")
 
     def attempt(changes: Mapping[str, Any]) -> Model:
         left = max(deadline.left(), 1e-3)

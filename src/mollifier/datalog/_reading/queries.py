@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from mollifier.datalog._language.parser import parse_query
 from mollifier.datalog._language.syntax import Atom, Variable
@@ -23,6 +23,18 @@ _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"|%.*")
 _CONNECTIVE = re.compile(r":-|\\\+|\)\s*[,;]")
 _NAME = r"\s*([a-z0-9][A-Za-z0-9_]*|'[^'\\]+')\s*"
 _PLAIN_FACT = re.compile(rf"\s*([a-z][A-Za-z0-9_]*|'[^'\\]+')\({_NAME},{_NAME}\)\.?\s*")
+
+
+@dataclass(frozen=True, eq=False)
+class DatedQuery(Atom):
+    """A row with one more cell, which a forecast takes as its date and other models pass over."""
+
+    date: str = field(default="", repr=False)
+
+    __hash__ = Atom.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return Atom(self.predicate, self.arguments) == other
 
 
 def queries(file: File) -> Iterator[Query]:
@@ -94,11 +106,14 @@ def _row(cells: list[str], places: Sequence[int], width: int, span: Span) -> Ato
     picked = [cells[place] for place in places if place < len(cells) and cells[place]]
     is_tabbed = span.text.find("\t", span.start, span.end) >= 0
     extra = "".join(cells[max(width, len(FACTS)) :])
-    is_long = not (is_tabbed or re.fullmatch(r"[\d.+-]*", extra))  # A number is a label or weight.
+    is_long = not (is_tabbed or re.fullmatch(r"[\d.+:/TZ -]*", extra))  # A label, weight or date.
     if len(picked) < len(FACTS) or is_long:
         hint = f"Give a {FACTS}, with ? for what is asked, or an atom such as parent(ann, X)."
         raise SourceError(f"found {listed(cells)}", span, hint)
     subject, relation, object_ = picked
     unknowns = map(Variable, "XY")
     ends = (next(unknowns) if end == "?" else end for end in (subject, object_))
+    others = [cell for place, cell in enumerate(cells) if cell and place not in places]
+    if others:
+        return DatedQuery(relation, tuple(ends), span, others[0])
     return Atom(relation, tuple(ends), span)
