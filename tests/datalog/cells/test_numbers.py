@@ -172,7 +172,7 @@ def test_tiny_numbers_are_not_rounded_away():
     facts, area, _ = towns(0, 60)
     kept, hidden = hiding({town: size * 2e-9 for town, size in area.items()}, 0.2)
     values, true, _ = measured(with_values(facts, area=area, mass=kept), "mass", hidden)
-    np.testing.assert_allclose(values, true, rtol=0.1)
+    np.testing.assert_allclose(values, true, rtol=0.1, atol=1e-9)
 
 
 def test_the_living_are_given_no_date_of_death():

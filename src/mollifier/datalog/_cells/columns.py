@@ -230,7 +230,7 @@ class Cells:
         if own.numbers:
             values, low, high, _ = own.numbers(clues, rows)
             if any(each and each.is_not_yet for each in self.exempt(relation).tolist()):
-                for place in np.flatnonzero(high >= np.nanmax(clues.lent)).tolist():
+                for place in np.flatnonzero(values + high >= 2 * np.nanmax(clues.lent)).tolist():
                     exempt[place] = exempt[place] or "it may lie after the latest one in the table"
             return Suggestions(
                 relation,

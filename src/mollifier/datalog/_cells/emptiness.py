@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy.sparse.csgraph import connected_components
+from scipy.special import xlogy
 
 from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.clues import Clues, Tie
@@ -172,7 +173,10 @@ def _beyond(
         having = np.cumsum(is_known[ordered])[:-1]
         others = (is_known[rows].sum() - having + 0.5) / (len(rows) - sizes + 1)
         rare = others * (_NOT_YET if feature.is_date else _NEVER)
-        nats = having * np.log(rare / others) + (sizes - having) * np.log((1 - rare) / (1 - others))
+        total = is_known[rows].sum()
+        nats = (
+            _fit(having, sizes) + _fit(total - having, len(rows) - sizes) - _fit(total, len(rows))
+        )
         nats[(values[1:] == values[:-1]) | (having > rare * sizes)] = 0
         if nats[best := nats.argmax()] > _SURE_NATS:
             is_beyond = np.zeros(len(is_empty), bool)
@@ -186,3 +190,8 @@ def _beyond(
                     reason, float(having[best] / sizes[best] / others[best]), feature.is_date
                 ),
             )
+
+
+def _fit(having: np.ndarray, rows: np.ndarray | int) -> np.ndarray:
+    """The log-likelihood of so many rows having the cell, under the rate that suits them best."""
+    return xlogy(having, having / rows) + xlogy(rows - having, 1 - having / rows)
