@@ -45,7 +45,7 @@ def add_commands(commands: Commands) -> None:
 
     parser = add_command(commands, "learn", learn)
     add = parser.add_argument
-    add("examples", type=Path, metavar="EXAMPLES.jsonl", help="a small world or a story a line")
+    add("examples", type=Path, metavar="EXAMPLES", help="JSON Lines, or a folder of Popper's files")
     add_out(parser, "RULES.pl", "the program to write", required=True)
     add("--test", type=Path, metavar="F", help="more examples, to measure the program on")
     add("--crisp", action="store_true", help="write no weights, so that SWI-Prolog runs it")
@@ -54,7 +54,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def learn(options: argparse.Namespace) -> None:
-    """Learn a short recursive program from examples in many small worlds."""
+    """Learn a short recursive program from small worlds, or from a task of Popper's."""
     check_out(options, outputs.RULES)
     asked = {name: getattr(options, name) for name in ("test", "crisp", "time", "seed")}
     program = datalog.learn(options.examples, **asked)

@@ -103,6 +103,23 @@ def test_a_few_wrong_labels_give_weights_and_no_more_rules():
     assert len(program.rules) == 2
 
 
+def family(size):
+    return [[f"p{child // 2}", "parent", f"p{child}"] for child in range(2, size)]
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_true_examples_alone_give_the_rule_that_proves_little_else(step):
+    true = [[f"p{child // 4}", "grandparent", f"p{child}"] for child in range(4, 64, step)]
+    program = datalog.learn([{"facts": family(64), "true": true}])
+    assert program.to_json()["clauses"] == ["grandparent(X, Y) :- parent(X, Z), parent(Z, Y)"]
+
+
+def test_true_examples_alone_give_a_recursion():
+    worlds = [{**each, "false": []} for each in small_worlds(less_than, count=4)]
+    program = datalog.learn(worlds, test=[less_than(20, random.Random(1))])
+    assert (len(program.rules), program.test.accuracy) == (2, 1)
+
+
 def stories(lengths, count, seed, answers=range(5)):
     """Turns of a five-sided dial. Only some turns can be a story's answer, or one of its facts."""
     chance, found = random.Random(seed), []
@@ -143,7 +160,7 @@ def test_a_relation_that_no_story_names_is_invented_under_a_name_of_its_own():
         ('{"facts": [["a"]], "true": []}', "a.jsonl:2: found ['a'] where an atom"),
         ('{"facts": [', "a.jsonl:2: Expecting value"),
         ('{"facts": [], "true": [["a", "p"]], "false": [["a", "p"]]}', "p(a) is both true and"),
-        ('{"facts": [], "true": [["a", "p"]]}', "some false"),
+        ('{"facts": [], "true": [["a", "p"]]}', "some facts"),
         ("", "holds no examples"),
     ],
 )

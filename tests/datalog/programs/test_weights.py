@@ -80,8 +80,9 @@ def test_every_answer_has_a_best_proof_that_is_no_likelier_than_it():
         for solution in Program(random_program(seed)).ask("t(X)", proofs=True):
             (proof,) = solution.proofs
             assert proof.goal.arguments == (solution["X"],)
-            stated = [step.note.split()[-1] for step in proof.steps() if "probability" in step.note]
-            assert math.prod(map(float, stated)) <= solution.probability * 1.001
+            stated = [step.note.split()[-1] for step in proof.steps() if step.note]
+            if "\\+" not in str(proof):  # A denial's own probability is not shown.
+                assert math.prod(map(float, stated)) <= solution.probability * 1.001
 
 
 def test_a_proof_is_the_most_probable_and_shows_its_weights():

@@ -53,8 +53,17 @@ class Theory:
     the predicates that rest on such rules, which can only be called from the top down.
     """
 
-    def __init__(self, parsed: Parsed, quiet: bool = False, facts_as_rules: bool = False) -> None:
-        """It is `quiet` about goals with no facts or rules, if their facts may be elsewhere."""
+    def __init__(
+        self,
+        parsed: Parsed,
+        quiet: bool = False,
+        facts_as_rules: bool = False,
+        top_down: bool = False,
+    ) -> None:
+        """It is `quiet` about goals with no facts or rules, if their facts may be elsewhere.
+
+        With `top_down`, any program is read as one with weights is.
+        """
         self._quiet = quiet
         self.queries: list[Request] = []
         self.evidence: list[Request] = []
@@ -62,7 +71,7 @@ class Theory:
         stated = enumerate(chain(clauses, inhibitors))
         self.places = {rule.choice: place for place, rule in stated if rule.choice}
         self.is_weighted = bool(self.places)
-        self._is_problog = self.is_weighted or bool(inhibitors or self.queries)
+        self._is_problog = top_down or self.is_weighted or bool(inhibitors or self.queries)
         if self.is_weighted:
             self.evidence += _bare_evidence(facts, clauses)
         if inhibitors:

@@ -87,14 +87,17 @@ def parse_templates(text: str, name: str) -> list[Template]:
     return [parser.template() for _ in parser.clauses()]
 
 
-def parse_program(text: str, name: str) -> Iterator[Rule | Request | Inhibitor | list[list[str]]]:
+def parse_program(
+    text: str, name: str, any_directive: bool = False
+) -> Iterator[Rule | Request | Inhibitor | list[list[str]]]:
     """Clauses of the whole language.
 
     A run of simple facts comes as rows of a predicate and arguments, which is much quicker.
     Rules may be unsafe, since only the whole program shows whether their callers give values.
+    With `any_directive`, all directives are passed over, and not only those known to do nothing.
     """
     parser = _Parser(text, name)
-    for _ in parser.clauses(with_queries=True):
+    for _ in parser.clauses(with_queries=True, any_directive=any_directive):
         if rows := parser.take_plain_facts(range(MAX_ARITY + 1)):
             yield rows
         elif found := parser.query() or parser.observation():
@@ -112,6 +115,12 @@ def parse_facts(text: str, name: str) -> Iterator[Fact | list[list[str]]]:
     parser = _Parser(text, name)
     for _ in parser.clauses():
         yield parser.take_plain_facts(range(1, 3)) or parser.fact()
+
+
+def parse_examples(text: str, name: str) -> Iterator[tuple[Atom, bool]]:
+    """Popper's `pos(f(a)).` and `neg(f(b)).`, each with whether it is true."""
+    parser = _Parser(text, name)
+    return (parser.example() for _ in parser.clauses(any_directive=True))
 
 
 def parse_query(text: str) -> Atom:
@@ -161,12 +170,12 @@ class _Parser(GoalParser):
         super().__init__(text, name)
         self._rules = 0
 
-    def clauses(self, with_queries: bool = False) -> Iterator[None]:
+    def clauses(self, with_queries: bool = False, any_directive: bool = False) -> Iterator[None]:
         """Stop before each clause, for the caller to read it."""
         while self.ahead.kind != "end":
             self._variables = []
             if self.accept(":-"):
-                self._skip_directive()
+                self._skip_directive(any_directive)
             elif with_queries or not self.query():
                 yield
 
@@ -224,6 +233,16 @@ class _Parser(GoalParser):
                 "`datalog run` answers exactly over facts of any arity.",
             )
         return fact
+
+    def example(self) -> tuple[Atom, bool]:
+        start, true = self.ahead.start, self.ahead.text == "pos"
+        if not (self._accept_wrapper("pos") or self._accept_wrapper("neg")):
+            raise self._expected("an example", "Write pos(f(a)). or neg(f(b)).")
+        example = Rule(self.atom())
+        self._close()
+        self._finish(example, start, self.accept("."))
+        check_safe(example)
+        return example.head, true
 
     def observation(self) -> Request | None:
         """`\\+ p(a).`, `evidence(p(a), true).` or a rule for evidence, if that stands here."""
@@ -322,7 +341,12 @@ class _Parser(GoalParser):
         hint = "Rules that are to be learned go in --templates."
         return self._at(self.ahead, "found a number of copies, which only a template has", hint)
 
-    def _skip_directive(self) -> None:
+    def _skip_directive(self, whatever_it_is: bool) -> None:
+        """Exported rules redefine any of Prolog's predicates that a relation is named as."""
+        if whatever_it_is or self.ahead.text == "redefine_system_predicate":
+            while self.take().kind not in (".", "end"):
+                continue
+            return
         if self.ahead.text in BEYOND_DATALOG:
             raise beyond_datalog(self.ahead.text, self.span(self.ahead.start, self.ahead.end))
         if self.ahead.text not in _IDLE_DIRECTIVES:

@@ -1,8 +1,10 @@
 """`learn`, and the program that it returns."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +14,9 @@ from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log
 from mollifier.datalog._exact.database import Predicate
 from mollifier.datalog._language.syntax import Choice, Rule, plain_atoms
+from mollifier.datalog._learning.bias import Bias
 from mollifier.datalog._learning.judging import Trial
+from mollifier.datalog._learning.popper import read_folder
 from mollifier.datalog._learning.search import search
 from mollifier.datalog._learning.worlds import Examples, World, read_worlds
 from mollifier.errors import MollifierError
@@ -84,25 +88,26 @@ def learn(
     time: float = 120,
     seed: int = 0,
 ) -> LearnedProgram:
-    """Learn a short program, which may be recursive, from many small worlds.
+    """Learn a short program, which may be recursive, from examples.
 
     `examples` and `test` are files of JSON Lines, or lists of such lines. Each is a world, with
     `facts` and `true` and `false` atoms, or a story with `facts`, a `query` and its `answer`.
+    Or they are folders with Popper's `bk.pl`, `exs.pl` and `bias.pl`.
     A `crisp` program has no weights. After `time` seconds, the best so far is returned.
     """
     if not time > 0 or seed < 0:
         raise MollifierError("time must be above 0, and seed 0 or more.")
     start, deadline = perf_counter(), Deadline(time)
-    worlds, tests = read_worlds(examples), None if test is None else read_worlds(test)
+    (worlds, bias), tests = _read(examples), None if test is None else _read(test)[0]
     answers = sorted({world.true[0].predicate for world in worlds if world.is_story})
     if all(world.is_story for world in worlds):
         rules = _from_stories(worlds, answers, deadline, seed)
-    elif not answers and any(w.false for w in worlds) and any(w.true for w in worlds):
-        rules = search(worlds, deadline, seed)
+    elif not answers and any(w.facts for w in worlds) and any(w.true for w in worlds):
+        rules = search(worlds, bias, deadline, seed)
     else:
         raise MollifierError(
-            "the examples must all be stories, or all be worlds among which some atoms are true "
-            "and some false. With no false ones, a rule that proves everything would fit."
+            "the examples must all be stories, or all be worlds, with some facts to learn from and "
+            "some true atoms to learn."
         )
     if crisp:
         rules = [Rule(rule.head, rule.body) for rule in rules if _weight(rule) >= 0.5]
@@ -112,6 +117,13 @@ def learn(
     tested = None if tests is None else Accuracy(*Trial(rules, tests, answers).accuracy())
     stated = frozenset(Predicate.of(fact) for world in worlds for fact in world.facts)
     return LearnedProgram(rules, perf_counter() - start, fitted, tested, stated)
+
+
+def _read(examples: Examples) -> tuple[list[World], Bias]:
+    if isinstance(examples, str | os.PathLike) and Path(examples).is_dir():
+        world, bias = read_folder(Path(examples))
+        return [world], bias
+    return read_worlds(examples), Bias()
 
 
 def _from_stories(

@@ -1,157 +1,181 @@
-"""A beam search for the program that is shortest, counting its mistakes as part of its length.
+"""A search for the program that is shortest, counting its mistakes as part of its length.
 
-A step adds one clause. The exact solver judges each program as a whole, so a recursive clause gets
-credit for all that follows from it, and needs no example of each step on the way.
+*Covering* takes the best clause for the true examples that are left, again and again. It cannot see
+what a base case is worth, so recursion is left to a *beam* of programs. There the exact solver
+judges each program as a whole, and a recursive clause gets credit for all that follows from it.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from mollifier._runtime.deadline import Deadline
-from mollifier.datalog._exact import MAX_FACTS, TooManyFacts
-from mollifier.datalog._exact.cases import Cases
-from mollifier.datalog._exact.database import Database, Predicate
-from mollifier.datalog._exact.solver import Solver
-from mollifier.datalog._language.syntax import Atom, Choice, Rule
-from mollifier.datalog._learning.clauses import LONGEST_BODY, Facts, Refiner
+from mollifier.datalog._exact.database import Predicate
+from mollifier.datalog._language.syntax import Rule
+from mollifier.datalog._learning.bias import Bias
+from mollifier.datalog._learning.clauses import LONGEST_BODY, Aim
+from mollifier.datalog._learning.task import MISTAKE, Judged, Task
 from mollifier.datalog._learning.worlds import World, apart
 
-_MISTAKE = 3  # In atoms of program. One example can pay for a short clause, but not a long one.
-_FALSE_SHARE = 0.2  # Of the examples that a clause covers, allowing for wrong labels.
+_EXACT_MISTAKE = 1 + LONGEST_BODY  # Against a program that makes none, one costs a whole clause.
+_LONGEST_EXACT = 150  # Atoms. A longer program with no mistakes has learned noise by heart.
+_FALSE_SHARE = 0.2  # Of the examples that a clause in the beam covers, allowing for wrong labels.
 _BEAM = 3
-_TRIED = 40  # Clauses of each length, recursive and not, that the solver judges in one step.
-_WORK = 5e7  # For the clauses of one length in one step: a second or two.
-_EXAMPLES = 1000  # True and false, to grow bodies against. The solver's judgement uses them all.
+_SHORT, _LONG = 3, 5  # Goals in the beam's bodies, at first and after covering has had its turn.
+_TRIED = 40  # Recursive clauses of each length that the solver judges in one step.
+_ROUNDS = 4  # Of searching, each with the examples that the one before got wrong.
+# Work is counted as a `Refiner` counts it, so that results do not depend on a machine's speed.
+_STEP_WORK = 3e7  # For the beam's clauses of one length in one step: about a second.
+_COVER_WORK = 5e8  # For all the clauses of one covering. Each may take a third of what is left.
+_POLISH_WORK = 1e8  # For a longer search, once some program makes no mistakes.
 
 
-class _Judged(NamedTuple):
-    cost: tuple[int, int]  # Its length with mistakes, then how many goals recurse.
-    mistakes: int
-    rules: tuple[Rule, ...]
-    derived: dict[Predicate, set[int]]
+def search(worlds: Sequence[World], bias: Bias, deadline: Deadline, seed: int) -> list[Rule]:
+    task = Task(apart(worlds), bias, seed)
+    found = [task.judged(())]
+    for _ in range(_ROUNDS):
+        found += _Search(task, deadline).programs()
+        if deadline.is_up() or not task.learn_from(_chosen(found[-2:])):
+            break
+    return task.weighted(_chosen(found).rules)
 
 
-def search(worlds: Sequence[World], deadline: Deadline, seed: int) -> list[Rule]:
-    """Longer bodies are tried only while the best program still makes mistakes."""
-    task = _Task(apart(worlds), seed)
-    best = empty = task.judged(())
-    for length in range(1, LONGEST_BODY + 1):
-        beam, seen = [empty], {frozenset[Rule]()}
-        while beam and not deadline.is_up():
+def _chosen(programs: Sequence[Judged]) -> Judged:
+    best = min(programs, key=lambda each: each.cost)
+    exact = [each for each in programs if not each.mistakes and each.size <= _worth(best)]
+    return min(exact, key=lambda each: each.cost, default=best)
+
+
+def _worth(program: Judged) -> float:
+    """How long a program with no mistakes may be, and still be preferred to this one."""
+    return program.size + (program.cost[0] - program.size) * _EXACT_MISTAKE / MISTAKE
+
+
+class _Search:
+    def __init__(self, task: Task, deadline: Deadline) -> None:
+        self._task, self._deadline = task, deadline
+        self._refiners = {head: task.refiner(head) for head in task.heads}
+        self._empty = self._best = self._chosen = task.judged(())
+        self._found: dict[tuple[tuple[Rule, ...], int], list[Rule]] = {}
+
+    def programs(self) -> list[Judged]:
+        """The cheapest and the chosen. Longer bodies are tried until a short one fits exactly."""
+        for length in range(1, LONGEST_BODY + 1):
+            self._cover(length, exactly=True)
+            if self._chosen.mistakes:
+                self._cover(length, exactly=False)
+            if length <= _SHORT:
+                self._beam(length)
+            if self._is_done(length):
+                return [self._best, self._chosen]
+        for length in range(_SHORT + 1, _LONG + 1):
+            if not self._is_done(length - 1):
+                self._beam(length)
+        return [self._best, self._chosen]
+
+    def _is_done(self, length: int) -> bool:
+        """Whether longer bodies could hardly make a better program.
+
+        Where only some true atoms are listed, the right program derives others too. So one that
+        derives all that are listed stands, once bodies of two more goals have not improved on it.
+        """
+        chosen, task = self._chosen, self._task
+        if self._deadline.is_up() or (not chosen.mistakes and chosen.size <= 2 * length + 4):
+            return True
+        is_whole = all(h in task.open and task.true[h] <= chosen.derived[h] for h in task.heads)
+        return is_whole and all(len(rule.body) + 2 <= length for rule in chosen.rules)
+
+    def _offer(self, program: Judged) -> None:
+        """Keep it if it is better, without the clauses that later ones made needless."""
+        for rule in program.rules[:-1]:
+            fewer = self._task.judged(tuple(each for each in program.rules if each != rule))
+            if fewer.cost < program.cost and (program.mistakes or not fewer.mistakes):
+                program = fewer
+        self._best = min(self._best, program, key=lambda each: each.cost)
+        self._chosen = _chosen([self._chosen, self._best, program])
+
+    def _cover(self, longest: int, exactly: bool) -> None:
+        """To cover `exactly`, it gives up once clauses cover too little to finish in the room."""
+        program, work = self._empty, _COVER_WORK if self._chosen.mistakes else _POLISH_WORK
+        # An unlisted atom is no sure mistake, so there an exact fit is worth only what it saves.
+        room = min(
+            _LONGEST_EXACT, self._chosen.cost[0] if self._task.open else _worth(self._chosen)
+        )
+        for head, refiner in self._refiners.items():
+            while left := len(set(self._task.samples[head].true) - program.derived[head]):
+                aim, before, best = self._aim(head, program), refiner.work, None
+                saving, floor = aim.gain, -math.inf if exactly else 0.0
+                for length in range(1, longest + 1):
+                    least = left * (1 + length) / max(1, room - program.size) if exactly else 1
+                    aim = aim._replace(count=1, floor=floor + 1 + length, least=math.ceil(least))
+                    for each in refiner.candidates(length, work / 3, 0 if exactly else 1, aim):
+                        best, floor = each.rule, saving(each.true, each.false) - 1 - length
+                work = max(_STEP_WORK, work - (refiner.work - before))
+                if not best or self._deadline.is_up():
+                    break
+                longer = self._task.judged((*program.rules, best))
+                if not longer.derived or (not exactly and longer.cost >= program.cost):
+                    break
+                program = longer
+        self._offer(program)
+
+    def _beam(self, length: int) -> None:
+        beam, seen, start = [self._empty], {frozenset[Rule]()}, self._task.work
+
+        def is_late() -> bool:
+            spent = self._task.work - start
+            return self._deadline.is_up() or (not self._chosen.mistakes and spent > _POLISH_WORK)
+
+        while beam and not is_late():
             steps = []
             for program in beam:
-                for rule in task.candidates(program, length):
-                    if (key := frozenset([*program.rules, rule])) not in seen and deadline.left():
+                for rule in self._candidates(program, length):
+                    if is_late():
+                        break
+                    if (key := frozenset([*program.rules, rule])) not in seen:
                         seen.add(key)
-                        step = task.judged((*program.rules, rule))
+                        step = self._task.judged((*program.rules, rule))
                         steps += [step] if step.cost < program.cost else []
             beam = _leading(steps)
-            best = min([best, *map(task.pruned, beam)], key=lambda each: each.cost)
-            if not best.mistakes and all(
-                each.cost >= best.cost or not each.mistakes for each in beam
-            ):
-                break
-        if not best.mistakes and _size(best.rules) <= 2 * length + 4:
-            break
-    return task.weighted(best.rules)
+            for program in beam:
+                self._offer(program)
+            if not self._chosen.mistakes:
+                beam = [each for each in beam if each.mistakes and each.size < self._chosen.size]
+
+    def _candidates(self, program: Judged, longest: int) -> Iterator[Rule]:
+        """The solver's judgement is needed only for base cases and for recursive clauses."""
+        lengths = [n for n in range(1, longest + 1) if (program.rules, n) not in self._found]
+        self._found |= {(program.rules, length): [] for length in lengths}
+        recursive = frozenset(head for head, rows in program.derived.items() if rows)
+        for head, plain in self._refiners.items() if lengths else ():
+            aim, share = self._aim(head, program), 1 if head in self._task.open else _FALSE_SHARE
+            searches = [(plain, aim._replace(count=_TRIED // 4))]
+            if recursive:
+                refiner = self._task.refiner(head, program)
+                searches.append((refiner, aim._replace(count=_TRIED, recursive=recursive)))
+            for refiner, aim in searches:
+                before = refiner.work
+                for length in lengths:
+                    found = refiner.candidates(length, _STEP_WORK, share, aim)
+                    self._found[program.rules, length] += [each.rule for each in found]
+                self._task.work += refiner.work - before
+        for length in range(1, longest + 1):
+            yield from self._found[program.rules, length]
+
+    def _aim(self, head: Predicate, program: Judged) -> Aim:
+        """At the true examples that a program does not derive."""
+        (true, false), derived = self._task.samples[head], program.derived[head]
+        wanted = np.array([row not in derived for row in true] + [False] * len(false))
+        gain = self._task.gain(head, int(wanted.sum()))
+        return Aim(gain, wanted=wanted, stop=self._deadline.is_up)
 
 
-def _leading(programs: list[_Judged]) -> list[_Judged]:
+def _leading(programs: list[Judged]) -> list[Judged]:
     """The best few that derive different facts, and the shortest, which may be a base case."""
-    kept: list[_Judged] = []
+    kept: list[Judged] = []
     for program in sorted(programs, key=lambda each: each.cost):
         if len(kept) < _BEAM and all(program.derived != each.derived for each in kept):
             kept.append(program)
-    shortest = min(programs, key=lambda each: (_size(each.rules), each.cost), default=None)
+    shortest = min(programs, key=lambda each: (each.size, each.cost), default=None)
     return kept if shortest is None or shortest in kept else [*kept, shortest]
-
-
-def _size(rules: Iterable[Rule]) -> int:
-    return sum(1 + len(rule.body) for rule in rules)
-
-
-class _Task:
-    """All the worlds as one database, and their examples as its rows."""
-
-    def __init__(self, worlds: Sequence[World], seed: int) -> None:
-        atoms = [atom for world in worlds for part in world[:3] for atom in part]
-        self._database = Database(sorted({str(term) for atom in atoms for term in atom.arguments}))
-        for fact in (fact for world in worlds for fact in world.facts):
-            self._database.add(fact)
-        self._true = self._rows(atom for world in worlds for atom in world.true)
-        self._false = self._rows(atom for world in worlds for atom in world.false)
-        self._heads = sorted(self._true)
-        self._cases = Cases(self._database, {*self._database.stored, *self._heads})
-        self._generator = np.random.default_rng(seed)
-        self._found: dict[tuple[tuple[Rule, ...], int], list[Rule]] = {}
-
-    def judged(self, rules: tuple[Rule, ...]) -> _Judged:
-        clauses = [clause for rule in rules for clause in self._cases.clauses(rule)]
-        try:
-            relations = Solver(self._database, clauses, MAX_FACTS // 10).relations
-        except TooManyFacts:
-            return _Judged((MAX_FACTS * _MISTAKE, 0), MAX_FACTS, rules, {})
-        derived = {head: set(relations[head].rows) for head in self._heads}
-        mistakes = sum(len(self._true[h] - r) + len(self._false[h] & r) for h, r in derived.items())
-        recursive = sum(Predicate.of(goal) in derived for rule in rules for goal in rule.body)
-        return _Judged((_size(rules) + _MISTAKE * mistakes, recursive), mistakes, rules, derived)
-
-    def pruned(self, program: _Judged) -> _Judged:
-        """Without the clauses that later ones made needless."""
-        for rule in program.rules[:-1]:
-            fewer = self.judged(tuple(each for each in program.rules if each != rule))
-            program = min(program, fewer, key=lambda each: each.cost)
-        return program
-
-    def candidates(self, program: _Judged, longest: int) -> Iterator[Rule]:
-        for length in range(1, longest + 1):
-            if (program.rules, length) not in self._found:
-                self._found[program.rules, length] = [*self._promising(program, length)]
-            yield from self._found[program.rules, length]
-
-    def weighted(self, rules: Sequence[Rule]) -> list[Rule]:
-        """A clause that gives false examples weighs the share of its examples that are true."""
-        clauses = [self._cases.clauses(rule)[0] for rule in rules]
-        solver, found = Solver(self._database, clauses, MAX_FACTS), []
-        for rule, (head, body, _) in zip(rules, clauses, strict=True):
-            rows = solver.matches(body, head.terms)
-            true, false = (
-                len(e[head.predicate].intersection(rows)) for e in (self._true, self._false)
-            )
-            found.append(
-                Rule(rule.head, rule.body, Choice((true / (true + false),)) if false else None)
-            )
-        return sorted(found, key=lambda rule: (rule.head.predicate, len(rule.body)))
-
-    def _promising(self, program: _Judged, length: int) -> Iterator[Rule]:
-        """A recursive goal is taken to hold of the true examples, and of what is derived so far."""
-        rows = {predicate: set(each.rows) for predicate, each in self._database.stored.items()}
-        for head, derived in program.derived.items():
-            if derived:
-                rows[head] = self._true[head] | (derived - self._false[head])
-        known = {predicate: self._facts(predicate, own) for predicate, own in rows.items()}
-        for head, derived in program.derived.items():
-            true, false = (self._sample(each[head] - derived) for each in (self._true, self._false))
-            is_true = np.arange(len(true) + len(false)) < len(true)
-            refiner = Refiner(head, self._facts(head, true + false), is_true, known)
-            by_kind = defaultdict(list)
-            found = refiner.candidates(length, _WORK, _FALSE_SHARE)
-            for rule, _, _ in sorted(found, key=lambda each: each.false - each.true):
-                by_kind[any(Predicate.of(goal) in self._true for goal in rule.body)].append(rule)
-            yield from (*by_kind[True][:_TRIED], *by_kind[False][: _TRIED // 4])
-
-    def _sample(self, rows: set[int]) -> list[int]:
-        return self._generator.permutation(sorted(rows))[:_EXAMPLES].tolist()
-
-    def _rows(self, atoms: Iterable[Atom]) -> defaultdict[Predicate, set[int]]:
-        rows = defaultdict(set)
-        for goal in map(self._database.goal, atoms):
-            rows[goal.predicate].add(self._database.row(goal, {}))
-        return rows
-
-    def _facts(self, predicate: Predicate, rows: Iterable[int]) -> Facts:
-        ends = np.divmod(np.fromiter(rows, np.int64), 1 << self._database.packing.bits)
-        return np.column_stack(ends[2 - predicate.arity :])

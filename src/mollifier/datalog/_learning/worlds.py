@@ -14,7 +14,8 @@ Examples = PathLike | Iterable[Mapping[str, Any]]
 
 _FORMS = (
     'Write {"facts": [[s, r, o]], "true": [[s, r, o]], "false": [[s, r, o]]}, or a story as '
-    '{"facts": [[s, r, o]], "query": [s, "?", o], "answer": r}. A unary atom is [s, r].'
+    '{"facts": [[s, r, o]], "query": [s, "?", o], "answer": r}. A unary atom is [s, r], '
+    "and further arguments follow o."
 )
 
 
@@ -82,7 +83,7 @@ def _atoms(rows: Any) -> tuple[Atom, ...]:
     atoms: dict[Atom, None] = {}
     for row in rows if isinstance(rows, list | tuple) else [rows]:
         match row:
-            case [subject, str(relation), *rest] if len(rest) < 2 and all(
+            case [subject, str(relation), *rest] if all(
                 isinstance(name, str | int | float) for name in (subject, *rest)
             ):
                 atoms[Atom(relation, tuple(map(str, (subject, *rest))))] = None

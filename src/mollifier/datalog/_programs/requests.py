@@ -41,13 +41,16 @@ def grounded(
     return ground, found[: len(asked)]
 
 
-def grounded_facts(theory: Theory, facts: Sequence[Atom], limit: int) -> tuple[Ground, list[int]]:
+def grounded_facts(
+    theory: Theory, facts: Sequence[Atom], limit: int, one_by_one: bool = False
+) -> tuple[Ground, list[int]]:
     """A node for each fact. Those of one predicate are asked for at once, if its rules allow."""
     by_predicate = defaultdict(list)
     for fact in facts:
         by_predicate[Predicate.of(fact)].append(fact)
     with contextlib.suppress(UnsafeError, TooManyFacts):
-        return _grounded_groups(theory, list(by_predicate.values()), facts, limit)
+        if not one_by_one:
+            return _grounded_groups(theory, list(by_predicate.values()), facts, limit)
     return _grounded_groups(theory, [[fact] for fact in facts], facts, limit)
 
 
