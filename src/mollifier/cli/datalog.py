@@ -1,16 +1,18 @@
 """`mollifier datalog`."""
 
-import importlib
-import importlib.util
-
+from mollifier.cli import (
+    _datalog_fill,
+    _datalog_read,
+    _datalog_run,
+    _datalog_time,
+    _datalog_train,
+    _datalog_use,
+)
 from mollifier.cli._common import Commands, add_group
-
-# A later module may add options to the commands of an earlier one, through `commands.choices`.
-_MODULES = ("read", "fill", "train", "use", "run", "time")
 
 
 def add_commands(commands: Commands) -> None:
     group = add_group(commands, "datalog", "Complete a table or a knowledge graph, with proofs.")
-    for name in (f"mollifier.cli._datalog_{each}" for each in _MODULES):
-        if importlib.util.find_spec(name):
-            importlib.import_module(name).add_commands(group)
+    for module in (_datalog_read, _datalog_fill, _datalog_train, _datalog_use, _datalog_run):
+        module.add_commands(group)
+    _datalog_time.add_commands(group)  # It adds options to the commands above.
