@@ -173,3 +173,18 @@ def test_a_model_serves_new_rows_of_a_table_with_lists():
     cells.learn(["kind"])
     other = cells.over(datalog.read([], nodes=emptied(frame, "kind", [0, 1]), types="tags=list"))
     assert other.suggest("kind").values.tolist() == ["x", "y"]
+
+
+def test_a_link_is_found_two_steps_away():
+    """Each couple has one child, so no sibling gives its father away."""
+    rows = []
+    for n in range(40):
+        rows += [(f"m{n}", None, None, f"f{n}"), (f"f{n}", None, None, f"m{n}")]
+        rows += [(f"c{n}", f"m{n}", f"f{n}" if n >= 5 else None, None)]
+    frame = pl.DataFrame(rows, ["id", "mother", "father", "spouse"], orient="row")
+    cells = Cells(datalog.read([], nodes=frame))
+    names, classes, chances = cells.distribution("father", np.array([2]))
+    assert (names[classes[0, 0]], chances[0, 0] > 0.8) == ("f0", True)
+    [answer] = cells.answers("father", np.array([2]), ["f0"])
+    assert answer.proofs[0].facts == [("c0", "mother", "m0"), ("m0", "spouse", "f0")]
+    assert cells.distribution("father", np.array([0])).probabilities[0, 0] < 0.2

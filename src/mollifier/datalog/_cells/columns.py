@@ -204,7 +204,8 @@ class Cells:
     def clues(self, relation: str) -> Clues:
         with self._lock:
             if relation not in self._clues:
-                offered = self._table(self.columns[relation][0])
+                table, column = self.columns[relation]
+                offered = self._table(table)
                 denied = [(s, o) for s, r, o in self.facts.negatives if r == relation]
                 clues = Clues(
                     offered.cells[relation],
@@ -214,7 +215,9 @@ class Cells:
                     None,
                     self._witnesses,
                 )
-                self._clues[relation] = selection.with_candidates(clues.without(relation), denied)
+                self._clues[relation] = selection.with_candidates(
+                    clues.without(relation), denied, column.target == table.name
+                )
             return self._clues[relation]
 
     def suggest(self, relation: str, first: int = 0) -> Suggestions:

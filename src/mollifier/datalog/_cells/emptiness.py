@@ -17,7 +17,7 @@ _SURE = 4.0  # Standard errors beyond chance. Many columns are tried, so the bar
 _SURE_NATS = 10.0  # The same bar, as a logarithm of a likelihood ratio.
 _MOST_KINDS = 250  # A column with more values than this names batches of rows, not kinds of row.
 _MOST_LINKED_KINDS = 40  # The same for a link, which more often leads to a batch, such as an order.
-_MOST_HIDDEN = 0.9  # Of another column's cells. The rest teach what it says where it is there.
+_KEPT = 100  # Rows that keep a cell which others lose, to teach what it says where it is there.
 _NEVER = 0.02  # Rows "never" have a cell if they have it at this share of the others' rate.
 _NOT_YET = 0.25  # The same for a date in the latest rows, as some of those have it already.
 
@@ -55,11 +55,12 @@ class Hiding:
     @classmethod
     def like_the_empty(cls, clues: Clues, cells: Sequence[str], is_empty: Flags) -> "Hiding":
         is_known, rates, empty = ~np.isnan(clues.lent), {}, max(1, is_empty.sum())
+        most = float(np.clip(1 - _KEPT / max(1, is_known.sum()), 0.5, 0.9))
         for name in cells:
             lacks = np.isnan(clues.features[name].values)
             usual, own = lacks[is_known].mean(), lacks[is_empty].sum() / empty
             if own - usual > max(0.1, _SURE * np.sqrt((usual + 0.01) * (1 - usual) / empty)):
-                rates[name] = min(_MOST_HIDDEN, float((own - usual) / (1 - usual)))
+                rates[name] = min(most, float((own - usual) / (1 - usual)))
         ties = [tie for tie in clues.ties.values() if tie.is_single and not tie.is_words]
         found = {tie.name: _lacking_groups(tie.first_things, is_empty, is_known) for tie in ties}
         block = max(found, key=lambda name: found[name].nats, default=None)

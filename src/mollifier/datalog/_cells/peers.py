@@ -1,5 +1,6 @@
 """Rules that take a cell from other rows: those that share a thing with it, or are linked to it."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,7 @@ from mollifier.datalog._language.syntax import Atom, Variable
 from mollifier.datalog._trees import Rows
 
 _MOST_VALUES = 64  # That one thing suggests: the commonest among its holders.
+_MOST_STEPS = 8  # Ties that are tried as each step of a rule with two.
 _OTHER, _THING = Variable("X2"), Variable("Z")
 
 
@@ -26,10 +28,12 @@ class PeerRule:
     | `shared` | `target(X, Y) :- t(X, Z), t(X2, Z), target(X2, Y)` |
     | `linked` | `target(X, Y) :- t(X, X2), target(X2, Y)` |
     | `copied` | `target(X, Y) :- t(X, Y)` |
+    | `reached` | `target(X, Y) :- t(X, X2), onward(X2, Y)`, where `onward` is a second tie |
     """
 
     tie: str
-    way: Literal["shared", "linked", "copied"]
+    way: Literal["shared", "linked", "copied", "reached"]
+    onward: str | None = None
 
     def totals(self, clues: Clues, given: csr_array, rows: Rows) -> tuple[csr_array, np.ndarray]:
         """For each of `rows`, the sum of its peers' rows of `given`, and how many peers gave one.
@@ -38,13 +42,16 @@ class PeerRule:
         a peer counts for less the commoner the thing that they share.
         """
         tie = clues.ties.get(self.tie)
-        if tie is None or (self.way == "linked" and tie.rows is None):
+        is_gone = self.onward is not None and self.onward not in clues.ties
+        if tie is None or is_gone or (self.way in ("linked", "reached") and tie.rows is None):
             return csr_array((len(rows), given.shape[1])), np.zeros(len(rows))
         gives = (np.diff(given.indptr) > 0).astype(float)
         if self.way == "linked":
             return tie.neighbours[rows] @ given, tie.neighbours[rows] @ gives
-        if self.way == "copied":
-            copies = tie.holds[rows] @ _same_names(tie, clues)
+        if self.way in ("copied", "reached"):
+            last = clues.ties[self.onward] if self.onward else tie
+            holds = tie.neighbours[rows] @ last.holds if self.onward else tie.holds[rows]
+            copies = holds @ _same_names(last, clues)
             return copies, copies.sum(axis=1)
         holds, holders = tie.holds[rows].astype(float), tie.holders @ gives
         if not tie.is_single:
@@ -61,6 +68,8 @@ class PeerRule:
             thing = tie.places[target.categories[int(wanted)]]
             body = wording.having(tie.body, wording.ANSWER)
             return Reason(wording.rule_for(target, wording.ANSWER, body), tie.facts(row, thing))
+        if self.onward:
+            return self._reason_reached(clues, row, target.categories[int(wanted)])
         if self.way == "linked":
             assert tie.rows is not None
             peers, body = tie.rows[things], wording.having(tie.body, _OTHER)
@@ -78,6 +87,16 @@ class PeerRule:
         rule = wording.rule_for(target, wording.ANSWER, body)
         return Reason(rule, [*facts, *target.facts(peer)], targets=targets)
 
+    def _reason_reached(self, clues: Clues, row: int, name: str) -> Reason:
+        first, second = clues.ties[self.tie], clues.ties[str(self.onward)]
+        assert first.rows is not None
+        end = second.places[name]
+        step = next(s for s in first.held_by(row) if first.rows[s] in second.holding(end))
+        body = wording.having(first.body, _OTHER)
+        body += wording.substituted(second.body, {ROW: _OTHER, VALUE: wording.ANSWER}, "2")
+        facts = [*first.facts(row, step), *second.facts(int(first.rows[step]), end)]
+        return Reason(wording.rule_for(clues.target, wording.ANSWER, body), facts)
+
 
 def possible_rules(clues: Clues) -> list[PeerRule]:
     rules = []
@@ -90,7 +109,9 @@ def possible_rules(clues: Clues) -> list[PeerRule]:
             rules.append(PeerRule(name, "linked"))
         if any(each in tie.places for each in clues.target.categories[:200]):
             rules.append(PeerRule(name, "copied"))
-    return rules
+    links, ends = ([rule.tie for rule in rules if rule.way == way] for way in ("linked", "copied"))
+    pairs = itertools.product(links[:_MOST_STEPS], ends[:_MOST_STEPS])
+    return rules + [PeerRule(first, "reached", second) for first, second in pairs]
 
 
 def commonest(table: csr_array, most: int) -> csr_array:
@@ -122,7 +143,8 @@ def _within_units(
 
 def _same_names(tie: Tie, clues: Clues) -> csr_array:
     """1 for each thing and the target's class of the same name."""
-    places = np.array([tie.places.get(name, -1) for name in clues.target.categories])
-    classes = np.flatnonzero(places >= 0)
-    shape = (len(tie.things), len(places))
-    return csr_array((np.ones(len(classes)), (places[classes], classes)), shape)
+    if (key := f"names of {tie.name}") not in clues.kept:
+        places = np.array([tie.places.get(name, -1) for name in clues.target.categories])
+        classes, shape = np.flatnonzero(places >= 0), (len(tie.things), len(places))
+        clues.kept[key] = csr_array((np.ones(len(classes)), (places[classes], classes)), shape)
+    return clues.kept[key]

@@ -37,18 +37,18 @@ def narrowed(clues: Clues) -> Clues:
     )
 
 
-def with_candidates(clues: Clues, denied: Sequence[tuple[str, str]]) -> Clues:
+def with_candidates(clues: Clues, denied: Sequence[tuple[str, str]], are_rows: bool) -> Clues:
     """With all the values of any column that the target often repeats, as more candidates.
 
+    If its values `are_rows` of its own table, so is any row that a link leads to.
     `denied` are the entities and values that are known not to go together.
     """
     own = set(clues.target.categories)
-    more = {
-        thing
-        for tie in clues.ties.values()
-        if own and not tie.is_words and len(own.intersection(tie.things)) > max(2, len(own) / 2)
-        for thing in tie.things
-    }
+    more: set[str] = set()
+    for tie in clues.ties.values() if own else ():
+        is_alike = not tie.is_words and len(own.intersection(tie.things)) > max(2, len(own) / 2)
+        if is_alike or (tie.rows is not None and are_rows):
+            more.update(tie.things)
     categories = [*clues.target.categories, *sorted(more - own)]
     rows = {name: row for row, name in enumerate(clues.entities)} if denied else {}
     pairs = frozenset((rows[entity], value) for entity, value in denied if entity in rows)

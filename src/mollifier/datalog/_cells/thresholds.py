@@ -44,7 +44,7 @@ class Thresholds:
 
     def times(self, factor: float) -> "Thresholds":
         return replace(
-            self, trees=[replace(t, value=t.value * np.float32(factor)) for t in self.trees]
+            self, trees=[replace(t, value=t.value * np.float64(factor)) for t in self.trees]
         )
 
     def terms(

@@ -42,7 +42,7 @@ class Words:
         return np.einsum("rs,rso->ro", shares, scores.reshape(len(rows), *self.weights.shape[1:]))
 
     def times(self, factor: float) -> "Words":
-        return replace(self, weights=self.weights * np.float32(factor))
+        return replace(self, weights=self.weights * np.float64(factor))
 
     def terms(
         self, clues: Clues, rows: Rows, shares: Shares, outputs: Int[np.ndarray, " rows"]
