@@ -16,6 +16,7 @@ from mollifier._runtime.files import PathLike
 from mollifier._runtime.progress import log, progress
 from mollifier._runtime.storage import State
 from mollifier.errors import MollifierError, SourceError
+from mollifier.forth._engine.cells import Vector
 from mollifier.forth._engine.outcome import Outcome
 from mollifier.forth._examples import Example
 from mollifier.forth._reference.unroll import Reference
@@ -27,6 +28,8 @@ from mollifier.forth._training.settings import Settings
 from mollifier.forth._training.stopping import Attempt, Fit, History, check
 
 _STEPS_IN_ROUND = 8
+_STEPS_IN_ROUND_ON_VECTORS = 32  # There a check costs as much as many steps.
+_SLOWING = 0.5  # On vectors, each round that stalls at a good fit multiplies the rates by this.
 _WORK_IN_ROUND = 20_000  # Long runs are checked more often.
 _PATIENCE = 160  # Steps without progress before a fresh start.
 _MOST_WORK = 4_000_000  # Engine steps, about a minute, after which no fresh start is made.
@@ -71,6 +74,7 @@ class Trainer:
         shape = (sketch.program.source, sketch.values, sketch._vector_size)
         run = [shape, examples, valid, unbounded, reference]
         self.checkpoint = Checkpoint(path, "forth checkpoint", run)
+        self.on_vectors = Vector in map(type, (c for each in examples for c in each.input))
         self.own_weights = self.weights()
         self.history = History()
         self.best_weights: dict[str, np.ndarray] = {}
@@ -110,7 +114,7 @@ class Trainer:
         no_more_attempts = (
             attempt.number >= self.settings.restarts
             or history.work > _MOST_WORK
-            or (max(fits) >= GOOD_FIT and bool(self.sketch._observing_vectors))
+            or (max(fits) >= GOOD_FIT and self.on_vectors)
             or (max(fits) >= GOOD_FIT and fits.count(max(fits)) >= _AGREEING_ATTEMPTS)
         )
         return "stalled" if attempt.stalled_steps >= _PATIENCE and no_more_attempts else None
@@ -154,12 +158,15 @@ class Trainer:
         while not (whole or self.out_of_epochs()):
             losses.append(self.step(self.next_batch()))
             work = self.history.work - work_before
-            whole = len(losses) == _STEPS_IN_ROUND or (len(losses) > 1 and work > _WORK_IN_ROUND)
+            steps = _STEPS_IN_ROUND_ON_VECTORS if self.on_vectors else _STEPS_IN_ROUND
+            whole = len(losses) == steps or (len(losses) > 1 and work > _WORK_IN_ROUND)
         if not self.best_weights:
             self.diagnosis.refuse_if_hopeless()
         attempt, loss = self.history.attempt, fmean(losses)
         fit = check(self.sketch, self.examples, self.valid, 1000 + work, attempt.best_fit)
         attempt.record(len(losses), loss, fit.train.exact, fit.solved)
+        if self.on_vectors and attempt.stalled_steps and attempt.best_fit >= GOOD_FIT:
+            attempt.pace *= _SLOWING
         self.history.search_work += work * self.search_share()
         self.remember(fit, loss)
         if whole:  # A longer run would not have checked here, so it cannot go on from here.
@@ -206,7 +213,7 @@ class Trainer:
             self.diagnosis.note(outcome, group.examples)
             terms.append(outcome.log_likelihood([example.output for example in group.examples]))
         loss = -torch.cat(terms).mean()
-        self.optimiser.step(loss)
+        self.optimiser.step(loss, self.history.attempt.pace)
         return loss.item()
 
     def soft_run(self, group: Group) -> Outcome:

@@ -24,6 +24,7 @@ class Attempt:
     best_fit: float = -1.0
     stalled_steps: int = 0
     solved_rounds: int = 0
+    pace: float = 1.0  # Times the learning rates.
 
     def record(self, steps: int, loss: float, fit: float, solved: bool) -> None:
         """Note a round: its mean loss, and the share of training examples that are now right."""
