@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from mollifier.errors import SourceError
 from mollifier.forth._exact.program import Program
-from mollifier.forth._exact.tables import Comparison, Filled, Filling, Table
+from mollifier.forth._exact.tables import Comparison, Filling, Row, Table
 from mollifier.forth._examples import Example
 from mollifier.forth._training.searching import step_limit
 from mollifier.forth._training.survey import Findings
 
 _PROBES = 12  # How many places `lowest` looks at in each pass.
 _MOST_OPTIONS = 4
-_SAMPLE = 64  # Examples that settle which option goes on which side of the cut.
+_SAMPLE = 32  # Examples that settle which option goes on which side of the cut.
 
 
 def find_threshold(
@@ -26,18 +26,20 @@ def find_threshold(
     options = len(slot.options or slot.permutations)
     if len(findings.inputs) > 1 or len(slot.observed) != 1 or slot.action == "manipulate":
         return None
-    values = sorted(value for (value,) in findings.inputs[slot.name])
+    # The trial runs may not have reached every example, and a slot often observes an input.
+    given = {cell for example in examples for cell in example.input}
+    values = sorted(given.union(*findings.inputs[slot.name]))
     if len(values) < 2 or not 2 <= options <= _MOST_OPTIONS:
         return None
-    limits = replace(program.limits, max_steps=step_limit(findings, examples))
-
-    def filling(below: int, above: int, place: int) -> Filling:
-        cut = max(values[place] + 1, math.ceil(roundest(*values[place : place + 2])))
-        entries = {(-1,): (below,), (0,): (above,), (1,): (above,)}
-        return {slot.name: Table(entries, (Comparison(0, constant=cut),))}  # type: ignore[arg-type]
+    rule = [0, 0, 0]  # The options below and above the cut, and the cut.
+    # A plain function keeps runs in Python. A `Decider` would get new machine code for each cut.
+    machine = program._machine(
+        replace(program.limits, max_steps=step_limit(findings, examples)),
+        lambda _, cells: (rule[cells[0] >= rule[2]],),
+    )
 
     def loss(sample: Sequence[Example], sides: tuple[int, int], place: int) -> float:
-        machine = program._machine(limits, Filled(filling(*sides, place), range(0)))
+        rule[:] = *sides, max(values[place] + 1, math.ceil(roundest(*values[place : place + 2])))
         return sum(_distance(machine.run, example) for example in sample)
 
     def best(sample: Sequence[Example], sides: tuple[int, int]) -> tuple[float, int]:
@@ -46,7 +48,10 @@ def find_threshold(
 
     sample = examples[:: -(-len(examples) // _SAMPLE)]
     sides = min(itertools.permutations(range(options), 2), key=lambda pair: best(sample, pair)[0])
-    return filling(*sides, best(examples, sides)[1])
+    best(examples, sides)  # This leaves its best in `rule`.
+    below, above, cut = rule
+    entries: dict[Row, Row] = {(-1,): (below,), (0,): (above,), (1,): (above,)}
+    return {slot.name: Table(entries, (Comparison(0, constant=cut),))}
 
 
 def _distance(run: Callable[[Sequence[int]], list[int]], example: Example) -> float:

@@ -113,7 +113,6 @@ def train(
         given + (given_valid or [])
     ):
         return _train_interpreted(sketch, given, given_valid, settings, reference)
-    sketch._interpreted = None
     examples = as_examples(given, sketch._signature)
     held_out = [] if given_valid is None else as_examples(given_valid, sketch._signature)
     if not sketch.parameter_groups():
@@ -122,6 +121,7 @@ def train(
         check_writable(checkpoint)
     elif resume:
         raise MollifierError("resume needs the path of a checkpoint.")
+    sketch._interpreted = None
     vectors = [cell for example in examples for cell in example.input if isinstance(cell, Vector)]
     if vectors and not sketch._vector_size and sketch._perceptrons():
         sketch._vector_size = vectors[0].features.numel()

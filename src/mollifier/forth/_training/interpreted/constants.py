@@ -1,5 +1,6 @@
 """Fitting real constants, by their gradients through a run's arithmetic and its branches."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,9 @@ from mollifier.forth._training.thresholds import lowest, roundest
 _MOST_STEPS, _BRIEF_STEPS, _MOST_ROUNDS = 60, 3, 8
 _DAMPINGS = (0, 1e-6, 1e-4, 1e-2, 1, 1e2, 1e4)  # Tried in turn, until a step lowers the loss.
 _EXACT = 1e-22  # A loss for each example that is only the rounding of floats.
-_PROGRESS = 1 - 1e-4  # A step or a round must bring the loss below this share of what it was.
+# A step, or a round over the constants, must bring the loss below this share of what it was.
+_PROGRESS, _ROUND_PROGRESS = 0.999, 0.99
+_CLOSE, _MOST_ROUNDINGS = 0.005, 243
 _MOST_FLIPS = 12  # Branches of one example that are tried the other way.
 _TEMPERATURES = 0.3 ** np.arange(10)  # Times the usual size of a margin.
 _GRADIENT_WORK = 40.0  # What a run costs more, in nominal microseconds, if it carries gradients.
@@ -41,6 +44,12 @@ class _Slopes(NamedTuple):
         return np.unique(values[np.isfinite(values)])
 
 
+def _roundings(value: float) -> list[float]:
+    """The shortest few numbers that lie close to `value`."""
+    options = dict.fromkeys(float(f"{value:.{digits}g}") for digits in range(1, 13))
+    return [option for option in options if math.isclose(option, value, rel_tol=_CLOSE)][:3]
+
+
 class Fitting:
     """Fits the constants of candidates to some of the examples."""
 
@@ -63,7 +72,7 @@ class Fitting:
                     candidate, loss = (
                         (other, other_loss) if other_loss < loss else (candidate, loss)
                     )
-            if loss >= _PROGRESS * before:
+            if loss >= _ROUND_PROGRESS * before:
                 break
         return candidate
 
@@ -178,12 +187,13 @@ class Fitting:
         ]
         is_smooth = np.abs(slopes.jacobian).sum(0) > 0
         is_boundary = np.any(shared, 0) & ~is_smooth
-        for digits in range(1, 13):
-            pairs = zip(candidate.constants, is_smooth, strict=True)
-            other = candidate.with_constants(float(f"{v:.{digits}g}") if s else v for v, s in pairs)
-            if fits(other):
-                candidate = other
-                break
+        pairs = list(zip(candidate.constants, is_smooth, strict=True))
+        near = [_roundings(v) if smooth else [v] for v, smooth in pairs]
+        together = [[float(f"{v:.{n}g}") if s else v for v, s in pairs] for n in range(1, 13)]
+        mixed = itertools.islice(itertools.product(*near), _MOST_ROUNDINGS)
+        candidate = next(
+            filter(fits, map(candidate.with_constants, [*mixed, *together])), candidate
+        )
         for index, value in enumerate(candidate.constants):
             options = [float(f"{value:.{n}g}") for n in range(4 if is_boundary[index] else 1, 13)]
             crossings = slopes.crossings(candidate.constants, index)

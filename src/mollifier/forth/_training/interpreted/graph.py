@@ -16,7 +16,9 @@ from mollifier.forth._training.interpreted.trial import Trials
 RIGHT = 0  # The node where every run with the wanted result ends.
 _WRONG = -1
 _MOST_OVERFLOWS = 3  # Examples in a row that are too large, after which no more are tried.
-_LEAST_EXAMPLES = 12  # One example may take this fraction of the edges that may be added.
+_LEAST_EXAMPLES = 48  # The graph takes this many, if `_MOST_AT_ONCE` edges allow.
+_MOST_AT_ONCE, _MOST_FOR_ONE = 300_000, 30_000  # Edges.
+_WIDEST_TREE = 200  # Nodes in a layer. If it is wider and no runs met in it, the example is left.
 _SNAPSHOT_WORK, _EDGE_WORK, _LAYER_WORK = 10.0, 0.04, 15.0
 
 
@@ -41,17 +43,20 @@ class Graph:
         self.roots: dict[int, int] = {}
         self.hopeless: list[int] = []  # Examples that no choices get right.
         self.is_complete = True  # Whether no run was cut short by a limit.
+        self._tried: set[int] = set()
         self._layers: list[np.ndarray] = []
 
     def grow(self, examples: Iterable[int], edges: int) -> None:
         """Add examples in turn, until about so many edges have been followed."""
-        most, overflows = edges // _LEAST_EXAMPLES, 0
+        followed = overflows = 0
         for index in examples:
-            if edges <= 0 or overflows >= _MOST_OVERFLOWS:
+            is_enough = followed > (edges if len(self.roots) >= _LEAST_EXAMPLES else _MOST_AT_ONCE)
+            if is_enough or overflows >= _MOST_OVERFLOWS:
                 break
-            if index not in self.roots and index not in self.hopeless:
-                followed = self._add(index, most)
-                edges, overflows = edges - followed, overflows + 1 if followed > most else 0
+            if index not in self._tried:
+                self._tried.add(index)
+                count, fitted = self._add(index)
+                followed, overflows = followed + count, 0 if fitted else overflows + 1
         rows = [
             (node.depth, number, onward, node.entry + option)
             for number, node in enumerate(self.nodes)
@@ -98,13 +103,13 @@ class Graph:
     def reached(self, node: int) -> int:
         return self.size + 1 + node
 
-    def _add(self, index: int, most: int) -> int:
-        """Add an example, unless it has more than `most` edges. Gives how many were followed."""
+    def _add(self, index: int) -> tuple[int, bool]:
+        """Add an example. Gives the edges that were followed, and whether there was room."""
         trials, call = self.trials, self.trials.calls[index]
         machine = trials.machine(None, trials.start.constants)
         if not isinstance(first := trials.result(machine, index), Pause):
             self.hopeless += [index] * (not call.accepts(first))
-            return 1
+            return 1, True
         # A layer maps its pauses to what follows each option: a pause, or whether it ended right.
         layers: list[dict[Pause, list[Pause | bool]]] = [{first: []}]
         followed = 0
@@ -118,8 +123,11 @@ class Graph:
                         layers[-1][result] = []
                     onward.append(result if isinstance(result, Pause) else call.accepts(result))
                 trials.spend(_SNAPSHOT_WORK * len(onward))
-                if (followed := followed + len(onward)) > most:
-                    return followed
+                if (followed := followed + len(onward)) > _MOST_FOR_ONE:
+                    return followed, False
+            paused = sum(isinstance(each, Pause) for row in layers[-2].values() for each in row)
+            if len(layers[-1]) > max(_WIDEST_TREE, 0.8 * paused):
+                return followed, False
         self.is_complete &= not layers[-1]
         numbers: dict[Pause | bool, int] = {}
         for depth, layer in reversed(list(enumerate(layers))):
@@ -135,7 +143,7 @@ class Graph:
             self.roots[index] = numbers[first]
         else:
             self.hopeless.append(index)
-        return followed
+        return followed, True
 
     def _entry(self, pause: Pause) -> int:
         entries = self.entries[pause.slot.name]

@@ -175,6 +175,6 @@ def by_sat(graph: Graph, work: float) -> Candidate | Conflict | None:
     return None
 
 
-def has_many_numbers(rows: Collection[Cells]) -> bool:
-    """Whether a threshold may say more briefly what a table over these rows would."""
-    return any(sum(map(is_number, set(column))) > FEW for column in zip(*rows, strict=True))
+def has_many_values(rows: Collection[Cells]) -> bool:
+    """Whether a small tree may say more briefly what a table over these rows would."""
+    return any(len(set(column)) > FEW for column in zip(*rows, strict=True))

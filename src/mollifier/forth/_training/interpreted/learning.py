@@ -27,22 +27,24 @@ from mollifier.forth._training.interpreted.holes import (
     by_backjumping,
     by_expectation,
     by_sat,
-    has_many_numbers,
+    has_many_values,
 )
-from mollifier.forth._training.interpreted.trees import FEW, Trees
+from mollifier.forth._training.interpreted.trees import Trees
 from mollifier.forth._training.interpreted.trial import Candidate, Score, Trials
 from mollifier.forth._training.settings import Settings
 from mollifier.forth._training.stopping import VALIDATION_STEPS, Fit
 
 Method = Literal["gradient", "search"]
 
-_MOST_WORK = 60e6  # Nominal microseconds.
+_MOST_WORK = 40e6  # Nominal microseconds.
 _FIRST_EDGES, _MOST_EDGES = 30_000, 500_000
 _FIRST_SAT_WORK, _MOST_SAT_WORK = 0.5e6, 8e6
 _SAMPLE = 100  # Examples on which constants are fitted first.
 _MOST_FILLINGS = 64  # Of holes that observe nothing, for each of which the constants are fitted.
-_MOST_PASSES = 12
+_MOST_PASSES, _CLIMB_WORK = 12, 4e6
+_SMALL_GRAPH = 24  # With fewer examples in the graph, exact runs of all the others say more.
 _PATIENCE = 4  # Attempts without progress, after which what a good fit gets wrong is called noise.
+_CLOSE_LOSS, _AGREEING = 0.1, 3  # So many attempts that agree on this mean loss have the best.
 _SHARPENINGS = 3  # Times that the unit of an error is divided by ten, to set outliers aside.
 
 
@@ -64,6 +66,7 @@ class Learning:
         self.trials = Trials(model.script, calls, settings.seed, self.deadline)
         self.random = np.random.default_rng(settings.seed)
         self.best: _Found | None = None
+        self.losses: list[float] = []  # The least of each attempt at constants.
         self.attempts = self.last_progress = 0
         self.conflict: tuple[Call, ...] = ()
 
@@ -96,17 +99,21 @@ class Learning:
                 self.attempts += 1
                 if self.attempts >= most:
                     return "epochs" if most == self.settings.epochs else "stalled"
-                if self.attempts - self.last_progress > _PATIENCE and self.is_only_noise():
+                if self.is_only_noise():
                     break
         return "stalled"
 
     def is_only_noise(self) -> bool:
-        """Whether the best so far leaves little to explain."""
+        """Whether the best so far leaves little to explain, and other attempts did no better."""
         if self.best is None:
             return False
         (loss, wrong), count = self.best.score, len(self.calls)
-        is_close = bool(self.model.constants) and loss < 0.02 * count
-        return is_close or len(wrong) <= (1 - GOOD_FIT) * count
+        if self.model.constants and loss < _CLOSE_LOSS * count:
+            return sum(other <= 1.01 * loss for other in self.losses) >= _AGREEING or (
+                self.attempts - self.last_progress > _PATIENCE
+            )
+        is_good = len(wrong) <= (1 - GOOD_FIT) * count
+        return is_good and self.attempts - self.last_progress > _PATIENCE
 
     def consider(self, candidate: Candidate, method: Method) -> bool:
         """Keep the candidate if it is clearly the best so far. Says whether it fits everything."""
@@ -117,7 +124,7 @@ class Learning:
         found = _Found(candidate, method, score, valid)
         if self.best is None or self.is_better(found, self.best):
             self.best, self.last_progress = found, self.attempts
-        return not score.wrong and valid == 1
+        return self.best is found and not score.wrong and valid == 1
 
     def is_better(self, new: _Found, old: _Found) -> bool:
         """Later candidates are more flexible, so they must lead by more than noise explains."""
@@ -126,6 +133,10 @@ class Learning:
             return new.score.loss < (1 - 1 / count) * old.score.loss
         if new.valid != old.valid:
             return new.valid > old.valid
+        entries = sum(len(choice.table) for choice in new.candidate.choices.values())
+        is_rule = not any(choice.table for choice in old.candidate.choices.values())
+        if is_rule and 4 * entries > 3 * count and 0 < len(old.score.wrong) <= min(entries / 8, (1 - GOOD_FIT) * count):
+            return False  # So large a table can learn the old one's few misses by heart.
         return len(old.score.wrong) - wrong > math.sqrt(wrong)
 
     def of_holes(self) -> Iterator[tuple[Candidate, Method] | None]:
@@ -137,6 +148,7 @@ class Learning:
         ):
             yield found, "search"
         edges, sat_work, examples = _FIRST_EDGES, _FIRST_SAT_WORK, list(trials.everyone)
+        climbed_from = None
         for attempt in itertools.count():
             if edges <= _MOST_EDGES and attempt % 2 == 0:
                 graph.grow(examples, edges)
@@ -155,23 +167,23 @@ class Learning:
                     yield outcome, "search"
                 elif graph.is_complete:
                     self.unless_conflict(outcome)
-            if may_search or not graph.roots:
-                is_fresh = self.best is None or (attempt and len(graph.roots) < FEW)
+            if len(graph.roots) < min(_SMALL_GRAPH, len(self.calls)) or (
+                attempt and attempt % 3 == 0
+            ):
+                is_new = self.best is not None and self.best is not climbed_from
                 start = (
-                    self.random_holes(trials.start)
-                    if is_fresh or not self.best
-                    else self.best.candidate
+                    self.best.candidate if self.best and is_new else self.random_holes(trials.start)
                 )
-                if is_fresh or self.last_progress == self.attempts:
-                    yield self.climbed(start), "search"
+                climbed_from = self.best
+                yield self.climbed(start), "search"
             examples = [*(self.best.score.wrong if self.best else ()), *trials.everyone]
             yield None
 
     def shapes(self, attempt: int) -> Iterator[dict[str, int]]:
         """For each run of an attempt, the holes that are to be trees, with their sizes."""
         trials = self.trials
-        numeric = {name for name, rows in trials.rows.items() if has_many_numbers(rows)}
-        names = trials.scales | (numeric if self.settings.order else set())
+        varied = {name for name, rows in trials.rows.items() if has_many_values(rows)}
+        names = trials.scales | (varied if self.settings.order else set())
         for size in LEAVES[: 3 + attempt] if names else ():
             yield dict.fromkeys(names, size)
         if names != trials.scales or not names:
@@ -192,11 +204,11 @@ class Learning:
 
     def climbed(self, candidate: Candidate, fitting: Fitting | None = None) -> Candidate:
         """Improve the holes, and then any constants, until neither changes the loss."""
-        before = math.inf
+        before, limit = math.inf, self.trials.work + _CLIMB_WORK
         for _ in range(_MOST_PASSES):
             candidate = fitting.fitted(candidate) if fitting else candidate
             loss, wrong = self.trials.score(candidate, self.trials.everyone)
-            if not wrong or loss > 0.999 * before:
+            if not wrong or loss > 0.999 * before or self.trials.work > limit:
                 break
             candidate, before = climbed(self.trials, candidate), loss
         return candidate
@@ -226,13 +238,15 @@ class Learning:
                 for name, option in zip(static, options, strict=True):
                     start = start.with_choice(name, Choice((option,)))
                 starts.append(brief.descended(brief.scattered(start) if attempt else start, 8))
+            self.losses.append(math.inf)
             for start, _ in sorted(starts, key=lambda pair: round(pair[1], 9)):
                 is_static = len(static) == len(trials.slots)
                 found = brief.fitted(start) if is_static else self.climbed(start, brief)
                 if (loss := whole.loss(found, 2 * least)) < 2 * least:
-                    found = whole.fitted(found) if loss < least else whole.descended(found, 3)[0]
+                    found = whole.fitted(found) if loss < 0.9 * least else whole.descended(found, 3)[0]
                     yield found, "gradient"
-                    least = min(least, whole.loss(found))
+                    self.losses[-1] = min(self.losses[-1], whole.loss(found))
+                    least = min(least, self.losses[-1])
             yield None
 
     def finished(self, candidate: Candidate) -> Candidate:
