@@ -112,19 +112,38 @@ def _add_training_options(parser: argparse.ArgumentParser) -> None:
 
 def _run(options: argparse.Namespace) -> None:
     """Run a program or a trained model exactly, and print the stack that it leaves."""
-    model = _program_or_model(options)
+    model = _whole_numbers_only(options) or _program_or_model(options)
+    signature, is_python = model._signature, bool(model._signature) or _is_python(model)
     given = _given(model, options.stack, "--stack")
-    if not _is_python(model):
+    if not is_python:
         stack = model.run(given)
         say_json({"stack": stack}) if options.json else say(_spaced(stack))
         return
-    result = model.run(*given)
+    if _is_python(model):
+        result, signature = model.run(*given), None if model._interpreted else signature
+    else:
+        assert signature is not None
+        result = signature.value(model.run(signature.stack(given)))
     if not options.json:
         say(repr(result))
-    elif not model._interpreted and model._signature.result.can_hold(result):
-        say_json({"stack": [*map(int, model._signature.output(result))], "result": result})
+    elif signature and signature.result.can_hold(result):
+        say_json({"stack": [*map(int, signature.output(result))], "result": result})
     else:
         say_json({"result": _jsonable(result)})
+
+
+def _whole_numbers_only(options: argparse.Namespace) -> "Program | None":
+    """A Python file as a compiled program, if that serves this run. It needs no PyTorch."""
+    from mollifier.forth._exact.program import PythonProgram
+
+    if options.path.suffix != ".py" or is_model(options.path):
+        return None
+    sys.set_int_max_str_digits(0)
+    program = PythonProgram.from_file(options.path, limits=_limits(options))
+    if program._refusal or program._signature.may_end:
+        return None
+    given = _given(program, options.stack, "--stack")
+    return None if program._signature.is_exceeded_by(given) else program
 
 
 def _train(options: argparse.Namespace) -> int:
@@ -311,7 +330,7 @@ def _given(
     """A stack or, for a Python sketch, values with commas between them."""
     from mollifier.forth._examples import parse_cell, split_stack
 
-    if not _is_python(model):
+    if not model._signature and not _is_python(model):
         return [None if unknowns and w == "?" else parse_cell(w, option) for w in split_stack(text)]
     try:
         return list(ast.literal_eval(f"[{text.replace('?', 'None') if unknowns else text}]"))

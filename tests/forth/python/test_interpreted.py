@@ -56,7 +56,7 @@ def band(income: int) -> str:
     return forth.choose(["low", "middle", "high"], observe=[income])
 
 
-def count_rich(incomes: list[int]) -> int:
+def count_rich(incomes) -> int:
     return sum(forth.choose([0, 1], observe=[x]) for x in incomes)
 
 
@@ -149,7 +149,9 @@ def f(x):
         model.constants = constants
         return model.run([3.0], {})
 
-    found = at(*(Real(value, unit, tape) for value, unit in zip((0.7, 1.9), np.eye(2), strict=True)))
+    found = at(
+        *(Real(value, unit, tape) for value, unit in zip((0.7, 1.9), np.eye(2), strict=True))
+    )
     differences = [at(0.7 + 1e-7, 1.9) - at(0.7, 1.9), at(0.7, 1.9 + 1e-7) - at(0.7, 1.9)]
     assert found.gradient == pytest.approx(np.array(differences) / 1e-7, rel=1e-4)
     assert [branch.margin for branch in tape.branches] == pytest.approx([0.1 - 0.7])
@@ -258,8 +260,9 @@ def test_the_command_takes_text_and_dictionaries(cli, tmp_path):
     given = examples(lambda t: Counter(t.split()), text, 20)
     lines = [json.dumps({"input": x, "output": y}) for x, y in given]
     (data := tmp_path / "train").write_text("\n".join(lines))
+    model = tmp_path / "model"
     assert "has not been trained" in cli("forth", "run", source, "--stack", "'a'").err
-    assert cli("forth", "train", source, "--train", data, "--out", model := tmp_path / "m").status == 0
+    assert cli("forth", "train", source, "--train", data, "--out", model).status == 0
     assert cli("forth", "evaluate", model, "--test", data, "--json").json["exact"] == 1
     run = cli("forth", "run", model, "--stack", "'why? a a'", "--json")
     assert run.json == {"result": {"a": 2, "why?": 1}}

@@ -33,10 +33,7 @@ from mollifier.forth._python.types import NUMBERS, Type
 
 Code: TypeAlias = list[Any]  # Nodes, and lists of them, some of which are filled in later.
 UNBOUND = -(2**61) - 20_231  # In a variable that may be read before it is assigned.
-SUBSET = (
-    "A sketch has integers, Booleans, lists and tuples, if, for and while, and calls to plain "
-    "functions. docs/forth-python.md lists it all."
-)
+SUBSET = "docs/forth-python.md lists what a sketch can use."
 
 
 class Value(NamedTuple):

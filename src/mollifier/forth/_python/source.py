@@ -77,7 +77,10 @@ def standalone(function: Callable[..., Any]) -> str:
                 parts.append(text)
                 waiting.append(value)
             else:
-                parts.append(f"{name} = {_literal(value)}")
+                text = _literal(value)
+                syntax = ast.walk(ast.parse(text)) if "..." in text else ()
+                is_partial = any(getattr(node, "value", None) is ... for node in syntax)
+                parts.append(f"{name} = {'...' if is_partial else text}")
     return "\n\n\n".join(parts) + "\n"
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from mollifier.errors import SourceError
 from mollifier.forth._exact.rules import Condition
-from mollifier.forth._exact.tables import Comparison, Row
+from mollifier.forth._exact.tables import Comparison, Decider, Row
 from mollifier.forth._language.instructions import Slot
 
 Cells = tuple[Any, ...]  # What a hole observes.
@@ -69,6 +69,20 @@ class Choice:
         known = {column: frozenset(values) for column, values in as_tuples(saved["known"])}
         table = {cells: int(option) for cells, option in as_tuples(saved["table"])}
         return cls(rule(as_tuples(saved["rule"])), table, known)
+
+
+class Borrowed(Choice):
+    """Decides as a compiled sketch's slot does, which has learned only about whole numbers."""
+
+    def __init__(self, slot: Slot, decider: Decider) -> None:
+        super().__init__()
+        self._slot, self._decider = slot, decider
+
+    def decide(self, slot: Slot, cells: Cells) -> Row:
+        for column, cell in enumerate(cells):
+            if not isinstance(cell, int):
+                raise _unseen(slot, column, cell, frozenset(self._decider.values))
+        return self._decider(self._slot, tuple(map(int, cells)))
 
 
 def follow(rule: Rule, cells: Cells) -> Row:

@@ -38,7 +38,7 @@ from mollifier.forth._language.limits import DEFAULT_LIMITS, Limits, setting, wh
 from mollifier.forth._python.interpreter.data import leaves
 from mollifier.forth._python.interpreter.machine import Script
 from mollifier.forth._python.types import NO_RETURN, Signature
-from mollifier.forth._sketch.choices import Choice
+from mollifier.forth._sketch.choices import Borrowed, Choice
 from mollifier.forth._sketch.decisions import Decisions
 from mollifier.forth._sketch.inputs import Heap, Input, Stack, run_by_depth, soft_cell
 from mollifier.forth._sketch.interpreted import Interpreted
@@ -433,19 +433,11 @@ class PythonSketch(Sketch):
     def _as_interpreted(self) -> Interpreted:
         """The compiled sketch's decisions, for inputs that its instructions cannot hold."""
         compiled = {(slot.span.name, slot.span.start): slot for slot in self.program._tree.slots}
-        choices = {}
+        decisions, choices = self._decisions(), dict[str, Choice]()
         for hole in self._script.slots:
-            slot, decisions = compiled[hole.span.name, hole.span.start], self._decisions()
-            if rule := decisions.rules.get(slot.name):
-                choices[hole.name] = Choice(conditions(rule))
-            elif not slot.observed:
-                choices[hole.name] = Choice(decisions(slot, ()))
-            elif self._seen:
-                rows = sorted(self._seen[slot.name])
-                options = [option for (option,) in decisions.table(slot, rows)]
-                known = dict(enumerate(map(frozenset, zip(*rows, strict=True))))
-                table = dict(zip(rows, options, strict=True))
-                choices[hole.name] = Choice(table=table, known=known)
+            slot = compiled[hole.span.name, hole.span.start]
+            rule = decisions.rules.get(slot.name)
+            choices[hole.name] = Choice(conditions(rule)) if rule else Borrowed(slot, decisions)
         return Interpreted(self._script, choices)
 
     def _need_instructions(self, purpose: str) -> None:

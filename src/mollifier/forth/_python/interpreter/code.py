@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from mollifier.errors import SourceError
 from mollifier.forth._language.limits import Limits
 from mollifier.forth._python.interpreter.library import Library
+from mollifier.forth._python.scopes import SUBSET
 from mollifier.forth._python.source import Module
 
 # The kinds of instruction. Each leaves its result, if it has one, in the variable `into`.
@@ -31,7 +32,6 @@ OUTER = 0  # The variable that holds the variables of the enclosing function.
 IGNORED = 1  # The variable that takes results which nothing reads.
 UNBOUND = ...
 
-SUBSET = "docs/forth-python.md lists what a sketch can use."
 Variables = list[Any]
 
 

@@ -168,7 +168,7 @@ def with_known_values(choice: Choice, rows: Sequence[Cells]) -> Choice:
         test.comparison.left
         for test in tests_of(choice.rule)
         if test.symbol == "==" and test.comparison.right < 0
-        if test.comparison.constant is not None and not isinstance(test.comparison.constant, bool)
+        if isinstance(test.comparison.constant, str | tuple)
     }
     known = {n: column for n, column in enumerate(columns) if choice.table or n in labels}
     return replace(choice, known=known)

@@ -135,7 +135,11 @@ class Learning:
             return new.valid > old.valid
         entries = sum(len(choice.table) for choice in new.candidate.choices.values())
         is_rule = not any(choice.table for choice in old.candidate.choices.values())
-        if is_rule and 4 * entries > 3 * count and 0 < len(old.score.wrong) <= min(entries / 8, (1 - GOOD_FIT) * count):
+        if (
+            is_rule
+            and 4 * entries > 3 * count
+            and 0 < len(old.score.wrong) <= min(entries / 8, (1 - GOOD_FIT) * count)
+        ):
             return False  # So large a table can learn the old one's few misses by heart.
         return len(old.score.wrong) - wrong > math.sqrt(wrong)
 
@@ -243,7 +247,9 @@ class Learning:
                 is_static = len(static) == len(trials.slots)
                 found = brief.fitted(start) if is_static else self.climbed(start, brief)
                 if (loss := whole.loss(found, 2 * least)) < 2 * least:
-                    found = whole.fitted(found) if loss < 0.9 * least else whole.descended(found, 3)[0]
+                    found = (
+                        whole.fitted(found) if loss < 0.9 * least else whole.descended(found, 3)[0]
+                    )
                     yield found, "gradient"
                     self.losses[-1] = min(self.losses[-1], whole.loss(found))
                     least = min(least, self.losses[-1])
