@@ -5,10 +5,13 @@ import numpy as np
 from mollifier.datalog._cells.aggregates import Database
 from mollifier.datalog._cells.aggregates.timeline import NEVER
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._reading.columns import counted, words_in
 from mollifier.datalog._time.dates import date_text
 
 _OF_PEOPLE = {"birth", "born", "dob", "birthday", "birthdate", "died", "death"}
+_NEARLY_ALL = 0.9
+_MOST_SUGGESTED = 4
 
 
 def lines(facts: Facts) -> list[str]:
@@ -34,16 +37,37 @@ def lines(facts: Facts) -> list[str]:
 
 
 def suggestion(facts: Facts) -> str:
-    """Of each table's dates, the fullest and finest. First those that would date most rows."""
-    choices = {}
-    for table in facts.tables:
-        dates = (c for c in table.columns if c.type == "date" and c.values.count())
-        dates = (c for c in dates if _OF_PEOPLE.isdisjoint(words_in(c.name)))
-        if best := max(dates, key=lambda c: (c.values.count(), c.values.n_unique()), default=None):
-            dated = Database(facts.tables, [best.relation]).dated_by
-            choices[best.relation] = sum(len(t) for t in facts.tables if t.name in dated)
-    flags = [f"--when {name}" for name in sorted(choices, key=lambda name: -choices[name])[:3]]
-    return f"To forecast, date the rows with {' or '.join(flags)}." if flags else ""
+    """The flags that would date the largest tables which have dates."""
+    tables = sorted(facts.tables, key=len, reverse=True)
+    flags = [f"--when {column.relation}" for column in map(likely_date, tables) if column]
+    return f"To forecast, date the rows with {' '.join(flags[:_MOST_SUGGESTED])}" if flags else ""
+
+
+def likely_date(table: Table) -> Column | None:
+    """Of a table's dates that nearly all rows have, and that are no birthdays, the earliest."""
+    dates = [
+        column
+        for column in table.columns
+        if column.type == "date" and _OF_PEOPLE.isdisjoint(words_in(column.name))
+        if column.values.count() > _NEARLY_ALL * len(table)
+    ]
+    finest = max((column.values.n_unique() for column in dates), default=0)
+    fine = (column for column in dates if 2 * column.values.n_unique() > finest)  # Not a bare year.
+    return min(fine, key=lambda column: column.values.mean(), default=None)  # type: ignore
+
+
+def with_own_dates(facts: Facts, subjects: str) -> tuple[str, ...]:
+    """`when`, and the likely date of each table that points to the subjects and is not dated.
+
+    Otherwise a complaint of next year would count today, as would all rows that have no date.
+    """
+    database, more = Database(facts.tables, facts.when), []
+    for name in dict.fromkeys(link.table for link in database.links_to(subjects)):
+        if name != subjects and not database.dating(name):
+            parents = {database.target(link) for link in database.dated_by.get(name, [])}
+            if parents <= {subjects} and (column := likely_date(database.tables[name])):
+                more.append(column.relation)
+    return (*facts.when, *more)
 
 
 def _period(times: np.ndarray) -> str:

@@ -1,6 +1,7 @@
 """`train`, for dated facts and rows."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mollifier._runtime.deadline import Deadline
@@ -12,6 +13,7 @@ from mollifier.datalog._time import dates, dating, events
 from mollifier.datalog._time.links import forecaster as links
 from mollifier.datalog._time.model import Forecast, Learned
 from mollifier.datalog._time.outcomes import forecaster as rows
+from mollifier.datalog._time.outcomes.subjects import Subjects
 from mollifier.datalog._time.questions import Summary
 from mollifier.errors import MollifierError
 
@@ -44,13 +46,16 @@ def train_forecast(
     if remove is not None:
         facts = events.removed(Graph(facts), remove).facts
     span = None if within is None else dates.span(within)
+    if outcomes is not None:
+        outcomes, kind = rows.opened(outcomes, facts, labels)
+        if kind.column is None:
+            facts = replace(facts, when=dating.with_own_dates(facts, kind.table))
     for line in dating.lines(facts):
         log.info(line)
     link_model = outcome_model = None
     if outcomes is not None:
-        outcome_model, *measured = rows.learn(
-            facts, outcomes, valid, labels, within=span, seed=seed
-        )
+        subjects = Subjects(facts.tables, facts.when, kind, labels)
+        outcome_model, *measured = rows.learn(subjects, outcomes, valid, within=span, seed=seed)
     elif (dated := events.of(facts))["time"].count():
         link_model, *measured = links.learn(
             dated,

@@ -11,11 +11,12 @@ from mollifier.datalog._cells.aggregates.database import Cell, Places, Times
 from mollifier.datalog._cells.aggregates.timeline import ALWAYS
 from mollifier.datalog._exact import MAX_FACTS
 from mollifier.datalog._exact.cases import BUILT_IN
-from mollifier.datalog._exact.theory import Solved, Theory
+from mollifier.datalog._exact.theory import Theory
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._graph.schema import STATING, Column, Table
 from mollifier.datalog._language.parser import Question, parse_question
 from mollifier.datalog._language.syntax import NUMERAL, Atom, Variable, plain_atoms, span_of
+from mollifier.datalog._programs.program import answers
 from mollifier.datalog._time.dates import DAY, day_after
 from mollifier.datalog._time.outcomes.examples import YES_OR_NO, Examples
 from mollifier.datalog._time.outcomes.subjects import Kind, Subjects, names_in
@@ -60,6 +61,7 @@ class OutcomeRule:
                 hint += suggestion(goal.predicate, self._columns)
                 raise SourceError(f"{goal} is about no column", span_of(goal), hint)
             self._read.append(goal)
+        self._check_constants()
 
     def kind(self) -> Kind:
         """What the head's entity stands for, by the first column that it is used with."""
@@ -89,7 +91,7 @@ class OutcomeRule:
         theory = Theory([*self._rules, asked, *self._facts(subjects, start, end)], quiet=True)
         goal = Atom(self.head.predicate, tuple(map(Variable, "EV"[: len(self.head.arguments)])))
         found: dict[str, str | bool] = {}
-        for solution, _ in Solved(theory, Question((goal,)), MAX_FACTS, False).answers(False):
+        for solution in answers(theory, Question((goal,)), MAX_FACTS, proofs=False):
             entity, value = solution["E"], solution.get("V", True)
             if found.setdefault(entity, value) != value:
                 raise MollifierError(
@@ -117,7 +119,7 @@ class OutcomeRule:
             cells = cells.explode("value") if column.type == "list" else cells
             yield ([relation, *cell] for cell in cells.drop_nulls().iter_rows())
 
-    def spelt_as_stored(self) -> None:
+    def _check_constants(self) -> None:
         """Refuse a constant that no cell has, as the rule could then never hold."""
         for goal in self._read:
             column, value = self._columns[goal.predicate][1], goal.arguments[1]

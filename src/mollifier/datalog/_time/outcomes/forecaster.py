@@ -29,6 +29,8 @@ from mollifier.datalog._time.outcomes.subjects import Kind, Subjects
 from mollifier.datalog._time.questions import Options, Question, calibration_bins, dated, name_in
 from mollifier.errors import MollifierError
 
+Source = derived.OutcomeRule | given.Given
+
 _STILL_ACTIVE = 0.95  # The share of the usual silences that are no longer than an active one's.
 _ANSWERS_AT_ONCE = 1024
 _EXAMPLES_FOR_RULES = 200
@@ -47,28 +49,33 @@ class OutcomeModel:
     examples: Examples
 
 
-def is_rule(outcomes: object) -> bool:
-    return isinstance(outcomes, str) and ":-" in outcomes
+def opened(outcomes: Any, facts: Facts, labels: Mapping[str, str]) -> tuple[Source, Kind]:
+    """The rule or the table that a user gave, and whose outcomes it has."""
+    if not facts.tables:
+        raise MollifierError(
+            "outcomes are forecast for the rows of tables, and this source has only facts. Read "
+            "it with --nodes, as a table with a row for each event."
+        )
+    if isinstance(outcomes, str) and ":-" in outcomes:
+        rule = derived.OutcomeRule(outcomes, facts.tables)
+        return rule, rule.kind()
+    table = given.opened(outcomes)
+    return table, given.kind_of(table, facts.tables, labels)
 
 
 def learn(
-    facts: Facts,
-    outcomes: Any,
+    subjects: Subjects,
+    outcomes: Source,
     valid: Any,
-    labels: Mapping[str, str],
     *,
     within: float | None,
     seed: int,
 ) -> tuple[OutcomeModel, list[str], dict[str, float], list[list[float]]]:
     """The model, what was chosen, its quality, and its calibration."""
-    if is_rule(outcomes):
-        subjects, examples, silence = _from_rule(facts, outcomes, labels, within, seed)
+    if isinstance(outcomes, derived.OutcomeRule):
+        examples, silence = _from_rule(outcomes, subjects, within, seed)
     else:
-        table = given.opened(outcomes)
-        subjects = Subjects(
-            facts.tables, facts.when, given.kind_of(table, facts.tables, labels), labels
-        )
-        examples = given.examples(table, subjects)
+        examples = given.examples(outcomes, subjects)
         _check_dates(subjects, examples)
         silences = subjects.silences(examples.rows, examples.times)
         is_heard = np.isfinite(silences)  # Where many never were, silence excludes nobody.
@@ -96,18 +103,16 @@ def learn(
 
 
 def _from_rule(
-    facts: Facts, text: str, labels: Mapping[str, str], within: float | None, seed: int
-) -> tuple[Subjects, Examples, float]:
+    rule: derived.OutcomeRule, subjects: Subjects, within: float | None, seed: int
+) -> tuple[Examples, float]:
     """A rule such as "stops buying" is about the active alone, or it would find those long gone."""
     if not within:
         raise MollifierError("a rule needs the span in which it is to hold, such as --within 30d.")
-    rule = derived.OutcomeRule(text, facts.tables)
-    rule.spelt_as_stored()
-    subjects, silence = Subjects(facts.tables, facts.when, rule.kind(), labels), math.inf
+    silence = math.inf
     _check_dates(subjects)
     if rule.holds_of_nothing(subjects, subjects.dates[-1]) and len(waits := subjects.usual_waits()):
         silence = max(within, _longest(waits))
-    return subjects, derived.examples(rule, subjects, within, silence, seed), silence
+    return derived.examples(rule, subjects, within, silence, seed), silence
 
 
 def _longest(silences: np.ndarray) -> float:
