@@ -25,7 +25,9 @@ def write_shop(folder, customers=200, seed=0):
         people.append((customer, plan, region, _date(day)))
         wait, basket, has_cooled = random.uniform(9, 24), random.uniform(25, 90), False
         while day < DAYS:
-            delivery = int(random.integers(7, 15) if random.random() < 0.1 else random.integers(1, 4))
+            delivery = int(
+                random.integers(7, 15) if random.random() < 0.1 else random.integers(1, 4)
+            )
             total = round(basket * random.lognormal(0, 0.2) * (0.5 if has_cooled else 1), 2)
             orders.append((customer, _date(day), _date(day + delivery), total))
             annoyance = (0.015 if plan == "basic" else 0.005) + 0.15 * (delivery > 6)

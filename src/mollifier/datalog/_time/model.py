@@ -31,7 +31,7 @@ from mollifier.datalog._time.dates import Date, date_text, day_after, moment
 from mollifier.datalog._time.links.forecaster import LinkForecaster, LinkModel
 from mollifier.datalog._time.outcomes.examples import OutcomeEvaluation
 from mollifier.datalog._time.outcomes.forecaster import OutcomeForecaster, OutcomeModel
-from mollifier.datalog._time.questions import Options, Question, Summary
+from mollifier.datalog._time.questions import ForecastRules, Options, Question, Summary
 from mollifier.errors import MollifierError, SourceError
 
 Candidates = PathLike | Iterable[str]
@@ -187,7 +187,7 @@ class Forecast:
 
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> LearnedRules:
         """The weightiest rules, with how often each was right."""
-        return LearnedRules(itertools.islice(self._forecaster.rules(relation), top))
+        return ForecastRules(itertools.islice(self._forecaster.rules(relation), top))
 
     def report(
         self,

@@ -10,6 +10,7 @@ from mollifier.datalog._answers import frames
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.estimate import Estimate
 from mollifier.datalog._cells.aggregates.describing import span_text
+from mollifier.datalog._inference.rules import LearnedRule, LearnedRules
 from mollifier.datalog._language.syntax import Atom, Term, Variable
 from mollifier.datalog._time.dates import date_text
 
@@ -43,6 +44,20 @@ class Summary:
     # Bins of forecasts: their mean probability, the share that came true, and their number.
     calibration: list[list[float]] = field(default_factory=list)
     stopped: str = "finished"
+
+
+class ForecastRules(LearnedRules):
+    """A forecast's rules are for reading: no Prolog system fades premises or knows aggregates."""
+
+    def prolog(self) -> str:
+        """A line for each rule, with its weight and how often it was right."""
+        return "".join(f"{rule}.  % weight {rule.weight:.3f}{_record(rule)}\n" for rule in self)
+
+
+def _record(rule: LearnedRule) -> str:
+    if rule.confidence is None:
+        return ""
+    return f", right {rule.correct:,} of {rule.predictions:,} times ({rule.confidence:.0%})"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -129,7 +129,7 @@ class Index:
         found = strongest(
             csr_array((joined.data, joined.indices % shape[1], joined.indptr), shape), _CANDIDATES
         )
-        # Every walk out and back reaches the source, which is a candidate only if it has a loop.
+        # A walk out and back reaches the source, which is a candidate only if it has a loop.
         has_loop = self.tallies["pair"].spans(queries, queries.sources).sizes > 0
         found.data[found.indices == np.where(has_loop, -1, queries.sources)[rows_of(found)]] = 0
         found.eliminate_zeros()

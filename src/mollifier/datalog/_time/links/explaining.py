@@ -149,15 +149,16 @@ class _Explainer:
         walker, history = self._index.walker, self._index.history
         node, facts, notes = int(self._target), list[Atom](), list[str]()
         for length in range(len(walk.hops), 0, -1):
-            hop, before = walk.hops[length - 1], self._walked[walk.hops[: length - 1]]
-            reached = walker.frontier(before[[self._row]])
+            hop, so_far = walk.hops[length - 1], walk.hops[: length - 1]
+            reached = walker.frontier(so_far, self._walked[so_far][[self._row]], self.query)
             count = reached.nnz
             each = csr_array(
                 (reached.data, reached.indices, np.arange(count + 1)), (count, reached.shape[1])
             )
             queries = self.query.at(np.zeros(count, int))
             flows = walker.after(hop, each, queries)[:, [node]].toarray()[:, 0]
-            best = int(flows.argmax())
+            is_detour = (reached.indices == self._target) & (so_far[-1:] != ("word",))
+            best = int(np.lexsort((flows, (flows > 0) & ~is_detour))[-1])
             weight *= float(flows[best] / flows.sum(dtype=float))
             previous = int(reached.indices[best])
             if hop == "word":

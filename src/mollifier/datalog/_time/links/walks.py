@@ -96,13 +96,18 @@ class Walker:
         for walk in walks:
             for length in range(1, len(walk) + 1):
                 if walk[:length] not in found:
-                    reached = self.frontier(found[walk[: length - 1]])
+                    so_far = walk[: length - 1]
+                    reached = self.frontier(so_far, found[so_far], queries)
                     found[walk[:length]] = self.after(walk[length - 1], reached, queries)
         return found
 
-    def frontier(self, reached: csr_array) -> csr_array:
-        """The nodes from which a walk goes on."""
-        return strongest(reached, _FRONTIER)
+    def frontier(self, hops: tuple[str, ...], reached: csr_array, queries: Queries) -> csr_array:
+        """The nodes from which a walk goes on after these hops. It never returns to its source."""
+        found = strongest(reached, _FRONTIER)
+        if hops and hops[-1] != "word":
+            found.data[found.indices == queries.sources[rows_of(found)]] = 0
+            found.eliminate_zeros()
+        return found
 
     def after(self, hop: str, reached: csr_array, queries: Queries) -> csr_array:
         if hop == "word":

@@ -12,16 +12,15 @@ import polars as pl
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._answers.answer import Answer, Answers
-from mollifier.datalog._answers.estimate import CountedRule
 from mollifier.datalog._cells import explaining
 from mollifier.datalog._cells.aggregates.describing import span_text
 from mollifier.datalog._cells.clues import Clues
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._inference.rules import LearnedRule
-from mollifier.datalog._language.syntax import Rule, Variable
+from mollifier.datalog._language.syntax import Variable
 from mollifier.datalog._time.dates import DAY, date_text
-from mollifier.datalog._time.outcomes import derived, given, learning
+from mollifier.datalog._time.outcomes import derived, given, learning, rules
 from mollifier.datalog._time.outcomes.examples import YES_OR_NO, Examples, OutcomeEvaluation
 from mollifier.datalog._time.outcomes.explaining import Explainer
 from mollifier.datalog._time.outcomes.learning import Fitted, Forecasts
@@ -182,15 +181,7 @@ class OutcomeForecaster:
         if self._classes == YES_OR_NO:
             best = best / best.mean(axis=0)  # A rare outcome has rules too.
         names = [self._classes[each] for each in best.argmax(axis=1)] if self._classes else []
-        found: dict[Rule, LearnedRule] = {}
-        for answer in self._explained(clues, rows, names, 3):
-            for each in answer.rules:
-                if isinstance(each, CountedRule) and each.clause and each.kind != "trend":
-                    counts = (each.tried, each.right) if each.tried else (None, None)
-                    new = LearnedRule(each.clause, each.kind, 0.0, *counts, self._labels)
-                    old = found.get(each.clause, new)
-                    found[each.clause] = replace(old, weight=old.weight + each.weight / len(rows))
-        return iter(sorted(found.values(), key=lambda rule: -rule.weight))
+        return rules.gathered(clues, rows, self._explained(clues, rows, names, 5), self._labels)
 
     def _check_name(self, relation: str) -> None:
         if relation != self._name:
