@@ -20,6 +20,7 @@ from mollifier._runtime.workers import ALONE, WorkerPool, worker_pool
 from mollifier.datalog._answers.answer import Answers, Predictions
 from mollifier.datalog._answers.doubt import Doubts
 from mollifier.datalog._answers.labels import Labels
+from mollifier.datalog._evidence.protocol import Extensible
 from mollifier.datalog._graph import editing
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
@@ -119,7 +120,10 @@ class Model:
             used = editing.removed(used, read_false(remove))
         if not (used.size or used.values):
             raise MollifierError("there are no facts to use. Give a file with at least one.")
-        evidence = [kind.extended(used) for kind in learned.weights.evidence]
+        evidence = [
+            kind.extended(used) if isinstance(kind, Extensible) else kind
+            for kind in learned.weights.evidence
+        ]
         learned = replace(learned, weights=replace(learned.weights, evidence=evidence))
         names |= read_labels({} if labels is None else labels)
         return Model(learned, used, names, self._cell_models)

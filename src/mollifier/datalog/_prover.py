@@ -19,6 +19,7 @@ from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.scorer import SoftScorer
 from mollifier.datalog._evidence.soft.symbols import Symbols
+from mollifier.datalog._graph.directions import forward_of
 from mollifier.datalog._graph.index import Graph, both_ways
 from mollifier.datalog._graph.names import Names
 from mollifier.datalog._language.parser import parse_query
@@ -129,7 +130,7 @@ class Prover(nn.Module):
         ends = [self._entities.number(name) for name in (subject, object_) if name is not None]
         if not ends:
             raise MollifierError("a query must name its subject or its object.")
-        return 2 * relation + (subject is None), *ends
+        return forward_of(relation) + (subject is None), *ends
 
     def _numbered(self, triples: Iterable[Triple]) -> Int32[np.ndarray, "facts 3"]:
         entity, relation = self._entities.number, self._relations.number

@@ -18,7 +18,7 @@ from mollifier.datalog._evidence.similar import kernel, reference as similar_ref
 from mollifier.datalog._evidence.similar.evidence import SimilarEntities
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph, both_ways
-from mollifier.datalog._graph.tables import dense
+from mollifier.datalog._graph.matrices import dense
 
 ENTITIES, RELATIONS = 7, 2
 entities, directions = st.integers(0, ENTITIES - 1), st.integers(0, 2 * RELATIONS - 1)

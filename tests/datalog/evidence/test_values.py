@@ -16,7 +16,7 @@ from mollifier.datalog._evidence.values.ratios import Ratio
 from mollifier.datalog._evidence.values.wording import range_text, value_text
 from mollifier.datalog._graph.facts import Attribute, Facts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import dense
+from mollifier.datalog._graph.matrices import dense
 from mollifier.datalog._settings.prover import Settings
 
 DATE, NUMBER, SKEWED = Scale(is_date=True), Scale(), Scale(knee=0.01)

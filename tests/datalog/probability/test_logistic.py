@@ -4,7 +4,7 @@ import scipy.optimize
 from scipy.special import expit
 
 from mollifier.datalog._probability import logistic, stored
-from mollifier.datalog._probability.logistic import Logistic, Rows
+from mollifier.datalog._probability.logistic import FeatureRows, Logistic
 
 NAMES = ["constant", "a", "b", "c"]
 
@@ -12,7 +12,7 @@ NAMES = ["constant", "a", "b", "c"]
 def problem(size):
     rng = np.random.default_rng(0)
     values = np.column_stack([np.ones(size), rng.normal(size=(size, 3))])
-    rows = Rows(NAMES, values, rng.integers(2, size=size))
+    rows = FeatureRows(NAMES, values, rng.integers(2, size=size))
     return rows, values @ [-1, 2, 0, -1] + 1.5 * rows.relations, rng
 
 

@@ -23,7 +23,7 @@ from mollifier.datalog._evidence.protocol import (
 from mollifier.datalog._exact import TooManyFacts
 from mollifier.datalog._exact.graphs import confidence
 from mollifier.datalog._graph.index import Graph, both_ways, by_value
-from mollifier.datalog._graph.tables import cells
+from mollifier.datalog._graph.matrices import cells
 from mollifier.datalog._language.syntax import Rule
 from mollifier.datalog._settings.prover import kinds_in
 
@@ -84,7 +84,7 @@ class _ChainLearner(Learner):
         return "chained rules, if they reach facts that one application cannot"
 
     def step(self) -> bool:
-        task, mined = self._task, self._task.learners["rules"].result()
+        task, mined = self._task, self._task.earlier["rules"]
         scorer = mined.over(task.graph)
         sample = np.random.default_rng(task.seed).permutation(both_ways(task.valid))[:_SAMPLE]
         unreached = sample[_values(scorer, sample) <= 0]

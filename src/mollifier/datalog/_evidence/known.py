@@ -15,17 +15,17 @@ from mollifier._runtime.progress import log
 from mollifier.datalog import _exact
 from mollifier.datalog._evidence.protocol import (
     Choice,
+    Defining,
     Evidence,
     Kind,
     Learner,
     Part,
-    Scorer,
     State,
     Task,
     WeightedRule,
 )
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import Table, cells, sparse_tables
+from mollifier.datalog._graph.matrices import Matrix, cells, sparse_tables
 from mollifier.datalog._language.parser import parse_rules
 from mollifier.datalog._language.syntax import Rule, constants_in
 
@@ -80,7 +80,7 @@ class KnownEvidence(Evidence):
         return cls(tuple(rules), state.details["rounds"], state.details["max_facts"])
 
 
-class KnownScorer(Scorer):
+class KnownScorer(Defining):
     def __init__(self, known: KnownEvidence, graph: Graph) -> None:
         self._graph, self._rules, self._title = graph, known.rules, known.title
         self._closure = _exact.closure(
@@ -97,7 +97,7 @@ class KnownScorer(Scorer):
         }
         self._candidates = np.count_nonzero(graph.degrees) + len(self.names)
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> list[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> list[Matrix]:
         rows, derived = self._derived.answers(direction, sources)
         values = np.log((self._candidates + 1) / np.bincount(rows)[rows])
         return [*sparse_tables(rows, derived, [values], (len(sources), len(self._graph.entities)))]

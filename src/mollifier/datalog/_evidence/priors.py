@@ -16,8 +16,9 @@ from mollifier.datalog._evidence.protocol import (
     Scorer,
     State,
 )
+from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import Table, cells, sparse_tables, spread
+from mollifier.datalog._graph.matrices import Matrix, cells, sparse_tables, spread
 
 DEFAULT_WEIGHTS = {
     "how often it answers this relation": 0.15,
@@ -54,7 +55,7 @@ class PriorScorer(Scorer):
         self._graph, self._present = graph, max(1, int(np.count_nonzero(graph.degrees)))
         self._of_candidates = Recent[int, list[np.ndarray]](_CELLS_KEPT // len(graph.entities))
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
         edges, shape = self._graph.edges_at(sources), (len(sources), len(self._graph.entities))
         [itself] = sparse_tables(np.arange(len(sources)), sources, [np.ones(len(sources))], shape)
         rows, places = spread(edges.start[sources], edges.start[sources + 1])
@@ -80,7 +81,7 @@ class PriorScorer(Scorer):
 
     def _find_of_candidates(self, direction: int) -> list[np.ndarray]:
         """The priors that no source changes, each measured from its average."""
-        answered = self._graph.fan_sizes(direction ^ 1).astype(np.float32)
+        answered = self._graph.fan_sizes(opposite_of(direction)).astype(np.float32)
         counted = [np.log1p(answered), np.sign(answered)]
         return [*map(self._centred, counted), self._of_degrees]
 

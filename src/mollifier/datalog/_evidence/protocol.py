@@ -19,8 +19,8 @@ from mollifier._runtime.storage import State as State
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._evidence.encoder import Encoder
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.matrices import Matrix
 from mollifier.datalog._graph.restatements import Restatements
-from mollifier.datalog._graph.tables import Table
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Template
 from mollifier.datalog._settings.prover import Settings
@@ -61,7 +61,7 @@ class Task:
     stop: Stop = never  # Whether learning's time is up, by this process's clock, for long steps.
     targets: Collection[int] = ()  # The relations to spend the effort on. If none, all of them.
     restatements: Restatements = Restatements((), ())  # noqa: RUF009
-    learners: Mapping[str, "Learner"] = field(default_factory=dict)  # Of the kinds learned so far.
+    earlier: Mapping[str, "Evidence"] = field(default_factory=dict)  # The kinds learned so far.
     encoder: Encoder | None = None
 
     @property
@@ -74,10 +74,9 @@ class Scorer(ABC):
 
     is_dense = False  # Whether its tables have a cell for every entity, so batches must be small.
     names: Collection[str] = ()  # Entities that it knows of even where no fact holds them.
-    defined: Collection[int] = ()  # Relations that hold exactly where it `derives` them.
 
     @abstractmethod
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
         """A table for each feature, with a row for each query and a column for each entity.
 
         A sparse table holds the candidates that the evidence reaches. A vector in the place of a
@@ -104,18 +103,6 @@ class Scorer(ABC):
         """The rules that this evidence uses on this graph, in the graph's own relations."""
         return []
 
-    def derives(self, triples: Int32[np.ndarray, "facts 3"]) -> Bool[np.ndarray, " facts"]:
-        """Which of these facts, of the relations that it defines, hold."""
-        return np.zeros(len(triples), bool)
-
-    def contradicts(self, triples: Int32[np.ndarray, "facts 3"]) -> Float[np.ndarray, " facts"]:
-        """The chance that each fact is at odds with what is stored, however well it is proved."""
-        return np.zeros(len(triples))
-
-    def objections(self, direction: int, source: int, target: int) -> list[str]:
-        """What tells against a fact outright, in sentences that can follow "because"."""
-        return []
-
     def promise(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
     ) -> Float[np.ndarray, " queries"]:
@@ -124,6 +111,28 @@ class Scorer(ABC):
         It is 0 where nothing suggests one. It decides which queries are scored in full.
         """
         return np.zeros(len(sources))
+
+
+class Defining(Scorer):
+    """A scorer whose rules are certain, so they decide some relations outright."""
+
+    defined: Collection[int]  # Relations that hold exactly where it `derives` them.
+
+    @abstractmethod
+    def derives(self, triples: Int32[np.ndarray, "facts 3"]) -> Bool[np.ndarray, " facts"]:
+        """Which of these facts, of the relations that it defines, hold."""
+
+
+class Objecting(Scorer):
+    """A scorer that can tell against a fact outright, however well the fact is proved."""
+
+    @abstractmethod
+    def contradicts(self, triples: Int32[np.ndarray, "facts 3"]) -> Float[np.ndarray, " facts"]:
+        """The chance that each fact is at odds with what is stored."""
+
+    @abstractmethod
+    def objections(self, direction: int, source: int, target: int) -> list[str]:
+        """Why, in sentences that can follow "because"."""
 
 
 class Evidence(ABC):
@@ -147,13 +156,17 @@ class Evidence(ABC):
         """Evidence with the same features that is quick enough for a first look at every fact."""
         return self
 
-    def extended(self, graph: Graph) -> "Evidence":
-        """With whatever it must work out and keep to serve a graph that has been added to."""
-        return self
-
     @abstractmethod
     def state(self) -> State:
         """All that decides its answers, as `Kind.restore` takes it."""
+
+
+class Extensible(Evidence):
+    """Evidence that keeps something costly about each entity, and so must learn of new ones."""
+
+    @abstractmethod
+    def extended(self, graph: Graph) -> Evidence:
+        """With whatever it must work out and keep to serve a graph that has been added to."""
 
 
 class Learner:
@@ -183,16 +196,20 @@ class Learner:
     def describe(self) -> str:
         return self.result().title
 
-    def other_weights(self) -> Mapping[str, Float[np.ndarray, " directions"]]:
-        """Weights that it fitted along the way for other kinds' features, by their names."""
-        return {}
-
     def state(self) -> State:
         """All that `resume` needs to end exactly as an unbroken run would."""
         return State({}, {})
 
     def resume(self, state: State) -> None:
         """Go on from a `state` of the same task."""
+
+
+class Guiding(Learner, ABC):
+    """A learner that also fits weights for other kinds' features, from which weighing starts."""
+
+    @abstractmethod
+    def other_weights(self) -> Mapping[str, Float[np.ndarray, " directions"]]:
+        """By the features' names."""
 
 
 class Use(enum.Enum):

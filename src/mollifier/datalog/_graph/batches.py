@@ -13,6 +13,7 @@ from jaxtyping import Int32
 from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.progress import progress
 from mollifier._runtime.workers import WorkerPool
+from mollifier.datalog._graph.directions import relation_of
 from mollifier.datalog._graph.index import by_value
 
 Result = TypeVar("Result")
@@ -86,11 +87,11 @@ def _batches(edges: Int32[np.ndarray, "edges _"], size: int) -> Iterator[Batch]:
 
 
 def _relation_of(run: list[Batch]) -> int:
-    return run[0].direction // 2
+    return relation_of(run[0].direction)
 
 
 def _runs(batches: Iterator[Batch]) -> Iterator[list[Batch]]:
     """A scorer prepares once for a relation, so each worker takes several of its batches."""
-    for _, own in itertools.groupby(batches, lambda batch: batch.direction // 2):
+    for _, own in itertools.groupby(batches, lambda batch: relation_of(batch.direction)):
         while run := list(itertools.islice(own, _LONGEST_RUN)):
             yield run

@@ -1,8 +1,7 @@
 """A graph's edges, sorted out of core, and how to look one up.
 
-Searches follow a relation either way, so they number its two *directions*: `2 * r` leads from
-a subject to its objects and `2 * r + 1` from an object to its subjects. `direction ^ 1` is the
-way back. Places in the list of edges are 64-bit numbers.
+Searches follow a relation in either of its directions (see `directions.py`).
+Places in the list of edges are 64-bit numbers.
 """
 
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from jaxtyping import Int, Int32, Int64, UInt8
 
 from mollifier._runtime import scratch
 from mollifier._runtime.jit import helper
+from mollifier.datalog._graph.directions import backward_of, forward_of
 
 GROUP_BITS = 6  # The edges of a saved graph are checked for 2⁶ entities at a time.
 UNCHECKED, WANTED, CHECKED = range(3)
@@ -108,5 +108,5 @@ def row_type(facts: int) -> type[np.signedinteger]:
 def _both_ways(triples: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     for span in scratch.spans(len(triples)):
         (subjects, relations, objects), rows = triples[span].T, np.arange(span.start, span.stop)
-        yield subjects, 2 * relations, objects, rows
-        yield objects, 2 * relations + 1, subjects, rows
+        yield subjects, forward_of(relations), objects, rows
+        yield objects, backward_of(relations), subjects, rows

@@ -14,8 +14,9 @@ from scipy.special import expit, logit
 from mollifier._runtime import scratch
 from mollifier._runtime.jit import kernel, stand_in
 from mollifier.datalog._graph.counts import Fans
+from mollifier.datalog._graph.directions import backward_of, forward_of, relation_of
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 
 FEATURES = (
     *("expected", "enough answers", "no answer", "answers", "degree"),
@@ -143,7 +144,9 @@ class Ends:
 
     def leading(self, relations: np.ndarray) -> np.ndarray:
         """Each relation's direction with fewer answers to a source, whose scores say more."""
-        return 2 * relations + (self._holders[2 * relations + 1] > self._holders[2 * relations])
+        return forward_of(relations) + (
+            self._holders[backward_of(relations)] > self._holders[forward_of(relations)]
+        )
 
     def plausible(self, direction: int) -> Int[np.ndarray, " sources"]:
         """The entities with some kind of edge that goes with this direction.
@@ -181,7 +184,7 @@ class Ends:
         """A row for each of `FEATURES`."""
         distinct, places = np.unique(entities, return_inverse=True)
         answers, least, most, mean, _ = kinds = self._kinds(direction, distinct)
-        profile, size = self.profile(direction), self._graph.sizes[direction // 2]
+        profile, size = self.profile(direction), self._graph.sizes[relation_of(direction)]
         expected, none = self._expected(direction, kinds), answers == 0
         found = {
             "expected": expected,

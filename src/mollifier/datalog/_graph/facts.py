@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+Triples = Int32[np.ndarray, "facts 3"]  # Rows of (subject, relation, object) numbers.
+
+
 class Attribute(NamedTuple):
     """One number or date for each entity that has one. A date is a fractional year."""
 

@@ -1,4 +1,4 @@
-"""The indexed knowledge base. A query is a direction (see `edges.py`) and a *source* entity."""
+"""The indexed facts. A query is a direction (see `directions.py`) and a *source* entity."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,10 +12,17 @@ from jaxtyping import Bool, Float32, Int, Int32, Int64
 from mollifier._runtime import scratch
 from mollifier.datalog._graph import counts
 from mollifier.datalog._graph.counts import ByRelation, Fans
+from mollifier.datalog._graph.directions import (
+    backward_of,
+    forward_of,
+    is_backward,
+    opposite_of,
+    relation_of,
+)
 from mollifier.datalog._graph.edges import Edges
 from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.matrices import spread
 from mollifier.datalog._graph.name_table import NameTable, Numbers
-from mollifier.datalog._graph.tables import spread
 from mollifier.datalog._language.syntax import Atom, Term
 
 Result = TypeVar("Result")
@@ -96,10 +103,10 @@ class Graph:
         if self.size:
             subjects, relations, objects = triples[is_named].T
             edges = self.edges_at(subjects)
-            places = edges.lower_bounds(subjects, 2 * relations, objects)
+            places = edges.lower_bounds(subjects, forward_of(relations), objects)
             is_stored = places < edges.start[subjects + 1]
             places *= is_stored
-            is_stored &= edges.direction[places] == 2 * relations
+            is_stored &= edges.direction[places] == forward_of(relations)
             is_stored &= edges.target[places] == objects
             found[is_named] = np.where(is_stored, edges.fact[places], -1)
         return found
@@ -220,7 +227,9 @@ class Graph:
 
     def ends(self, direction: int) -> Int32[np.ndarray, " facts"]:
         """The sources of a direction's edges, in the order of `facts_of`."""
-        return self._of_relation("object" if direction % 2 else "subject", direction // 2)
+        return self._of_relation(
+            "object" if is_backward(direction) else "subject", relation_of(direction)
+        )
 
     def fan_sizes(self, direction: int) -> Int32[np.ndarray, " entities"]:
         """How many edges leave each entity in a direction."""
@@ -230,7 +239,7 @@ class Graph:
 
     def pairs(self, direction: int) -> tuple[np.ndarray, np.ndarray]:
         """The sources and targets of a direction's edges, in the order of `facts_of`."""
-        return self.ends(direction).copy(), self.ends(direction ^ 1).copy()
+        return self.ends(direction).copy(), self.ends(opposite_of(direction)).copy()
 
     def targets(self, direction: int, source: int) -> Int32[np.ndarray, " targets"]:
         """The stored answers to a query, in order."""
@@ -253,9 +262,9 @@ class Graph:
     def atom(self, direction: int, source: Term | int, target: Term | int) -> Atom:
         """The atom that an edge stands for. Its ends are entity numbers or terms."""
         ends = [self.entities[end] if isinstance(end, int) else end for end in (source, target)]
-        arity = 1 if self.is_unary[direction // 2] else 2
-        arguments = ends[::-1] if direction % 2 else ends
-        return Atom(self.relations[direction // 2], tuple(arguments[:arity]))
+        arity = 1 if self.is_unary[relation_of(direction)] else 2
+        arguments = ends[::-1] if is_backward(direction) else ends
+        return Atom(self.relations[relation_of(direction)], tuple(arguments[:arity]))
 
     def names_of(self, subject: int, relation: int, object_: int) -> tuple[str, str, str]:
         return self.entities[subject], self.relations[relation], self.entities[object_]
@@ -266,7 +275,7 @@ class Graph:
 
     def fact_atom(self, fact: int) -> Atom:
         subject, relation, object_ = self.triples[fact].tolist()
-        return self.atom(2 * relation, subject, object_)
+        return self.atom(forward_of(relation), subject, object_)
 
     @cached_property
     def _relation_starts(self) -> Int64[np.ndarray, " relations_and_one"]:
@@ -286,8 +295,8 @@ def _extended(names: Sequence[str], more: Iterable[str]) -> Sequence[str]:
 def both_ways(triples: Int32[np.ndarray, "facts 3"]) -> Int32[np.ndarray, "edges 3"]:
     """Rows of (direction, source, target): every fact forwards, then every fact backwards."""
     subjects, relations, objects = triples.T
-    forwards = np.column_stack([2 * relations, subjects, objects])
-    return np.concatenate([forwards, np.column_stack([2 * relations + 1, objects, subjects])])
+    forwards = np.column_stack([forward_of(relations), subjects, objects])
+    return np.concatenate([forwards, np.column_stack([backward_of(relations), objects, subjects])])
 
 
 def group(keys: Int[np.ndarray, " items"], count: int) -> list[np.ndarray]:

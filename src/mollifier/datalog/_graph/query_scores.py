@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float, Float32, Int, Int32
 
-from mollifier.datalog._graph.tables import Table, cells, rows_of
+from mollifier.datalog._graph.matrices import Matrix, cells, rows_of
 
 _LARGEST_SUM = 700  # Its exponential still fits in a double.
 _TAIL_SHARE = 6  # One draw in so many is of the candidates that are left to the baseline.
@@ -68,11 +68,11 @@ class QueryScores:
     direction: int
     sources: Int32[np.ndarray, " queries"]
     baseline: Baseline
-    evidence: Table
-    features: Sequence[Table]
+    evidence: Matrix
+    features: Sequence[Matrix]
 
     @classmethod
-    def of_table(cls, direction: int, sources: np.ndarray, table: Table) -> "QueryScores":
+    def of_table(cls, direction: int, sources: np.ndarray, table: Matrix) -> "QueryScores":
         """Scores that have no baseline."""
         return cls(direction, sources, Baseline(np.zeros(table.shape[1], np.float32)), table, [])
 

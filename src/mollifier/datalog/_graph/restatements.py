@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Int32
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from mollifier.datalog._graph.directions import is_backward, relation_of
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import Graph
-
-Triples = Int32[np.ndarray, "facts 3"]
 
 _LEAST_SHARED = 0.8  # Of both relations' facts. Below it, so many facts are lone that none leaks.
 _FEWEST_SHARED = 10  # Fewer pairs can coincide by chance.
@@ -30,11 +30,11 @@ class Restatements(NamedTuple):
         one, other, counts = graph.overlaps.T
         sizes = np.bincount(one, counts * (one == other), 2 * len(graph.relations))
         enough = np.maximum(_LEAST_SHARED * np.maximum(sizes[one], sizes[other]), _FEWEST_SHARED)
-        chosen = (one != other) & (one % 2 == 0) & (counts >= enough)
-        chosen &= graph.is_goal[one // 2] & graph.is_goal[other // 2]
+        chosen = (one != other) & (is_backward(one) == 0) & (counts >= enough)
+        chosen &= graph.is_goal[relation_of(one)] & graph.is_goal[relation_of(other)]
         lone = np.ones(len(graph.relations))
-        np.minimum.at(lone, one[chosen] // 2, 1 - counts[chosen] / sizes[one[chosen]])
-        pairs = zip((one[chosen] // 2).tolist(), other[chosen].tolist(), strict=True)
+        np.minimum.at(lone, relation_of(one[chosen]), 1 - counts[chosen] / sizes[one[chosen]])
+        pairs = zip(relation_of(one[chosen]).tolist(), other[chosen].tolist(), strict=True)
         return cls(sorted(pairs), lone.tolist())
 
     def lone_share(self, relations: np.ndarray) -> Float[np.ndarray, " some"]:
@@ -78,11 +78,12 @@ class Restatements(NamedTuple):
         """Each finding in words, such as "spouse is symmetric"."""
         return [
             f"{graph.relations[one]} is symmetric"
-            if one == way // 2
-            else f"{graph.relations[way // 2]} {'inverts' if way % 2 else 'repeats'} "
+            if one == relation_of(way)
+            else f"{graph.relations[relation_of(way)]} "
+            f"{'inverts' if is_backward(way) else 'repeats'} "
             f"{graph.relations[one]}"
             for one, way in self.pairs
-            if one <= way // 2
+            if one <= relation_of(way)
         ]
 
     def _restating(self, triples: Triples) -> Iterator[tuple[np.ndarray, Triples]]:
@@ -93,6 +94,6 @@ class Restatements(NamedTuple):
                 rows = np.flatnonzero(
                     (triples[:, 1] == relation) & (triples[:, 0] != triples[:, 2])
                 )
-                others = triples[rows, :: -1 if direction % 2 else 1].copy()
-                others[:, 1] = direction // 2
+                others = triples[rows, :: -1 if is_backward(direction) else 1].copy()
+                others[:, 1] = relation_of(direction)
                 yield rows, others

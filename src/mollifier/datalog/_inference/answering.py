@@ -10,10 +10,11 @@ from jaxtyping import Int
 
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer, Answers, Factor, Proof, RuleShare
+from mollifier.datalog._graph.directions import forward_of, is_backward, relation_of
 from mollifier.datalog._inference.conflicts import Conflicts
 from mollifier.datalog._inference.explaining import Terms, itemised, labelled, terms_by_kind
 from mollifier.datalog._language.proofs import Derivation
-from mollifier.datalog._probability.features import Edges, Links, facts_of
+from mollifier.datalog._probability.features import Directed, Links, facts_of
 from mollifier.datalog._probability.links import Probabilities
 
 _RELATIONS_TO_TRY = 40  # Between two entities, and more if more answers are asked for.
@@ -52,7 +53,7 @@ class Answerer:
         return Answers(answer for answer in found if answer.probability >= options.least)
 
     def check(
-        self, edges: Edges, options: Options, workers: WorkerPool = ALONE
+        self, edges: Directed, options: Options, workers: WorkerPool = ALONE
     ) -> Iterator[Answer]:
         """Judge facts. With the option `new`, a stored one is judged by the rest of the graph."""
         places = self.score.graph.find(facts_of(edges))
@@ -63,7 +64,7 @@ class Answerer:
         )
 
     def judge(
-        self, edges: Edges, options: Options, workers: WorkerPool = ALONE
+        self, edges: Directed, options: Options, workers: WorkerPool = ALONE
     ) -> Iterator[Answer]:
         """Answers for facts that are not stored. They are scored now, and explained one by one."""
         links = self.probabilities.features.scored(edges, workers)
@@ -87,7 +88,9 @@ class Answerer:
             return labelled(self._answer(edge, its_figures, terms, options.proofs), {})
 
         if workers.size > 1 and options.proofs:
-            answers = workers.map(one, range(len(edges)), lambda place: edges[place, 0] // 2)
+            answers = workers.map(
+                one, range(len(edges)), lambda place: relation_of(edges[place, 0])
+            )
             return (labelled(answer, self.labels) for answer in answers)
         terms = self._terms(edges, own.features, options.proofs)
         return map(
@@ -111,7 +114,9 @@ class Answerer:
         """Of many relations, only those are scored that suit the two entities best."""
         graph, features = self.score.graph, self.probabilities.features
         relations = np.flatnonzero(graph.is_goal)
-        edges = np.column_stack([2 * relations, np.tile([subject, object_], (len(relations), 1))])
+        edges = np.column_stack(
+            [forward_of(relations), np.tile([subject, object_], (len(relations), 1))]
+        )
         stored = graph.contains(facts_of(edges))
         usable = ~graph.negatives.contains(facts_of(edges)) & ~(stored & options.new)
         edges, stored = edges[usable], stored[usable]
@@ -125,7 +130,7 @@ class Answerer:
         chances = self.probabilities.of(facts_of(edges), options.missing)
         return self.check(edges[np.argsort(-chances, kind="stable")[: options.top]], options)
 
-    def _terms(self, edges: Edges, features: np.ndarray, proofs: int) -> Iterator[Terms]:
+    def _terms(self, edges: Directed, features: np.ndarray, proofs: int) -> Iterator[Terms]:
         """Each fact's terms. Without proofs, its features are enough."""
         weights = self.score.weights
         if not proofs:
@@ -139,8 +144,8 @@ class Answerer:
 
     def _answer(self, edge: list[int], figures: list[float], terms: Terms, proofs: int) -> Answer:
         (direction, source, target), (score, probability, normaliser) = edge, figures
-        ends = (target, source) if direction % 2 else (source, target)
-        triple, graph = (ends[0], direction // 2, ends[1]), self.score.graph
+        ends = (target, source) if is_backward(direction) else (source, target)
+        triple, graph = (ends[0], relation_of(direction), ends[1]), self.score.graph
         return Answer(
             graph.entities[target],
             graph.names_of(*triple),

@@ -8,13 +8,14 @@ import numpy as np
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.doubt import Doubt
+from mollifier.datalog._evidence.protocol import Objecting
 from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.index import Graph, by_value
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.explaining import labelled
 from mollifier.datalog._probability import stored
 from mollifier.datalog._probability.features import (
-    Edges,
+    Directed,
     facts_of,
     reversed_edges,
 )
@@ -32,7 +33,7 @@ def audit(
     graph, folds = answerer.score.graph, stored.Folds.of(answerer.score)
     asked = np.flatnonzero(np.isin(graph.triples[:, 1], relations))
     chances = stored.probabilities(folds, asked, workers)
-    for scorer in answerer.score.scorers:
+    for scorer in _objecting(answerer.score):
         chances *= 1 - scorer.contradicts(graph.triples[asked])
     order = np.argsort(chances, kind="stable")[: options.top]
     places, chances = asked[order], chances[order]
@@ -73,11 +74,11 @@ def _explanations(
     answers = zip(rest.judge(offers, options), graph.contains(facts_of(offers)), strict=True)
     for edge, count in zip(near.tolist(), offered.sum(axis=0).tolist(), strict=True):
         instead = [next(answers) for _ in range(count)]
-        reasons = [reason for scorer in score.scorers for reason in scorer.objections(*edge)]
+        reasons = [reason for scorer in _objecting(score) for reason in scorer.objections(*edge)]
         yield [replace(answer, stored=bool(is_stored)) for answer, is_stored in instead], reasons
 
 
-def _better(score: Score, edges: Edges) -> Edges:
+def _better(score: Score, edges: Directed) -> Directed:
     """Each edge with its query's best candidate as its target."""
 
     def work(batch: Batch) -> tuple[np.ndarray, list[int]]:
@@ -88,3 +89,7 @@ def _better(score: Score, edges: Edges) -> Edges:
     for places, targets in map_batches("", work, edges, score.width, ALONE):
         better[places, 2] = targets
     return better
+
+
+def _objecting(score: Score) -> list[Objecting]:
+    return [scorer for scorer in score.scorers if isinstance(scorer, Objecting)]

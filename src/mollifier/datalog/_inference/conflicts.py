@@ -2,6 +2,7 @@
 
 from functools import cache, lru_cache
 
+from mollifier.datalog._graph.directions import backward_of, forward_of
 from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.index import Graph
 
@@ -20,11 +21,11 @@ class Conflicts:
     def of(self, subject: int, relation: int, object_: int) -> list[tuple[str, str, str]]:
         """Other answers where an entity has only one, and a mirror where a relation has none."""
         graph, found = self._graph, []
-        if self.is_functional(2 * relation):
-            found += [(subject, other) for other in self._answers(2 * relation, subject)]
-        if self.is_functional(2 * relation + 1):
-            found += [(other, object_) for other in self._answers(2 * relation + 1, object_)]
-        if self._is_one_way(relation) and subject in graph.targets(2 * relation, object_):
+        if self.is_functional(forward_of(relation)):
+            found += [(subject, other) for other in self._answers(forward_of(relation), subject)]
+        if self.is_functional(backward_of(relation)):
+            found += [(other, object_) for other in self._answers(backward_of(relation), object_)]
+        if self._is_one_way(relation) and subject in graph.targets(forward_of(relation), object_):
             found.append((object_, subject))
         others = [pair for pair in found if pair != (subject, object_)][:_SHOWN]
         return [graph.names_of(s, relation, o) for s, o in others]
@@ -34,5 +35,5 @@ class Conflicts:
 
     def _find_is_one_way(self, relation: int) -> bool:
         (one, other, counts), size = self._graph.overlaps.T, self._graph.sizes[relation]
-        mirrored = counts[(one == 2 * relation) & (other == 2 * relation + 1)].sum()
+        mirrored = counts[(one == forward_of(relation)) & (other == backward_of(relation))].sum()
         return bool(size >= _FEWEST_FACTS and mirrored <= max(2, _ONE_WAY * size))

@@ -11,6 +11,7 @@ from jaxtyping import Float
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.frames import frame_of
+from mollifier.datalog._graph.directions import is_backward, relation_of
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph, both_ways, by_value, group
 from mollifier.datalog._graph.ranking import ranks
@@ -90,8 +91,10 @@ def _stored_answers(graph: Graph, triples: np.ndarray) -> np.ndarray:
     for direction, places in by_value(edges[:, 0]):
         sources = np.unique(edges[places, 1])
         rows, targets = graph.answers(direction, sources)
-        ends = np.column_stack([sources[rows], np.full_like(targets, direction // 2), targets])
-        found.append(ends[:, ::-1] if direction % 2 else ends)
+        ends = np.column_stack(
+            [sources[rows], np.full_like(targets, relation_of(direction)), targets]
+        )
+        found.append(ends[:, ::-1] if is_backward(direction) else ends)
     return np.unique(np.concatenate(found), axis=0)
 
 

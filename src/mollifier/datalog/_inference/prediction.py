@@ -14,8 +14,9 @@ import numpy as np
 from mollifier._runtime.progress import progress
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.answer import Answer
+from mollifier.datalog._graph.directions import is_backward, relation_of
 from mollifier.datalog._inference.answering import Answerer, Options
-from mollifier.datalog._probability.features import Edges, Links, Standing, reversed_edges
+from mollifier.datalog._probability.features import Directed, Links, Standing, reversed_edges
 from mollifier.datalog._probability.links import Probabilities
 
 _FIRST_QUERIES, _FIRST_CELLS = 20_000, 100_000_000  # Budgets of the first round: about 5 s.
@@ -31,7 +32,7 @@ _SCREENED_AT_ONCE = 100_000  # Sources.
 class _Found(NamedTuple):
     """Near edges, how they stand in their queries, and their rough probabilities."""
 
-    edges: Edges
+    edges: Directed
     near: Standing
     rough: np.ndarray
 
@@ -65,7 +66,7 @@ def likeliest(
     """The facts as edges from their subjects, the likeliest first, and their probabilities."""
     edges, near, _ = _shortlist(probabilities, relations, options, workers)
     far = probabilities.features.standings(reversed_edges(edges), workers, "Judging the shortlist")
-    links = Links(edges, near, far).turned(edges[:, 0] % 2 == 1)
+    links = Links(edges, near, far).turned(is_backward(edges[:, 0]) == 1)
     chances = probabilities.of_links(links, options.missing)
     best = np.argsort(-chances, kind="stable")[: options.top]
     best = best[(chances[best] >= options.least) & (chances[best] > 0)]
@@ -97,7 +98,7 @@ def _shortlist(
         with progress("Looking for missing facts", len(jobs)) as advance:
             for first in range(0, len(bundles), at_once):
                 some = bundles[first : first + at_once]
-                scanned = workers.map(scan, some, lambda bundle: bundle[0].direction // 2)
+                scanned = workers.map(scan, some, lambda bundle: relation_of(bundle[0].direction))
                 found = _Found.best([found, *scanned], size)
                 advance(sum(map(len, some)))
         likely = found.edges[: max(_SHORTEST_LIST // _SHORTLIST, 2 * options.top)]
@@ -119,7 +120,7 @@ def _bundled(jobs: list[_Job]) -> Iterator[list[_Job]]:
 def _plausible(probabilities: Probabilities, options: Options, relation: int) -> _Job:
     """A relation's near ends."""
     direction = int(probabilities.features.ends.leading(np.array(relation)))
-    if direction % 2 and options.candidates is not None:  # The answer is then the source.
+    if is_backward(direction) and options.candidates is not None:  # The answer is then the source.
         return _Job(direction, options.candidates)
     return _Job(direction, probabilities.features.sources(direction))
 
@@ -139,7 +140,7 @@ def _in_order(probabilities: Probabilities, jobs: list[_Job], workers: WorkerPoo
     with progress("Screening queries", len(parts)) as advance:
         for first in range(0, len(parts), at_once):
             some = parts[first : first + at_once]
-            found = workers.map(screen, some, lambda part: part.direction // 2)
+            found = workers.map(screen, some, lambda part: relation_of(part.direction))
             for part, own in zip(some, found, strict=True):
                 priorities[part.direction].append(own)
             advance(len(some))
@@ -160,7 +161,7 @@ def _scan(probabilities: Probabilities, options: Options, each: int, jobs: list[
     """The leading candidates of some queries, with their rough probabilities."""
     score, parts, edges = probabilities.score, [], []
     for scores in (scores for job in jobs for scores in score.batches(*job)):
-        among = None if scores.direction % 2 else options.candidates
+        among = None if is_backward(scores.direction) else options.candidates
         stored, _ = score.graph.answers(scores.direction, scores.sources)
         counts = each + np.bincount(stored, minlength=len(scores.sources)) // 2
         best = [scores.best(row, count, among) for row, count in enumerate(counts.tolist())]

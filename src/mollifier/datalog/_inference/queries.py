@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from mollifier._runtime.progress import log
+from mollifier.datalog._graph.directions import forward_of
 from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.names import Names, suggestion
 from mollifier.datalog._inference.answering import Query
@@ -99,7 +100,7 @@ class Vocabulary:
             return self._cell(atom)
         if atom.predicate == "?" and "?" not in self.relations:
             return Query(None, *map(self.entities.number, self._pair(atom.arguments)))
-        forwards = 2 * self.goal(atom.predicate)
+        forwards = forward_of(self.goal(atom.predicate))
         match self._ends(atom.arguments):
             case [str(subject), str(object_)]:
                 return Query(

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from mollifier.datalog._exact.database import Predicate
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 from mollifier.datalog._learning.bias import Bias, Facts
 
 Literal = tuple[Predicate, tuple[int, ...]]  # Its variables are numbers, and the head's are first.

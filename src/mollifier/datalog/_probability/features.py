@@ -15,15 +15,16 @@ from mollifier._runtime.recent import Recent
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._evidence.priors import OF_CANDIDATE_ALONE
 from mollifier.datalog._graph.batches import Batch, map_batches
+from mollifier.datalog._graph.directions import is_backward, opposite_of, relation_of
 from mollifier.datalog._graph.ends import FEATURES as END_FEATURES, Ends
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import by_value
 from mollifier.datalog._graph.query_scores import QueryScores
 from mollifier.datalog._graph.restatements import Restatements
-from mollifier.datalog._probability.logistic import Rows
+from mollifier.datalog._probability.logistic import FeatureRows
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 
-Triples = Int32[np.ndarray, "facts 3"]
-Edges = Int32[np.ndarray, "facts 3"]  # Rows of (direction, source, target).
+Directed = Int32[np.ndarray, "facts 3"]  # Edges, as rows of (direction, source, target).
 
 USUAL_MISSING = 0.1  # Facts that a graph is taken to lack for each that it stores.
 
@@ -72,7 +73,7 @@ class Standing(NamedTuple):
 class Links(NamedTuple):
     """Edges whose queries have been scored, from their sources and from their targets."""
 
-    edges: Edges
+    edges: Directed
     from_source: Standing
     from_target: Standing
 
@@ -97,13 +98,13 @@ class LinkFeatures:
     def present(self) -> Int[np.ndarray, " some"]:
         return np.flatnonzero(self.score.present)
 
-    def near_edges(self, triples: Triples) -> Edges:
+    def near_edges(self, triples: Triples) -> Directed:
         """Each fact as the edge that leaves its near end."""
         directions = self.ends.leading(triples[:, 1])
-        ends = np.where(directions[:, None] % 2, triples[:, ::-2], triples[:, ::2])
+        ends = np.where(is_backward(directions[:, None]), triples[:, ::-2], triples[:, ::2])
         return np.column_stack([directions, ends]).astype(np.int32)
 
-    def standings(self, edges: Edges, workers: WorkerPool = ALONE, task: str = "") -> Standing:
+    def standings(self, edges: Directed, workers: WorkerPool = ALONE, task: str = "") -> Standing:
         """Score each edge's query. A `task` names the work in a progress bar."""
 
         def work(batch: Batch) -> tuple[np.ndarray, Standing]:
@@ -116,13 +117,13 @@ class LinkFeatures:
         )
         return Standing.joined(standings).at(np.argsort(np.concatenate(places)))
 
-    def scored(self, edges: Edges, workers: WorkerPool = ALONE, task: str = "") -> Links:
+    def scored(self, edges: Directed, workers: WorkerPool = ALONE, task: str = "") -> Links:
         """Score each edge from both ends."""
         both = self.standings(np.concatenate([edges, reversed_edges(edges)]), workers, task)
         places = np.arange(len(edges))
         return Links(edges, both.at(places), both.at(places + len(edges)))
 
-    def guessed(self, edges: Edges, own: Standing) -> Links:
+    def guessed(self, edges: Directed, own: Standing) -> Links:
         """Edges that were scored from their sources, with a guess at how they stand at the targets.
 
         The evidence is much the same from both ends. The score is not: a query shares it among all
@@ -131,18 +132,18 @@ class LinkFeatures:
         rivals = np.zeros(len(edges))
         for direction, places in by_value(edges[:, 0]):
             here = self.ends.answers(direction, edges[places, 1])
-            there = self.ends.answers(direction ^ 1, edges[places, 2])
+            there = self.ends.answers(opposite_of(direction), edges[places, 2])
             rivals[places] = np.log1p(USUAL_MISSING * there) - np.log1p(USUAL_MISSING * here)
         return Links(edges, own, own._replace(normalisers=own.normalisers + rivals))
 
-    def rows(self, links: Links) -> Rows:
+    def rows(self, links: Links) -> FeatureRows:
         """The features, which are the same whichever way an edge is given."""
         directions = links.edges[:, 0]
-        edges, near, far = links.turned(directions != self.ends.leading(directions // 2))
+        edges, near, far = links.turned(directions != self.ends.leading(relation_of(directions)))
         is_restated = self.restatements.are_restated(self.score.graph, facts_of(edges))
         ends = self._of_ends(edges), self._of_ends(reversed_edges(edges))
         columns = _columns(self.score.weights, (near, far), ends, is_restated)
-        return Rows.of(columns, edges[:, 0] // 2)
+        return FeatureRows.of(columns, relation_of(edges[:, 0]))
 
     def sources(self, direction: int) -> Int[np.ndarray, " sources"]:
         """The entities worth asking about. Those in no fact could be of any kind."""
@@ -157,7 +158,7 @@ class LinkFeatures:
             known[new] = expected * (1 + self.score.promise(direction, new))
         return known[sources]
 
-    def _of_ends(self, edges: Edges) -> dict[str, np.ndarray]:
+    def _of_ends(self, edges: Directed) -> dict[str, np.ndarray]:
         found = np.empty((len(END_FEATURES), len(edges)))
         for direction, places in by_value(edges[:, 0]):
             found[:, places] = self.ends.features(direction, edges[places, 1])
@@ -207,11 +208,11 @@ def _columns(
     return found
 
 
-def reversed_edges(edges: Edges) -> Edges:
-    return np.column_stack([edges[:, 0] ^ 1, edges[:, 2], edges[:, 1]])
+def reversed_edges(edges: Directed) -> Directed:
+    return np.column_stack([opposite_of(edges[:, 0]), edges[:, 2], edges[:, 1]])
 
 
-def facts_of(edges: Edges) -> Triples:
+def facts_of(edges: Directed) -> Triples:
     """The facts that edges stand for."""
-    ends = np.where(edges[:, :1] % 2, edges[:, :0:-1], edges[:, 1:])
-    return np.column_stack([ends[:, 0], edges[:, 0] // 2, ends[:, 1]])
+    ends = np.where(is_backward(edges[:, :1]), edges[:, :0:-1], edges[:, 1:])
+    return np.column_stack([ends[:, 0], relation_of(edges[:, 0]), ends[:, 1]])

@@ -14,20 +14,20 @@ from jaxtyping import Bool, Float
 
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._graph.batches import Batch, map_batches
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.query_scores import systematic_sample
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._probability.features import (
     USUAL_MISSING,
-    Edges,
+    Directed,
     LinkFeatures,
     Links,
     Standing,
-    Triples,
     reversed_edges,
 )
 from mollifier.datalog._probability.links import LinkModel
-from mollifier.datalog._probability.logistic import Rows
+from mollifier.datalog._probability.logistic import FeatureRows
 from mollifier.datalog._scoring.score import Score
 
 _FAR_SHARE = 0.3  # Of the queries, those that score candidates from their far ends.
@@ -48,16 +48,16 @@ class View(NamedTuple):
 
 
 class Sample(NamedTuple):
-    rows: Rows
+    rows: FeatureRows
     counts: Float[np.ndarray, " facts"]  # How many each stands for.
 
     @classmethod
     def joined(cls, parts: Sequence["Sample"]) -> "Sample":
         rows, counts = zip(*parts, strict=True)
-        return cls(Rows.joined(rows), np.concatenate(counts))
+        return cls(FeatureRows.joined(rows), np.concatenate(counts))
 
 
-def hidden_facts(view: View, restatements: Restatements, workers: WorkerPool) -> Rows:
+def hidden_facts(view: View, restatements: Restatements, workers: WorkerPool) -> FeatureRows:
     features = LinkFeatures(view.score, restatements)
     return features.rows(features.scored(features.near_edges(view.hidden), workers, _TASK))
 
@@ -135,10 +135,10 @@ def _sources(
 
 def _of_queries(
     score: Score, asked: np.ndarray, weights: np.ndarray, workers: WorkerPool
-) -> tuple[Edges, Standing, np.ndarray]:
+) -> tuple[Directed, Standing, np.ndarray]:
     """Some candidates of each query, which include its best, and how many each stands for."""
 
-    def work(batch: Batch) -> tuple[Edges, Standing, np.ndarray]:
+    def work(batch: Batch) -> tuple[Directed, Standing, np.ndarray]:
         scores, nobody = score.queries(batch.direction, batch.sources), np.empty(0, int)
         drawn = [scores.sample(row, _CANDIDATES_FOR_A_QUERY, nobody) for row in batch.rows.tolist()]
         places = np.repeat(np.arange(len(drawn)), [len(entities) for entities, _ in drawn])
@@ -152,7 +152,7 @@ def _of_queries(
 
 
 def _thinned(
-    edges: Edges, sizes: np.ndarray, queries: int, rng: np.random.Generator
+    edges: Directed, sizes: np.ndarray, queries: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `_draw`. One query scores all the edges with one far end, so far ends are drawn first."""
     _, end = np.unique(edges[:, 0].astype(np.int64) << 32 | edges[:, 2], return_inverse=True)

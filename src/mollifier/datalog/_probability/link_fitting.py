@@ -14,7 +14,7 @@ from scipy.special import expit, log_expit
 from mollifier.datalog._probability.features import USUAL_MISSING
 from mollifier.datalog._probability.link_examples import Sample
 from mollifier.datalog._probability.links import Calibration, LinkModel, Rates
-from mollifier.datalog._probability.logistic import Logistic, Rows, cross_entropy, newton
+from mollifier.datalog._probability.logistic import FeatureRows, Logistic, cross_entropy, newton
 
 _FLOORS = np.geomspace(0.002, 2, 61)
 _RULED_OUT = 3.0  # A floor whose loss is so many nats above the least does not fit the examples.
@@ -34,14 +34,14 @@ class Bin(NamedTuple):
 
 
 class _Examples(NamedTuple):
-    rows: Rows
+    rows: FeatureRows
     is_hidden: Bool[np.ndarray, " facts"]
     counts: Float[np.ndarray, " facts"]
     rates: Float[np.ndarray, " facts"]  # η: how many of its sort were hidden for each stored fact.
 
 
 def fit(
-    default: LinkModel, hidden: Rows, candidates: Sample, stored: int
+    default: LinkModel, hidden: FeatureRows, candidates: Sample, stored: int
 ) -> tuple[LinkModel, list[Bin]]:
     """The model for a graph of so many `stored` facts, and how well it fits these examples."""
     examples = _examples(default, hidden, candidates, stored)
@@ -56,7 +56,9 @@ def fit(
     return model, _bins(model, examples)
 
 
-def _examples(default: LinkModel, hidden: Rows, candidates: Sample, stored: int) -> _Examples:
+def _examples(
+    default: LinkModel, hidden: FeatureRows, candidates: Sample, stored: int
+) -> _Examples:
     """In a relation with restatements, each sort of fact was hidden at a rate of its own."""
     size = len(hidden.relations)
     rows, counts = Sample.joined([Sample(hidden, np.ones(size)), candidates])

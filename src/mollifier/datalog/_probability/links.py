@@ -20,16 +20,17 @@ from scipy.special import expit
 from mollifier._runtime.records import restored
 from mollifier._runtime.storage import State
 from mollifier._runtime.workers import ALONE, WorkerPool
+from mollifier.datalog._evidence.protocol import Defining
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._probability.features import (
     USUAL_MISSING,
     LinkFeatures,
     Links,
-    Triples,
     facts_of,
     feature_names,
 )
-from mollifier.datalog._probability.logistic import Logistic, Rows
+from mollifier.datalog._probability.logistic import FeatureRows, Logistic
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 
 # The weights before any data: a query's missing answers are shared out by score, at both ends.
@@ -51,7 +52,7 @@ class Rates(NamedTuple):
     false: Float[np.ndarray, " facts"]  # The unit in which e^−z counts the false ones.
 
     @classmethod
-    def of(cls, rows: Rows, restatements: Restatements, missing: float) -> "Rates":
+    def of(cls, rows: FeatureRows, restatements: Restatements, missing: float) -> "Rates":
         """A restated candidate has a lone fact behind it, so those that are not true are few."""
         is_restated, lone = rows.column("restated") > 0, restatements.lone_share(rows.relations)
         singles = missing * restatements.single_share(rows.relations, missing)
@@ -123,14 +124,14 @@ class LinkModel:
         pairs, lone = model.restatements
         return replace(model, restatements=Restatements([(r, way) for r, way in pairs], lone))
 
-    def probabilities(self, rows: Rows, missing: float) -> Float[np.ndarray, " facts"]:
+    def probabilities(self, rows: FeatureRows, missing: float) -> Float[np.ndarray, " facts"]:
         floor = self.calibration.floor(missing)
         given, at_floor = (Rates.of(rows, self.restatements, each) for each in (missing, floor))
         log_odds = self.calibration.adjusted(self.logistic.linear(rows) + at_floor.log_odds, floor)
         share_true = np.minimum(given.true / at_floor.true, 1)
         return self.ceilings(rows) * share_true * expit(np.minimum(log_odds, _SUREST))
 
-    def ceilings(self, rows: Rows) -> Float[np.ndarray, " facts"]:
+    def ceilings(self, rows: FeatureRows) -> Float[np.ndarray, " facts"]:
         """Where an end has one answer, its candidates exclude one another and share its chance."""
         near, far = (
             rows.column(f"{end} log score") * rows.column(f"{end} functional")
@@ -154,7 +155,8 @@ class Probabilities:
     def __init__(self, fitted: LinkModel, score: Score) -> None:
         self.fitted, self.score = fitted, score
         self.features = LinkFeatures(score, fitted.restatements)
-        self._defined = [relation for scorer in score.scorers for relation in scorer.defined]
+        self._defining = [each for each in score.scorers if isinstance(each, Defining)]
+        self._defined = [relation for scorer in self._defining for relation in scorer.defined]
 
     def of(
         self, triples: Triples, missing: float, workers: WorkerPool = ALONE, task: str = ""
@@ -169,7 +171,7 @@ class Probabilities:
         graph, triples = self.score.graph, facts_of(links.edges)
         if (is_defined := np.isin(triples[:, 1], self._defined)).any():
             found[is_defined] = np.any(
-                [scorer.derives(triples[is_defined]) for scorer in self.score.scorers], axis=0
+                [scorer.derives(triples[is_defined]) for scorer in self._defining], axis=0
             )
         found[graph.negatives.contains(triples)] = 0
         found[graph.contains(triples)] = 1

@@ -24,7 +24,7 @@ _GOOD_ENOUGH = 0.01  # A step that would lower the summed loss by fewer nats is 
 Link = Callable[[np.ndarray, float], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
-class Rows(NamedTuple):
+class FeatureRows(NamedTuple):
     """Facts, by their features. The first feature is the constant 1."""
 
     names: Sequence[str]
@@ -32,19 +32,19 @@ class Rows(NamedTuple):
     relations: Int[np.ndarray, " facts"]
 
     @classmethod
-    def of(cls, columns: Mapping[str, np.ndarray], relations: np.ndarray) -> "Rows":
+    def of(cls, columns: Mapping[str, np.ndarray], relations: np.ndarray) -> "FeatureRows":
         return cls(list(columns), np.stack([*columns.values()], axis=1, dtype=float), relations)
 
     @classmethod
-    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+    def joined(cls, parts: Sequence["FeatureRows"]) -> "FeatureRows":
         names, values, relations = zip(*parts, strict=True)
         return cls(names[0], np.concatenate(values), np.concatenate(relations))
 
     def column(self, name: str) -> Float[np.ndarray, " facts"]:
         return self.values[:, self.names.index(name)]
 
-    def at(self, places: np.ndarray) -> "Rows":
-        return Rows(self.names, self.values[places], self.relations[places])
+    def at(self, places: np.ndarray) -> "FeatureRows":
+        return FeatureRows(self.names, self.values[places], self.relations[places])
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +64,14 @@ class Logistic:
         values[[names.index(name) for name in weights]] = list(weights.values())
         return cls(list(names), values)
 
-    def linear(self, rows: Rows) -> Float[np.ndarray, " facts"]:
+    def linear(self, rows: FeatureRows) -> Float[np.ndarray, " facts"]:
         assert rows.names == self.names
         own = self._own(rows.relations) * rows.values[:, : len(_OWN)]
         return rows.values @ self.weights + own.sum(axis=1)
 
     def fitted(
         self,
-        rows: Rows,
+        rows: FeatureRows,
         labels: Bool[np.ndarray, " facts"],
         counts: Float[np.ndarray, " facts"],
         link: Link,

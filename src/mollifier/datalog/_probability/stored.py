@@ -14,10 +14,12 @@ from scipy.special import expit, log_expit, logit
 
 from mollifier._runtime.progress import progress
 from mollifier._runtime.workers import WorkerPool
+from mollifier.datalog._graph.directions import forward_of, is_backward
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import Graph, by_value
 from mollifier.datalog._graph.restatements import Restatements
-from mollifier.datalog._probability.features import LinkFeatures, Triples
-from mollifier.datalog._probability.logistic import Logistic, Rows
+from mollifier.datalog._probability.features import LinkFeatures
+from mollifier.datalog._probability.logistic import FeatureRows, Logistic
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 
 _FOLDS = 16  # More would hide fewer premises, and index the graph more often.
@@ -133,11 +135,11 @@ def _corrupted(
 ) -> Triples:
     """Each fact with one end replaced: by any entity, or by one that the relation has there."""
     false, sides = triples.copy(), rng.integers(2, size=len(triples))
-    for direction, rows in by_value(2 * triples[:, 1] + sides):
+    for direction, rows in by_value(forward_of(triples[:, 1]) + sides):
         ends = graph.pairs(direction)[0]
         pools = (np.flatnonzero(present), np.unique(ends), ends)
         drawn = [rng.choice(pool, len(rows)) for pool in pools]
-        false[rows, 2 * (direction % 2)] = np.choose(rng.integers(3, size=len(rows)), drawn)
+        false[rows, 2 * is_backward(direction)] = np.choose(rng.integers(3, size=len(rows)), drawn)
     return false
 
 
@@ -151,21 +153,21 @@ def _would_be_restated(
 
 def _features(
     folds: Folds, triples: Triples, number: np.ndarray, restated: np.ndarray, workers: WorkerPool
-) -> Rows:
+) -> FeatureRows:
     """Each fact's features while the fold with its `number` is hidden."""
     with progress("Judging the facts", len(triples) // workers.size) as advance:
 
-        def of_fold(job: tuple[int, np.ndarray]) -> Rows:
+        def of_fold(job: tuple[int, np.ndarray]) -> FeatureRows:
             features = LinkFeatures(folds.hiding(job[0]), folds.restatements)
             rows = features.rows(features.scored(features.near_edges(triples[job[1]])))
             advance(len(job[1]))
             return rows
 
         jobs = list(by_value(number))
-        rows = Rows.joined(workers.map(of_fold, jobs))
+        rows = FeatureRows.joined(workers.map(of_fold, jobs))
     rows = rows.at(np.argsort(np.concatenate([places for _, places in jobs])))
     expected = 1 - np.array(folds.restatements.lone)[rows.relations]
     names = [*rows.names, "restatement stored", "restatement lacking"]
-    return Rows(
+    return FeatureRows(
         names, np.column_stack([rows.values, restated, expected * ~restated]), rows.relations
     )

@@ -13,8 +13,8 @@ from mollifier._runtime.recent import Recent
 from mollifier.datalog._evidence.protocol import Evidence, Part
 from mollifier.datalog._graph.batches import batch_size
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.matrices import Matrix, sparse_tables
 from mollifier.datalog._graph.query_scores import Baseline, QueryScores
-from mollifier.datalog._graph.tables import Table, sparse_tables
 
 # Without a softmax a score lies from 0 to 1. It is scaled by this to serve as a logit, and a power
 # of two gives it back exactly.
@@ -139,14 +139,14 @@ class Score:
         sources = sources.astype(np.int32)
         return np.sum([scorer.promise(direction, sources) for scorer in self.scorers], axis=0)
 
-    def _barred(self, direction: int, sources: np.ndarray) -> Table:
+    def _barred(self, direction: int, sources: np.ndarray) -> Matrix:
         """−∞ for the answers that are stored, or known to be false."""
         known = (graph.answers(direction, sources) for graph in (self.graph, self.graph.negatives))
         rows, entities = map(np.concatenate, zip(*known, strict=True))
         shape = (len(sources), len(self.graph.entities))
         return sparse_tables(rows, entities, [np.full(len(rows), -np.inf)], shape)[0]
 
-    def _baseline(self, terms: Sequence[tuple[np.float32, Table]]) -> Baseline:
+    def _baseline(self, terms: Sequence[tuple[np.float32, Matrix]]) -> Baseline:
         sums = np.where(self.present, np.float32(0), np.float32(-np.inf))
         return Baseline(sum((w * each for w, each in terms if each.ndim == 1), sums))
 

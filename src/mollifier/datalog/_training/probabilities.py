@@ -9,13 +9,14 @@ from jaxtyping import Bool
 from mollifier._runtime import scratch
 from mollifier._runtime.progress import log
 from mollifier._runtime.workers import ALONE, WorkerPool
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._probability import link_examples, link_fitting
-from mollifier.datalog._probability.features import LinkFeatures, Triples
+from mollifier.datalog._probability.features import LinkFeatures
 from mollifier.datalog._probability.link_examples import Sample, View
 from mollifier.datalog._probability.link_fitting import Bin
 from mollifier.datalog._probability.links import LinkModel
-from mollifier.datalog._probability.logistic import Rows
+from mollifier.datalog._probability.logistic import FeatureRows
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 from mollifier.datalog._training.split import fold_count, fold_of, held_out
 
@@ -61,7 +62,7 @@ def fit(
         link_examples.known_false(features, is_target, queries, workers),
     ]
     stored = int(score.graph.sizes @ is_target)
-    return link_fitting.fit(default, Rows.joined(hidden), Sample.joined(candidates), stored)
+    return link_fitting.fit(default, FeatureRows.joined(hidden), Sample.joined(candidates), stored)
 
 
 def fit_afterwards(score: Score) -> LinkModel:

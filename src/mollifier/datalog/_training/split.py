@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int32
+from jaxtyping import Bool
 
 from mollifier._runtime import scratch
 from mollifier._runtime.progress import log
-from mollifier.datalog._graph.facts import Facts
+from mollifier.datalog._graph.directions import relation_of
+from mollifier.datalog._graph.facts import Facts, Triples
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
-
-Triples = Int32[np.ndarray, "facts 3"]
 
 _FEWEST_TO_SPLIT = 200  # A tenth of fewer facts would measure nothing, and rules need them all.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000  # So many pin an MRR down to about .005.
@@ -102,7 +101,7 @@ def _pool(graph: Graph, restatements: Restatements, is_target: np.ndarray) -> np
     """The rows of a sample of a large graph's target facts, with all that restate them."""
     is_relevant = is_target.copy()
     for relation, direction in restatements.pairs:
-        is_relevant[direction // 2] |= is_target[relation]
+        is_relevant[relation_of(direction)] |= is_target[relation]
     stride = max(1, int(graph.sizes @ is_target) // _POOL)
 
     def is_drawn(triples: Triples) -> np.ndarray:

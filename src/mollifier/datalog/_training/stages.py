@@ -10,7 +10,7 @@ from mollifier._runtime.checkpoint import Checkpoint
 from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.progress import log, progress
 from mollifier.datalog._evidence import registry
-from mollifier.datalog._evidence.protocol import Learner, State, Task, Use
+from mollifier.datalog._evidence.protocol import Evidence, Guiding, Learner, State, Task, Use
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._probability.link_fitting import Bin
@@ -39,9 +39,9 @@ def learn(
         tell(note)
     states = saved.unnested() if resume and (saved := checkpoint.load()) else {}
     choices = registry.choose(task)
-    learners = _learn_evidence(task, deadline, checkpoint, states, tell)
-    evidence = [learner.result() for learner in learners.values()]
-    others = {name: w for each in learners.values() for name, w in each.other_weights().items()}
+    learners, evidence = _learn_evidence(task, deadline, checkpoint, states, tell)
+    guides = [each for each in learners.values() if isinstance(each, Guiding)]
+    others = {name: w for each in guides for name, w in each.other_weights().items()}
     on_trial = [name for name in learners if choices[name].use is Use.ON_TRIAL]
     before = deadline.left()
     weighed = weigh(task, evidence, others, on_trial, deadline, _WEIGHING_SHARE)
@@ -72,9 +72,10 @@ def _learn_evidence(
     checkpoint: Checkpoint,
     states: Mapping[str, State],
     tell: Callable[[str], None],
-) -> dict[str, Learner]:
+) -> tuple[dict[str, Learner], list[Evidence]]:
     choices, learners = registry.choose(task), dict[str, Learner]()
-    task = replace(task, learners=learners)
+    earlier = dict[str, Evidence]()
+    task = replace(task, earlier=earlier)
     # These are made first, so that a faulty rule or template is refused before any long work.
     early = {n: registry.KINDS[n].learner(task) for n, c in choices.items() if c.use is Use.ALWAYS}
     for name, (use, reason) in choices.items():
@@ -86,7 +87,8 @@ def _learn_evidence(
         if name in states:
             learner.resume(states[name])
         _run(name, learners, deadline, checkpoint)
-    return learners
+        earlier[name] = learner.result()
+    return learners, list(earlier.values())
 
 
 def _run(

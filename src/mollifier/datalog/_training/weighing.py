@@ -9,6 +9,7 @@ from mollifier._runtime.deadline import Deadline
 from mollifier.datalog._evidence.gains import hoped_for
 from mollifier.datalog._evidence.protocol import Evidence, Task
 from mollifier.datalog._graph.batches import rounds
+from mollifier.datalog._graph.directions import relation_of
 from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.index import both_ways, by_value
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
@@ -153,8 +154,8 @@ def _curve(problem: _Problem, samples: Samples) -> list[tuple[str, float]]:
 
 def _quality(task: Task, samples: Samples, ranks: np.ndarray) -> dict[str, Quality]:
     directions, found = samples.edges[:, 0], {}
-    is_leading = directions == Ends(task.graph).leading(directions // 2)
-    for relation, own in by_value(directions // 2):
+    is_leading = directions == Ends(task.graph).leading(relation_of(directions))
+    for relation, own in by_value(relation_of(directions)):
         leading = ranks[own[is_leading[own]]]
         quality = Quality(len(leading), _mrr(ranks[own]), float(np.mean(leading <= 1)))
         found[task.graph.relations[relation]] = quality

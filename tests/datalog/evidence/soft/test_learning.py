@@ -15,7 +15,7 @@ from mollifier.datalog._evidence.soft.engine import Engine
 from mollifier.datalog._evidence.soft.evidence import SoftEvidence, SoftLearner
 from mollifier.datalog._evidence.soft.losses import FactLookup, loss
 from mollifier.datalog._graph.index import Graph, both_ways
-from mollifier.datalog._graph.tables import dense
+from mollifier.datalog._graph.matrices import dense
 from mollifier.datalog._language.parser import parse_rules, parse_templates
 from mollifier.datalog._settings.prover import Settings
 

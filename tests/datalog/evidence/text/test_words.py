@@ -13,7 +13,7 @@ from mollifier.datalog._evidence.text.search import largest, largest_products
 from mollifier.datalog._evidence.text.words import Weighting, Words, name_and_description
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import dense
+from mollifier.datalog._graph.matrices import dense
 
 SIZE = 7
 entities, directions = st.integers(0, SIZE - 1), st.integers(0, 3)

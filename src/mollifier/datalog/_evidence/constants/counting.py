@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float32, Int, Int32
 from scipy.sparse import csr_array
 
+from mollifier.datalog._graph.directions import forward_of, opposite_of
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import rows_of, sparse_tables, spread
+from mollifier.datalog._graph.matrices import rows_of, sparse_tables, spread
 
 
 class Limits(NamedTuple):
@@ -35,14 +36,14 @@ class Traits(NamedTuple):
         # The holders of a trait are the fan of edges that lead back from its constant.
         wide, ends = np.flatnonzero(fans.data >= limits.least_support), np.cumsum(fans.data)
         _, edges = spread(ends[wide] - fans.data[wide], ends[wide])
-        members = [np.sort(graph.pairs(2 * relation)[0]) for relation in unary.tolist()]
+        members = [np.sort(graph.pairs(forward_of(relation))[0]) for relation in unary.tolist()]
         entities = np.concatenate([graph.edges.target[edges], *members])
         starts = np.cumsum(np.concatenate([[0], fans.data[wide], [*map(len, members)]]), dtype="i4")
         shape = (len(starts) - 1, len(graph.entities))
         holders = csr_array((np.ones(len(entities), np.float32), entities, starts), shape)
         held = holders.T.tocsr()
         return cls(
-            np.append(fans.indices[wide] ^ 1, 2 * unary),
+            np.append(opposite_of(fans.indices[wide]), forward_of(unary)),
             np.append(rows_of(fans)[wide], np.full(len(unary), -1)),
             holders,
             held,

@@ -25,8 +25,9 @@ from mollifier.datalog._evidence.protocol import (
     Use,
     WeightedRule,
 )
+from mollifier.datalog._graph.directions import opposite_of, relation_of
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import Table, rows_of
+from mollifier.datalog._graph.matrices import Matrix, rows_of
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Variable
 
@@ -58,10 +59,10 @@ class ConstantScorer(Scorer):
         self._graph, self._limits, self._scale = graph, evidence.limits, evidence.scale
         self._rules = lru_cache(max(4, _ENTITIES_KEPT // max(1, len(graph.entities))))(self._count)
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
         tables = [
             max_product(self._traits.held, sources, self._rules(direction).by_body),
-            max_product(self._rules(direction ^ 1).by_head, sources, self._traits.holders),
+            max_product(self._rules(opposite_of(direction)).by_head, sources, self._traits.holders),
         ]
         for table in tables:
             table.data *= self._scale
@@ -79,13 +80,13 @@ class ConstantScorer(Scorer):
         held, (near, far) = self._traits.held, (weights * self._scale).tolist()
         own = _row(held, source)[0]
         forwards = self._rules(direction).by_body[own][:, list(candidates)].toarray()
-        bodies, backwards = _row(self._rules(direction ^ 1).by_head, source)
+        bodies, backwards = _row(self._rules(opposite_of(direction)).by_head, source)
         found = []
         for candidate, strengths in zip(candidates, forwards.T, strict=True):
             theirs = backwards * np.isin(bodies, _row(held, candidate)[0])
             parts = [
                 *self._part(direction, source, candidate, own, strengths, near),
-                *self._part(direction ^ 1, candidate, source, bodies, theirs, far),
+                *self._part(opposite_of(direction), candidate, source, bodies, theirs, far),
             ]
             found.append(parts)
         return found
@@ -99,9 +100,9 @@ class ConstantScorer(Scorer):
         """Rules that join the same two constants say much the same, so one stands for them all."""
         traits, best = self._traits, dict[tuple[int, int, int], WeightedRule]()
         for direction in np.flatnonzero(self._graph.is_goal.repeat(2)).tolist():
-            facts = len(self._graph.facts_of(direction // 2))
+            facts = len(self._graph.facts_of(relation_of(direction)))
             for constant, body, strength in self._strongest(direction):
-                key = (direction // 2, constant, int(traits.constant[body]))
+                key = (relation_of(direction), constant, int(traits.constant[body]))
                 weight = strength**2 * float(traits.counted[body]) / facts
                 if key not in best or weight > best[key].weight:
                     best[key] = WeightedRule(self._rule(direction, _X, constant, body), weight)

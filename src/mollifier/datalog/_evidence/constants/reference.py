@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from mollifier.datalog._evidence.constants.counting import Limits
+from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.index import both_ways
 
 Trait = tuple[int, int]  # A direction, and the constant that it leads to.
@@ -40,5 +41,10 @@ def strongest_rules(
 
     return [
         np.array([best((direction, each), source, entities) for each in range(entities)]),
-        np.array([best((direction ^ 1, source), x, limits.most_holders) for x in range(entities)]),
+        np.array(
+            [
+                best((opposite_of(direction), source), x, limits.most_holders)
+                for x in range(entities)
+            ]
+        ),
     ]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mollifier._runtime.jit import kernel, stand_in
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 
 _SCAN_FROM = 16  # Where one column in so many is reached, a scan is quicker than a sort.
 _FEW_TERMS = 200_000

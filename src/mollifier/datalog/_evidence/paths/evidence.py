@@ -24,7 +24,7 @@ from mollifier.datalog._evidence.paths.walk import (
 )
 from mollifier.datalog._evidence.protocol import Evidence, Part, Scorer, State, WeightedRule
 from mollifier.datalog._graph.index import DAMPING, Graph, group
-from mollifier.datalog._graph.tables import Table, sparse_tables
+from mollifier.datalog._graph.matrices import Matrix, sparse_tables
 from mollifier.datalog._language.proofs import Derivation
 
 Result = TypeVar("Result")
@@ -92,7 +92,7 @@ class RuleScorer(Scorer):
         self._local = threading.local()
         self._rule = cache(partial(proofs.as_rule, graph))
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
         sums, gain = np.empty(0, SUM), 0.0
         if rules := self._sets.get(direction):
             trie, sources = self._sets[direction].trie, np.ascontiguousarray(sources, np.int32)

@@ -11,7 +11,7 @@ from mollifier._runtime.jit import helper, kernel, stand_in
 from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
 from mollifier.datalog._graph.edges import edge_range
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 
 # Sampled for each example, from the candidates that some rule reaches and from the others.
 _REACHED_NEGATIVES = 14, 100  # Between these, half the square root of the number of entities.

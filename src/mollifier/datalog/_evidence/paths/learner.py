@@ -11,7 +11,8 @@ from mollifier.datalog._evidence.paths import mining
 from mollifier.datalog._evidence.paths.evidence import MinedRules
 from mollifier.datalog._evidence.paths.learning import Effort, Restated, RuleSet, Validation, learn
 from mollifier.datalog._evidence.paths.walk import Adjacency
-from mollifier.datalog._evidence.protocol import Learner, State, Task
+from mollifier.datalog._evidence.protocol import Guiding, State, Task
+from mollifier.datalog._graph.directions import backward_of, forward_of, is_backward, relation_of
 
 # These budgets grow with the setting `effort`.
 _MOST_EXAMPLES, _MOST_ARRIVALS = 3500, 11_000_000  # For one direction, in all its examples.
@@ -33,7 +34,7 @@ class _Job(NamedTuple):
     thorough: bool = True
 
 
-class RuleLearner(Learner):
+class RuleLearner(Guiding):
     """Learns each direction's rules in turn, the largest first.
 
     When time is limited, a first look at every direction comes before any thorough work.
@@ -104,7 +105,7 @@ class RuleLearner(Learner):
         jobs = [
             _Job(direction, efforts[r])
             for r in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
-            for direction in (2 * r, 2 * r + 1)
+            for direction in (forward_of(r), backward_of(r))
             if direction not in self._finished
         ]
         if not self._task.hurried:
@@ -125,14 +126,14 @@ class RuleLearner(Learner):
     def _learn(self, job: _Job) -> tuple[RuleSet, np.ndarray] | None:
         rng = np.random.default_rng([self._task.seed, job.direction])
         groups = self._groups if job.effort.masks else np.empty(0, int)
-        restated = Restated(groups, self._whole_shares[job.direction // 2])
+        restated = Restated(groups, self._whole_shares[relation_of(job.direction)])
         how = (job.effort, restated, self._validation(job.direction))
         return learn(self._task.graph, self._adjacency, job.direction, *how, rng)
 
     def _validation(self, direction: int) -> Validation:
         valid, rng = self._task.valid, np.random.default_rng(self._task.seed)
-        own = rng.permutation(valid[valid[:, 1] == direction // 2])
-        pairs = own[:_MOST_VALID, :: -2 if direction % 2 else 2].T
+        own = rng.permutation(valid[valid[:, 1] == relation_of(direction)])
+        pairs = own[:_MOST_VALID, :: -2 if is_backward(direction) else 2].T
         share = max(1, len(own)) / max(1, 2 * len(valid))
         price = _NATS_FOR_AN_EXAMPLE / self._task.settings.effort**2 / share
         return Validation(np.ascontiguousarray(pairs, np.int32), price)

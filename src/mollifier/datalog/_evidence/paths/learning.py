@@ -13,6 +13,7 @@ from mollifier.datalog._evidence.paths import fitting, mining, stopping
 from mollifier.datalog._evidence.paths.examples import UNREACHED_NEGATIVES, Examples, collect
 from mollifier.datalog._evidence.paths.levels import arrivals_from
 from mollifier.datalog._evidence.paths.walk import Adjacency, Body, Frontiers, Trie
+from mollifier.datalog._graph.directions import relation_of
 from mollifier.datalog._graph.index import Graph
 
 Pairs = Int32[np.ndarray, "2 facts"]
@@ -164,7 +165,7 @@ def _without_restatements(
 
     Otherwise the mirror proves every example, and nothing teaches the rules that serve without it.
     """
-    facts, lessons = graph.facts_of(direction // 2), []
+    facts, lessons = graph.facts_of(relation_of(direction)), []
     wanted = restated.whole_share * chosen.shape[1] * _RESTATEMENT_MASKS / len(facts)
     if count := min(round(wanted), masks):
         turns = rng.integers(_RESTATEMENT_MASKS, size=len(graph.triples))[restated.groups]
@@ -184,13 +185,13 @@ def _without_any_answer(
     """
     turns = np.full(len(graph.triples), -1)
     by_source = rng.integers(_FEW_ANSWER_MASKS, size=len(graph.entities))
-    turns[graph.facts_of(direction // 2)[few]] = by_source[graph.pairs(direction)[0][few]]
+    turns[graph.facts_of(relation_of(direction))[few]] = by_source[graph.pairs(direction)[0][few]]
     return _masked(graph, direction, turns, _FEW_ANSWER_MASKS)
 
 
 def _masked(graph: Graph, direction: int, turns: np.ndarray, count: int) -> Iterator[_Lesson]:
     """For each turn below `count`, the graph without the facts whose turn it is."""
-    pairs, facts = np.stack(graph.pairs(direction)), graph.facts_of(direction // 2)
+    pairs, facts = np.stack(graph.pairs(direction)), graph.facts_of(relation_of(direction))
     for turn in range(count):
         rest = graph.holding(graph.triples[turns != turn])
         lost = (turns[facts] == turn) & (rest.degrees[pairs] > 0).all(axis=0)

@@ -20,8 +20,9 @@ from mollifier.datalog._evidence.paths.walk import (
     Trie,
     walk,
 )
+from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.edges import Edges
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 
 _SMALL_GRAPH = 40_000  # Its paths of two steps. The time to train follows their number.
 _FEW_SOURCES = 4  # So many are quickly walked from in any graph.
@@ -177,7 +178,7 @@ def _step(
     if hidden:
         directions = trie.direction[node]
         heads = np.flatnonzero(entity == _ends_of(hidden, sources, query, directions)[1])
-        first, last = edge_ranges(edges, entity[heads], directions[heads] ^ 1)
+        first, last = edge_ranges(edges, entity[heads], opposite_of(directions[heads]))
         masses[heads] *= _gains(last - first, adjacency)
     return Level(query, node, entity.astype(int), origin, masses, paths)
 
@@ -186,7 +187,7 @@ def _ends_of(
     hidden: Hidden, sources: np.ndarray, queries: np.ndarray, directions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The tail and the head of the edge that each step may not take, or -1."""
-    ways = [directions == hidden.direction, directions == hidden.direction ^ 1]
+    ways = [directions == hidden.direction, directions == opposite_of(hidden.direction)]
     ends = [sources[queries], hidden.targets[queries]]
     return np.select(ways, ends, -1), np.select(ways, ends[::-1], -1)
 

@@ -14,6 +14,7 @@ from mollifier._runtime.jit import helper, kernel, stand_in
 from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.walk import Adjacency, Body, Frontiers, Trie
 from mollifier.datalog._graph.counts import neighbour_count
+from mollifier.datalog._graph.directions import relation_of
 from mollifier.datalog._graph.edges import Edges
 from mollifier.datalog._graph.index import Graph
 
@@ -105,7 +106,7 @@ def _decode(code: int, base: int, graph: Graph) -> Body:
     while code:
         code, digit = divmod(code, base)
         direction = digit - 1
-        steps.append(direction & ~1 if graph.is_unary[direction // 2] else direction)
+        steps.append(direction & ~1 if graph.is_unary[relation_of(direction)] else direction)
     return tuple(steps[::-1])
 
 

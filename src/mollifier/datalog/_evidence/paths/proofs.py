@@ -21,6 +21,7 @@ from mollifier.datalog._evidence.paths.walk import (
     take_step,
     walk,
 )
+from mollifier.datalog._graph.directions import is_backward, opposite_of, relation_of
 from mollifier.datalog._graph.edges import edge_range, lower_bound
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._language.proofs import Derivation
@@ -212,7 +213,7 @@ _ways_in = stand_in(_ways_in_python)(_ways_in_compiled)
 def as_rule(graph: Graph, direction: int, body: Body) -> Rule:
     """The rule that a body stands for, read from the head's subject to its object."""
     steps = forwards(graph, direction, body)
-    moves = np.cumsum([0, *(not graph.is_unary[step // 2] for step in steps)]).tolist()
+    moves = np.cumsum([0, *(not graph.is_unary[relation_of(step)] for step in steps)]).tolist()
     names = ["X", *_INNER[: moves[-1] - 1], "Y"] if moves[-1] else ["X"]
     ends = [Variable(names[move]) for move in moves]
     atoms = map(graph.atom, steps, ends, ends[1:])
@@ -221,7 +222,7 @@ def as_rule(graph: Graph, direction: int, body: Body) -> Rule:
 
 def as_derivation(graph: Graph, direction: int, rule: Rule, path: Path) -> Derivation:
     steps = forwards(graph, direction, path.body)
-    entities = path.entities[::-1] if direction % 2 else path.entities
+    entities = path.entities[::-1] if is_backward(direction) else path.entities
     facts = map(graph.atom, steps, entities, entities[1:])
     goal = graph.atom(direction & ~1, entities[0], entities[-1])
     premises = tuple(Derivation(fact, fact) for fact in facts)
@@ -230,6 +231,8 @@ def as_derivation(graph: Graph, direction: int, rule: Rule, path: Path) -> Deriv
 
 def forwards(graph: Graph, direction: int, body: Body) -> Body:
     """A body as it leads from subject to object."""
-    if direction % 2 == 0:
+    if not is_backward(direction):
         return body
-    return tuple(step if graph.is_unary[step // 2] else step ^ 1 for step in body[::-1])
+    return tuple(
+        step if graph.is_unary[relation_of(step)] else opposite_of(step) for step in body[::-1]
+    )

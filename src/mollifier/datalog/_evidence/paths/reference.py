@@ -6,6 +6,7 @@ import numpy as np
 
 from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.walk import Body
+from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.index import DAMPING, both_ways
 
 
@@ -20,7 +21,7 @@ def paths(triples: np.ndarray, body: Body, source: int) -> dict[tuple[int, ...],
         for path in going_on:
             origins[path[-1]].update(path[-2:-1])
         found = {
-            (*path, head): mass * (fan[tail, step] * fan[head, step ^ 1]) ** -DAMPING
+            (*path, head): mass * (fan[tail, step] * fan[head, opposite_of(step)]) ** -DAMPING
             for path, mass in going_on.items()
             for direction, tail, head in edges
             if tail == path[-1] and direction == step and origins[tail] != {head}

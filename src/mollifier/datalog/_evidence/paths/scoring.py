@@ -7,7 +7,7 @@ from mollifier.datalog._evidence.paths import levels
 from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers, Trie, grown, walk
 from mollifier.datalog._graph.edges import edge_range, lower_bound
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 
 SUM = np.dtype([("query", "i4"), ("entity", "i4"), ("pool", "f4"), ("votes", "f4")])
 

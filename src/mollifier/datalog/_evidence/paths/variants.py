@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from mollifier.datalog._evidence.paths.walk import Body
+from mollifier.datalog._graph.directions import forward_of, opposite_of
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
 
@@ -24,10 +25,10 @@ class Variants:
         self._usual = list(range(2 * len(graph.relations)))  # The first step that restates each.
         for relation, other in Restatements.of(graph).pairs:
             for back in (0, 1):
-                step = 2 * relation + back
+                step = forward_of(relation) + back
                 self._usual[step] = min(self._usual[step], self._usual[other ^ back])
         (sources, paths), steps = graph.moments, np.arange(len(self._usual))
-        self._is_near = (paths[steps ^ 1] <= _WIDEST_DETOUR * sources).tolist()
+        self._is_near = (paths[opposite_of(steps)] <= _WIDEST_DETOUR * sources).tolist()
         self._forms = cache(self._find_forms)
 
     def families(self, bodies: Iterable[Body], mirrored: bool = False) -> list[list[Body]]:
@@ -37,7 +38,7 @@ class Variants:
         """
         forms = {body: self._forms(body) for body in bodies}
         for body in forms if mirrored else ():
-            backwards = self._forms(tuple(step ^ 1 for step in body[::-1]))
+            backwards = self._forms(tuple(opposite_of(step) for step in body[::-1]))
             forms[body] = min(forms[body], backwards, key=lambda own: own[-1])
         present, families = {own[-1] for own in forms.values()}, defaultdict(list)
         for body, own in forms.items():
@@ -45,13 +46,13 @@ class Variants:
         return list(families.values())
 
     def is_symmetric(self, direction: int) -> bool:
-        return self._usual[direction] == self._usual[direction ^ 1]
+        return self._usual[direction] == self._usual[opposite_of(direction)]
 
     def _find_forms(self, body: Body) -> list[Body]:
         """The body in its usual steps, last, and before it what cutting detours leaves of it."""
         usual = tuple(self._usual[step] for step in body)
         forms = {usual}
         for at in range(len(body) - 1):
-            if self._is_near[usual[at]] and usual[at + 1] == self._usual[usual[at] ^ 1]:
+            if self._is_near[usual[at]] and usual[at + 1] == self._usual[opposite_of(usual[at])]:
                 forms.update(self._forms(usual[:at] + usual[at + 2 :]))
         return sorted(forms, key=lambda form: (len(form), form))

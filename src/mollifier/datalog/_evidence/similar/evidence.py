@@ -23,8 +23,9 @@ from mollifier.datalog._evidence.protocol import (
     Use,
 )
 from mollifier.datalog._evidence.similar.kernel import Regression, SimilarityKernel
+from mollifier.datalog._graph.directions import opposite_of, relation_of
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import Table, cells, sparse_tables
+from mollifier.datalog._graph.matrices import Matrix, cells, sparse_tables
 from mollifier.datalog._language.proofs import Derivation, Match
 
 _CACHE_BYTES = 400 << 20  # Of factorised regressions: room for four of the largest.
@@ -71,8 +72,8 @@ class SimilarScorer(Scorer):
         self._keeping = threading.Lock()
         self._latest = threading.local()  # No thread loses its regressions to another's.
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
-        if not len(self._graph.facts_of(direction // 2)):
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
+        if not len(self._graph.facts_of(relation_of(direction))):
             return [csr_array((len(sources), len(self._graph.entities)), dtype=np.float32)] * 4
         near, far = self._both(direction)
         alike = near.of_members(self._kernel.to_all(sources))
@@ -89,7 +90,7 @@ class SimilarScorer(Scorer):
         weights: Float[np.ndarray, " features"],
         limit: int,
     ) -> list[list[Part]]:
-        if not len(self._graph.facts_of(direction // 2)) or not candidates:
+        if not len(self._graph.facts_of(relation_of(direction))) or not candidates:
             return [[] for _ in candidates]
         near, far = self._both(direction)
         alike = self._kernel.to_all(np.array([source, *candidates]))
@@ -98,12 +99,12 @@ class SimilarScorer(Scorer):
         by_answer = far.solve(to_answers, self._answers(far, direction, np.array([source])))
         found: list[list[Part]] = []
         for row, candidate in enumerate(candidates):
-            ends = [(source, candidate, direction), (candidate, source, direction ^ 1)]
+            ends = [(source, candidate, direction), (candidate, source, opposite_of(direction))]
             sides = [(near, by_source, 0, 0), (far, by_answer, row, 1 + row)]
             found.append([])
             for end, side, own in zip(ends, sides, (weights[:2], weights[2:]), strict=True):
                 regression, solutions, solution, entity = side
-                others = self._graph.targets(end[2] ^ 1, end[1])
+                others = self._graph.targets(opposite_of(end[2]), end[1])
                 places = regression.members.searchsorted(others)
                 terms = cells(solutions, np.full(len(others), solution), places).astype(float)
                 similarity = cells(alike, np.full(len(others), entity), others)
@@ -147,7 +148,7 @@ class SimilarScorer(Scorer):
         goal, fact = (graph.atom(direction, end, fixed) for end in (entity, other))
         return Derivation(goal, fact, matches=(match,))
 
-    def _answers(self, far: Regression, direction: int, sources: np.ndarray) -> Table:
+    def _answers(self, far: Regression, direction: int, sources: np.ndarray) -> Matrix:
         """Which members are each query's stored answers."""
         rows, answers = self._graph.answers(direction, sources)
         shape = (len(sources), len(far.members))
@@ -155,7 +156,7 @@ class SimilarScorer(Scorer):
             0
         ]
 
-    def _damped(self, estimates: Table) -> Table:
+    def _damped(self, estimates: Matrix) -> Matrix:
         """sign(x) · log(1 + |x| / knee)."""
         if not isinstance(estimates, np.ndarray):
             damped = self._damped(estimates.data)
@@ -168,9 +169,9 @@ class SimilarScorer(Scorer):
     def _both(self, direction: int) -> tuple[Regression, Regression]:
         held = getattr(self._latest, "regressions", {})
         if direction not in held:
-            held = {way: self._regression(way) for way in (direction, direction ^ 1)}
+            held = {way: self._regression(way) for way in (direction, opposite_of(direction))}
             self._latest.regressions = held
-        return held[direction], held[direction ^ 1]
+        return held[direction], held[opposite_of(direction)]
 
     def _regression(self, direction: int) -> Regression:
         own = self._settings

@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 from mollifier.datalog._evidence.similar.cholesky import Cholesky
 from mollifier.datalog._evidence.similar.products import dense_product, gram, mix
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import Table, cells, dense, product, sparse_tables
+from mollifier.datalog._graph.matrices import Matrix, cells, dense, product, sparse_tables
 from mollifier.datalog._language.syntax import Atom
 
 # Up to here, a row with a cell for every entity costs less than an exact regression's solve.
@@ -41,7 +41,7 @@ class SimilarityKernel:
             self._holders.eliminate_zeros()
         self._traits = self._holders.T.tocsr()
 
-    def to_all(self, entities: Int[np.ndarray, " some"]) -> Table:
+    def to_all(self, entities: Int[np.ndarray, " some"]) -> Matrix:
         """A row for each of these entities, with its similarity to every entity."""
         return self._to_all(self._traits[entities])
 
@@ -51,7 +51,7 @@ class SimilarityKernel:
         own = self._traits[entities]
         return dense_product(own, own.T.tocsr())
 
-    def of_mixtures(self, members: Int[np.ndarray, " members"], mixtures: Table) -> Table:
+    def of_mixtures(self, members: Int[np.ndarray, " members"], mixtures: Matrix) -> Matrix:
         """A row for each weighted sum of the members, with its similarity to every entity."""
         if self.is_dense and isinstance(mixtures, np.ndarray):
             return mix(mixtures, members, self._holders)
@@ -62,7 +62,7 @@ class SimilarityKernel:
         )
         return self._to_all(product(wide, self._traits))
 
-    def _to_all(self, traits: scipy.sparse.csr_array) -> Table:
+    def _to_all(self, traits: scipy.sparse.csr_array) -> Matrix:
         return (dense_product if self.is_dense else product)(traits, self._holders)
 
     def shared(self, one: int, other: int, most: int) -> tuple[Atom, ...]:
@@ -100,7 +100,7 @@ class Regression:
         self._whole = Cholesky(self._ridged(self.members)) if 0 < shape[0] <= most else None
         self.bytes = 0 if self._whole is None else self._whole.factor.nbytes
 
-    def of_members(self, table: Table) -> Table:
+    def of_members(self, table: Matrix) -> Matrix:
         """The members' columns of a table over all entities."""
         if isinstance(table, np.ndarray):
             return table[:, self.members]
@@ -109,7 +109,7 @@ class Regression:
         own, shape = self.members[places] == found.col, (table.shape[0], len(self.members))
         return sparse_tables(found.row[own], places[own], [found.data[own]], shape)[0]
 
-    def solve(self, wanted: Table, focus: Table) -> Table:
+    def solve(self, wanted: Matrix, focus: Matrix) -> Matrix:
         """(similarity + ridge)⁻¹ · wanted. Among too many members, where `focus` is highest.
 
         Both have a column for each member. `focus` has a row for each query, or one for all.
@@ -132,7 +132,7 @@ class Regression:
         ]
         return sparse_tables(rows, columns, [np.concatenate(values)], wanted.shape)[0]
 
-    def answers_of(self, weights: Table) -> Table:
+    def answers_of(self, weights: Matrix) -> Matrix:
         """For each weighted sum of the members, the same sum of their stored answers."""
         if self._kernel.is_dense:
             return np.ascontiguousarray(dense(weights @ self._edges))

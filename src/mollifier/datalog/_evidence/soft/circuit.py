@@ -21,7 +21,7 @@ from mollifier.datalog._evidence.soft.tables import Joined
 from mollifier.datalog._evidence.soft.vectors import Vectors, closeness, take
 from mollifier.datalog._settings.soft import SoftSettings
 
-Rows = Int[np.ndarray, " rows"]
+Places = Int[np.ndarray, " rows"]
 
 
 class Goals(NamedTuple):
@@ -68,7 +68,7 @@ class Node(Protocol):
     def best(self) -> Float32[np.ndarray, " rows"]:
         """The score of each row's best proof."""
 
-    def rescore(self, rows: Rows, vectors: Vectors) -> Float[Tensor, " rows"]: ...
+    def rescore(self, rows: Places, vectors: Vectors) -> Float[Tensor, " rows"]: ...
 
     def proofs(self, row: int, limit: int) -> list[Trace]:
         """The best proofs of a row, best first."""
@@ -90,7 +90,7 @@ class Matches:
     def best(self) -> np.ndarray:
         return self.score
 
-    def rescore(self, rows: Rows, vectors: Vectors) -> Tensor:
+    def rescore(self, rows: Places, vectors: Vectors) -> Tensor:
         side, predicates, sources, _ = self.goals
         goals, facts = self.goal[rows], self.triples[self.fact[rows]]
         ours = np.concatenate([sources[goals], self.target[rows]])
@@ -124,7 +124,7 @@ class Heads:
     def best(self) -> np.ndarray:
         return self.score
 
-    def rescore(self, rows: Rows, vectors: Vectors) -> Tensor:
+    def rescore(self, rows: Places, vectors: Vectors) -> Tensor:
         squared = vectors.predicates.between(self.predicate[rows], self.head[rows])
         return closeness(squared, self.settings) * take(vectors.rule_weights, self.rule[rows])
 
@@ -159,7 +159,7 @@ class Merged:
         np.maximum.at(best, self.pairs.row, self._best_of_pairs)
         return best
 
-    def rescore(self, rows: Rows, vectors: Vectors) -> Tensor:
+    def rescore(self, rows: Places, vectors: Vectors) -> Tensor:
         if not self.settings.sums:
             return self._rescore_pairs(rows, vectors)
         wanted, places = np.unique(rows, return_inverse=True)
@@ -198,7 +198,7 @@ class Merged:
         conjoin = np.minimum if self.settings.conjunction == "min" else np.multiply
         return conjoin(self.left.best[self.pairs.left], right)
 
-    def _rescore_pairs(self, pairs: Rows, vectors: Vectors) -> Tensor:
+    def _rescore_pairs(self, pairs: Places, vectors: Vectors) -> Tensor:
         right = self.right.rescore(self.pairs.right[pairs], vectors)
         if self.left is None:
             return right
@@ -221,7 +221,7 @@ class Picked:
     """Some rows of another table, in any order."""
 
     node: Node
-    rows: Rows
+    rows: Places
 
     @cached_property
     def score(self) -> np.ndarray:
@@ -231,7 +231,7 @@ class Picked:
     def best(self) -> np.ndarray:
         return self.node.best[self.rows]
 
-    def rescore(self, rows: Rows, vectors: Vectors) -> Tensor:
+    def rescore(self, rows: Places, vectors: Vectors) -> Tensor:
         return self.node.rescore(self.rows[rows], vectors)
 
     def proofs(self, row: int, limit: int) -> list[Trace]:
@@ -250,7 +250,7 @@ class Stacked:
     def best(self) -> np.ndarray:
         return np.concatenate([node.best for node in self.nodes])
 
-    def rescore(self, rows: Rows, vectors: Vectors) -> Tensor:
+    def rescore(self, rows: Places, vectors: Vectors) -> Tensor:
         wanted, places = np.unique(rows, return_inverse=True)
         parts = np.split(wanted, np.searchsorted(wanted, self.offsets[1:-1]))
         scores = [

@@ -13,6 +13,7 @@ from mollifier.datalog._evidence.soft.cost import contractions
 from mollifier.datalog._evidence.soft.plan import Mode, plan
 from mollifier.datalog._evidence.soft.program import Family, Program
 from mollifier.datalog._evidence.soft.vectors import Vectors, squared_distances, take
+from mollifier.datalog._graph.directions import is_backward, relation_of
 
 Cells = Float[Tensor, "tables cells"]  # Square tables, each as one row.
 
@@ -50,7 +51,12 @@ class Dense:
         asked, counts = np.unique(directions, return_counts=True)
         starts, tables = take(self._kernel, sources[order]), self._inner.unbind()
         rows = [
-            part @ (tables[direction // 2].T if direction % 2 else tables[direction // 2])
+            part
+            @ (
+                tables[relation_of(direction)].T
+                if is_backward(direction)
+                else tables[relation_of(direction)]
+            )
             for direction, part in zip(asked, starts.split(counts.tolist()), strict=True)
         ]
         scores = take(torch.cat([starts[:0], *rows]), np.argsort(order)) @ self._kernel

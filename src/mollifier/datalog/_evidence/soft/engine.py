@@ -12,12 +12,13 @@ from mollifier._runtime.deadline import Stop, never
 from mollifier.datalog._evidence.soft import dense, neighbours
 from mollifier.datalog._evidence.soft.circuit import Goals
 from mollifier.datalog._evidence.soft.cost import prefers_dense
-from mollifier.datalog._evidence.soft.matching import Answers
+from mollifier.datalog._evidence.soft.matching import Matched
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.search import Search
 from mollifier.datalog._evidence.soft.symbols import Symbols
 from mollifier.datalog._evidence.soft.vectors import take
+from mollifier.datalog._graph.directions import is_backward, relation_of
 
 Queries = Int[np.ndarray, "queries columns"]  # Rows of a direction, a source and perhaps a target.
 
@@ -60,7 +61,7 @@ class Engine:
             directions, sources = queries[:, 0], queries[:, 1]
             scores = self._dense.scores(directions, sources)
             if not self.settings.reflexive:
-                barred = np.flatnonzero(self.program.is_irreflexive[directions // 2])
+                barred = np.flatnonzero(self.program.is_irreflexive[relation_of(directions)])
                 scores[barred, sources[barred]] = 0
             return scores
         return self._searched(queries[:, :2], len(self.program.graph.entities))
@@ -72,13 +73,13 @@ class Engine:
             return take(scores.flatten(), np.arange(len(queries)) * scores.shape[1] + queries[:, 2])
         return self._searched(queries, 1).flatten()
 
-    def solve(self, queries: Queries) -> Iterator[tuple[Int[np.ndarray, " asked"], Answers]]:
+    def solve(self, queries: Queries) -> Iterator[tuple[Int[np.ndarray, " asked"], Matched]]:
         """For each side that queries start from: those queries' places, and their answers."""
         for side in (0, 1):
-            asked = np.flatnonzero(queries[:, 0] % 2 == side)
+            asked = np.flatnonzero(is_backward(queries[:, 0]) == side)
             if len(asked):
                 directions, *ends = queries[asked].T
-                yield asked, self.search.solve(Goals(side, directions // 2, *ends))
+                yield asked, self.search.solve(Goals(side, relation_of(directions), *ends))
 
     def _searched(self, queries: Queries, width: int) -> Float[Tensor, "queries width"]:
         scores = self.vectors.entities.vectors.new_zeros(len(queries) * width)

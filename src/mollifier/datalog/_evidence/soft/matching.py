@@ -21,15 +21,15 @@ from mollifier.datalog._settings.soft import SoftSettings
 _FARTHEST = {"gaussian": -69.0, "laplace": -(69.0**2)}  # The nearness that scores 1e-30.
 
 
-class Answers(NamedTuple):
+class Matched(NamedTuple):
     """The rows of a `node`, sorted by goal."""
 
     goal: Int[np.ndarray, " rows"]
     target: Int[np.ndarray, " rows"]
     node: Node
 
-    def pick(self, rows: Int[np.ndarray, " picked"]) -> "Answers":
-        return Answers(self.goal[rows], self.target[rows], Picked(self.node, rows))
+    def pick(self, rows: Int[np.ndarray, " picked"]) -> "Matched":
+        return Matched(self.goal[rows], self.target[rows], Picked(self.node, rows))
 
     def best_rows(self, count: int, *, ties: bool) -> Int[np.ndarray, " picked"]:
         return best_rows(self.goal, self.node.score, count, ties=ties)
@@ -56,7 +56,7 @@ class Matcher:
         operation = kernels.PLUS if settings.unification == "joint" else kernels.MIN
         self.join = Joiner(operation, _FARTHEST[settings.kernel], settings.sums, entities)
 
-    def match(self, goals: Goals, mode: Mode) -> Answers:
+    def match(self, goals: Goals, mode: Mode) -> Matched:
         """Each goal's unifications with facts: the best for each target, or all of them."""
         facts = self._nearest_facts(goals, self.alone if mode.free[goals.side] else self.neighbours)
         goal, fact = facts.group[facts.row], self.edges.fact[facts.right]
@@ -71,7 +71,7 @@ class Matcher:
             target, nearness = pairs.key[pairs.row], pairs.score
         score, triples = self.closeness(nearness), self.program.searched.triples
         matches = Matches(score, self.settings, triples, goals, goal, target, fact)
-        return Answers(goal, target, matches)
+        return Matched(goal, target, matches)
 
     def nearness(self, left: np.ndarray, right: np.ndarray) -> Float32[np.ndarray, "left right"]:
         """Between predicates. Those of different arities never unify."""

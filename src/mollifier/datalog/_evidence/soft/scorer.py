@@ -21,7 +21,8 @@ from mollifier.datalog._evidence.soft.program import Program
 from mollifier.datalog._evidence.soft.search import Search
 from mollifier.datalog._evidence.soft.symbols import Symbols
 from mollifier.datalog._evidence.soft.tables import TooManyProofsError
-from mollifier.datalog._graph.tables import Table, cells, sparse_tables
+from mollifier.datalog._graph.directions import is_backward, relation_of
+from mollifier.datalog._graph.matrices import Matrix, cells, sparse_tables
 
 # The dense path sums proofs without listing any. A search this wide then finds the best of them.
 _WIDE = {"nearest_facts": 32, "nearest_rules": 8, "neighbours": 32, "bindings": 16}
@@ -42,7 +43,7 @@ class SoftScorer(Scorer):
             self._gain = symbols.log_gain.exp().item()
             self._temperature = symbols.log_temperature.exp().item()
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
         scores = self.scores(direction, np.asarray(sources))
         if isinstance(scores, np.ndarray):
             return [self._feature(scores)]
@@ -86,7 +87,7 @@ class SoftScorer(Scorer):
         index = neighbours.find(engine.vectors.entities.array, settings.neighbours)
         return Search(engine.program, settings, engine.vectors, index, engine.hidden)
 
-    def scores(self, direction: int, sources: np.ndarray) -> Table:
+    def scores(self, direction: int, sources: np.ndarray) -> Matrix:
         """Each candidate's best proof, or the sum of its proofs."""
         if self._table is not None:
             return self._table[direction, sources]
@@ -139,4 +140,6 @@ def _whole_table(engine: Engine) -> Float[np.ndarray, "directions sources target
 
 
 def _goals(direction: int, sources: np.ndarray, targets: np.ndarray | None = None) -> Goals:
-    return Goals(direction % 2, np.full(len(sources), direction // 2), sources, targets)
+    return Goals(
+        is_backward(direction), np.full(len(sources), relation_of(direction)), sources, targets
+    )

@@ -14,7 +14,7 @@ from jaxtyping import Int
 from mollifier._runtime.deadline import Stop, TimeUpError, never
 from mollifier.datalog._evidence.soft import kernels
 from mollifier.datalog._evidence.soft.circuit import Goals, Heads, Merged, Node, Picked, Stacked
-from mollifier.datalog._evidence.soft.matching import Answers, Matcher
+from mollifier.datalog._evidence.soft.matching import Matched, Matcher
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.plan import Mode, Plan, Step, joins, plan
 from mollifier.datalog._evidence.soft.program import Family, Program
@@ -75,7 +75,7 @@ class Search:
         """The same parameters, with other facts hidden and other settings."""
         return Search(self.program, settings, self.matcher.vectors, self.matcher.neighbours, hidden)
 
-    def solve(self, goals: Goals) -> Answers:
+    def solve(self, goals: Goals) -> Matched:
         """Equation 4.6: one row for each goal and each entity that has a proof."""
         answers = self._or(goals, Mode(), self.program.depth)
         if self.settings.reflexive:
@@ -84,12 +84,12 @@ class Search:
         is_barred = self.program.is_irreflexive[goals.predicates][answers.goal]
         return answers.pick(np.flatnonzero(~(is_loop & is_barred)))
 
-    def solve_by_rules(self, goals: Goals) -> list[Answers]:
+    def solve_by_rules(self, goals: Goals) -> list[Matched]:
         """The proofs that begin with a rule, for each shape apart."""
         depth, families = self.program.depth, self.program.families
         return [self._apply(family, goals, Mode(), depth) for family in families if depth]
 
-    def _or(self, goals: Goals, mode: Mode, depth: int) -> Answers:
+    def _or(self, goals: Goals, mode: Mode, depth: int) -> Matched:
         """Equation 4.4: gather the proofs by facts, and by each shape of rule."""
         if self._stop():
             raise TimeUpError
@@ -109,9 +109,9 @@ class Search:
             np.concatenate([part.target for part in parts]),
             stacked.score,
         )
-        return Answers(pairs.group, pairs.key, Merged(self.settings, None, stacked, pairs))
+        return Matched(pairs.group, pairs.key, Merged(self.settings, None, stacked, pairs))
 
-    def _apply(self, family: Family, goals: Goals, mode: Mode, depth: int) -> Answers:
+    def _apply(self, family: Family, goals: Goals, mode: Mode, depth: int) -> Matched:
         """Equation 4.5: prove goals by the rules of one shape."""
         arguments, steps = plan(family.shape, mode)
         source, target = arguments[goals.side], arguments[1 - goals.side]
@@ -123,7 +123,7 @@ class Search:
             frontier = frontier.given(target, goals.targets[frontier.columns[_GOAL]])
         for step, side, needed in ordered:
             if not len(frontier.columns[_GOAL]):
-                return Answers(frontier.columns[_GOAL], frontier.columns[_GOAL], frontier.node)
+                return Matched(frontier.columns[_GOAL], frontier.columns[_GOAL], frontier.node)
             if step.terms[side] not in frontier.columns:
                 frontier = self._every_entity(frontier, step.terms[side])
             subgoals, asked = self._subgoals(family, frontier, step, side)
@@ -136,7 +136,7 @@ class Search:
             if needed:
                 goal, score = frontier.columns[_GOAL], frontier.node.score
                 frontier = frontier.pick(best_rows(goal, score, self.settings.frontier, ties=False))
-        return Answers(frontier.columns[_GOAL], frontier.columns[target], frontier.node)
+        return Matched(frontier.columns[_GOAL], frontier.columns[target], frontier.node)
 
     def _heads(self, family: Family, goals: Goals, ordered: Plan) -> _Frontier:
         """Start a proof for each goal and each of its nearest rules, with those that tie."""
@@ -174,7 +174,7 @@ class Search:
         return Goals(side, *(column[examples] for column in columns)), asked
 
     def _and(
-        self, frontier: _Frontier, asked: np.ndarray, answers: Answers, new: int, kept: set[int]
+        self, frontier: _Frontier, asked: np.ndarray, answers: Matched, new: int, kept: set[int]
     ) -> _Frontier:
         """Extend each partial proof by its subgoal's answers, and merge on the `kept` columns."""
         examples, groups = distinct(_present(frontier, sorted(kept)))

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 import torch
-from jaxtyping import Float32, Int32
+from jaxtyping import Float32
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -18,10 +18,10 @@ from mollifier.datalog._evidence.soft.plan import Shape
 from mollifier.datalog._evidence.soft.reader import MeanOfTokens, tokens
 from mollifier.datalog._evidence.soft.symbols import Symbols
 from mollifier.datalog._evidence.soft.tables import distinct
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import Graph, both_ways
 
-Table = Float32[np.ndarray, "entities dimension"]
-Triples = Int32[np.ndarray, "facts 3"]
+Vectors = Float32[np.ndarray, "entities dimension"]
 
 # These only set where gradient descent begins, so a saved model does not depend on them.
 _SURE, _UNSURE = 0.95, 0.5  # A relation's share of a predicate, at a rule's confidence 1 and 0.
@@ -93,7 +93,7 @@ def _by_tokens(graph: Graph) -> Triples:
     return np.concatenate(parts)
 
 
-def _blended(random: Table, triples: Triples) -> Table:
+def _blended(random: Vectors, triples: Triples) -> Vectors:
     """Unit vectors that are close where entities share traits, or are linked.
 
     A *trait* is a relation and an entity at its other end, and counts for more the rarer it is.

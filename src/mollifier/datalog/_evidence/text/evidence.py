@@ -28,8 +28,9 @@ from mollifier.datalog._evidence.text.neighbours import Neighbours
 from mollifier.datalog._evidence.text.profiles import Budgets, Profile, Profiles
 from mollifier.datalog._evidence.text.search import largest_products
 from mollifier.datalog._evidence.text.words import Weighting, Words
+from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import Table, cells
+from mollifier.datalog._graph.matrices import Matrix, cells
 
 _FIT = "whether its text suits this relation"
 
@@ -95,8 +96,8 @@ class WordScorer(Scorer):
         self._profiles = Profiles(words, graph, evidence.budgets)
         self.names = graph.texts.keys()
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
-        settled, tables = Neighbours(self._graph).settled(direction, sources), list[Table]()
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
+        settled, tables = Neighbours(self._graph).settled(direction, sources), list[Matrix]()
         for feature in self._features:
             near, far = self._ends(feature, direction)
             table = largest_products(near.rows(sources), far.index, self._reach, settled)
@@ -122,11 +123,11 @@ class WordScorer(Scorer):
         self, direction: int, sources: Int32[np.ndarray, " queries"]
     ) -> Float[np.ndarray, " queries"]:
         """How far above chance the source's words vote for one answer, if its text suits."""
-        votes = self._profiles.of("votes", "keywords", direction ^ 1).table
+        votes = self._profiles.of("votes", "keywords", opposite_of(direction)).table
         surest = np.zeros(votes.shape[1])
         np.maximum.at(surest, votes.indices, votes.data)
         answers = np.count_nonzero(np.diff(votes.indptr))
-        suits = np.exp(self._profiles.fit(direction ^ 1)[sources])
+        suits = np.exp(self._profiles.fit(opposite_of(direction))[sources])
         return answers * suits * (self._words.text[sources] ** 2 @ surest**2)
 
     def _ends(self, feature: Feature, direction: int) -> tuple[Profile, Profile]:

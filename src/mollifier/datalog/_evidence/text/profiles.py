@@ -12,7 +12,7 @@ from mollifier.datalog._evidence.text.neighbours import Neighbours
 from mollifier.datalog._evidence.text.search import largest, largest_products
 from mollifier.datalog._evidence.text.words import Words, normalised, scaled
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import rows_of
+from mollifier.datalog._graph.matrices import rows_of
 
 UNSEEN = 2  # A share among n entities is taken among n and so many more, which distrusts a few.
 _PROFILES_KEPT = 48  # That depend on a direction: enough for every thread's current relation.

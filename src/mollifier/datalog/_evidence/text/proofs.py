@@ -11,7 +11,7 @@ from mollifier.datalog._evidence.text.neighbours import Neighbours
 from mollifier.datalog._evidence.text.profiles import Profile
 from mollifier.datalog._evidence.text.words import Words
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import rows_of
+from mollifier.datalog._graph.matrices import rows_of
 from mollifier.datalog._language.proofs import Derivation, Match
 
 _PHRASES_SHOWN = 3

@@ -1,15 +1,15 @@
 """The features of text, in plain loops over dense tables, with no index and no budget."""
 
 import numpy as np
-from jaxtyping import Float, Int32
+from jaxtyping import Float
 
 from mollifier.datalog._evidence.text.comparisons import Comparison
 from mollifier.datalog._evidence.text.profiles import UNSEEN
 from mollifier.datalog._evidence.text.vectors.evidence import FEATURES, SentenceVectors
 from mollifier.datalog._evidence.text.words import Words
+from mollifier.datalog._graph.directions import opposite_of
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import both_ways
-
-Triples = Int32[np.ndarray, "facts 3"]
 
 
 def compared(
@@ -66,7 +66,10 @@ def cosines(
         return {"places": places, "own": own, "neighbours": around}[name]
 
     return np.array(
-        [table(f.candidate, direction ^ 1) @ table(f.source, direction)[source] for f in FEATURES]
+        [
+            table(f.candidate, opposite_of(direction)) @ table(f.source, direction)[source]
+            for f in FEATURES
+        ]
     )
 
 

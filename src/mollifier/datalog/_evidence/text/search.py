@@ -5,7 +5,7 @@ from jaxtyping import Float32
 from scipy.sparse import csr_array, vstack
 
 from mollifier._runtime.jit import helper, kernel, stand_in
-from mollifier.datalog._graph.tables import rows_of, spread
+from mollifier.datalog._graph.matrices import rows_of, spread
 
 _BIN_BITS = 21  # Without so many of its last bits, a float falls in one of four bins an octave.
 _CELLS = 1 << 23  # Of a dense product that is held at once.

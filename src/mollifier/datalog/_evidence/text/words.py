@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csr_array
 
-from mollifier.datalog._graph.tables import rows_of
+from mollifier.datalog._graph.matrices import rows_of
 
 if TYPE_CHECKING:
     import polars as pl

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from mollifier.datalog._evidence.values.columns import Column, Columns
 from mollifier.datalog._evidence.values.ratios import Ratio
+from mollifier.datalog._graph.directions import forward_of, is_backward, opposite_of
 
 _FEWEST_FACTS, _MOST_FACTS = 12, 5000  # For a histogram.
 _BY_CHANCE = 8000  # Pairs of ends.
@@ -33,7 +34,7 @@ class Comparison(NamedTuple):
             return columns.scaled(own)
         if not self.pooled:
             return np.zeros(len(columns.graph.entities))
-        totals, counts = _pools(columns, 2 * self.relation + end, self.attribute)
+        totals, counts = _pools(columns, forward_of(self.relation) + end, self.attribute)
         return np.divide(totals, counts, np.full(len(totals), np.nan), where=counts > 0)
 
     @property
@@ -44,12 +45,12 @@ class Comparison(NamedTuple):
 
 def learn(columns: Columns, relation: int, rng: np.random.Generator) -> list[Comparison]:
     """The comparisons that best tell a relation's facts from chance, a few of each form."""
-    subjects, objects = columns.graph.pairs(2 * relation)
+    subjects, objects = columns.graph.pairs(forward_of(relation))
     found: list[Comparison] = []
     forms = [
         (_between_ends(columns, subjects, objects), False),
-        *((_with_pools(columns, 2 * relation + end), True) for end in (0, 1)),
-        *((_alone(columns, 2 * relation + end), False) for end in (0, 1)),
+        *((_with_pools(columns, forward_of(relation) + end), True) for end in (0, 1)),
+        *((_alone(columns, forward_of(relation) + end), False) for end in (0, 1)),
     ]
     for candidates, pooled in forms:
         gains = []
@@ -90,7 +91,10 @@ def _with_pools(columns: Columns, direction: int) -> Iterator[_Candidate]:
     """Each source's value, and the mean of the other sources that have the same target."""
     sources, targets = columns.graph.pairs(direction)
     for name in _common(columns, sources):
-        own, (totals, counts) = columns.scaled(name)[sources], _pools(columns, direction ^ 1, name)
+        own, (totals, counts) = (
+            columns.scaled(name)[sources],
+            _pools(columns, opposite_of(direction), name),
+        )
         known = ~np.isnan(own) & (counts[targets] > 1)
         own, pool = own[known], targets[known]
         yield _from_source(direction, name, own, (totals[pool] - own) / (counts[pool] - 1))
@@ -105,7 +109,7 @@ def _alone(columns: Columns, direction: int) -> Iterator[_Candidate]:
 
 
 def _from_source(direction: int, name: str, own: np.ndarray, other: np.ndarray) -> _Candidate:
-    return ((None, name), other, own) if direction % 2 else ((name, None), own, other)
+    return ((None, name), other, own) if is_backward(direction) else ((name, None), own, other)
 
 
 def _of_any_holder(

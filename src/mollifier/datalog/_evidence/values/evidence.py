@@ -10,13 +10,14 @@ import numpy as np
 from jaxtyping import Float, Int, Int32
 from scipy.sparse import csr_array
 
-from mollifier.datalog._evidence.protocol import Evidence, Part, Scorer, State
+from mollifier.datalog._evidence.protocol import Evidence, Objecting, Part, State
 from mollifier.datalog._evidence.values.columns import Column, Columns, Scale
 from mollifier.datalog._evidence.values.comparisons import Comparison
 from mollifier.datalog._evidence.values.ratios import Ratio
 from mollifier.datalog._evidence.values.reasons import Reasons
+from mollifier.datalog._graph.directions import forward_of, is_backward, relation_of
 from mollifier.datalog._graph.index import Graph, by_value
-from mollifier.datalog._graph.tables import Table, cells, rows_of, sparse_tables, spread
+from mollifier.datalog._graph.matrices import Matrix, cells, rows_of, sparse_tables, spread
 
 DEFAULT_WEIGHTS = {
     "the difference between the two ends' values": 0.6,
@@ -90,7 +91,7 @@ class _Feature(NamedTuple):
         return [each / overlap for each in logs]
 
 
-class ValueScorer(Scorer):
+class ValueScorer(Objecting):
     def __init__(self, values: Values, graph: Graph) -> None:
         self._graph, self._most = graph, values.most_candidates
         self._columns = Columns(graph, values.scales)
@@ -106,7 +107,7 @@ class ValueScorer(Scorer):
         used = [graph.values[name].of for name in values.scales.keys() & graph.values]
         self.names = [name for name in strangers if any(name in of for of in used)]
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
         compared = self._laid(direction)[:ALONE]
         is_crowded = any(len(feature.holders) > self._most for feature in compared)
         nearby = self._nearby(sources) if is_crowded else None
@@ -151,7 +152,7 @@ class ValueScorer(Scorer):
     def contradicts(self, triples: Int32[np.ndarray, "facts 3"]) -> Float[np.ndarray, " facts"]:
         chances = np.zeros(len(triples))
         for relation, rows in by_value(triples[:, 1]):
-            for laid in self._constraints(2 * relation):
+            for laid in self._constraints(forward_of(relation)):
                 differences = laid.differences(triples[rows, 0], triples[rows, 2])
                 chances[rows] = np.maximum(
                     chances[rows], laid.comparison.ratio.outlying(differences)
@@ -166,8 +167,8 @@ class ValueScorer(Scorer):
                 yield laid
 
     def _lay(self, direction: int) -> list[_Feature]:
-        near, groups = direction % 2, [list[_Laid]() for _ in DEFAULT_WEIGHTS]
-        for each in self._comparisons.get(direction // 2, ()):
+        near, groups = is_backward(direction), [list[_Laid]() for _ in DEFAULT_WEIGHTS]
+        for each in self._comparisons.get(relation_of(direction), ()):
             if each.ends[1 - near] is None:
                 if not each.pooled:
                     continue  # The source's value alone is the same for every candidate.

@@ -8,15 +8,19 @@ import numpy as np
 from mollifier.datalog._evidence.values.comparisons import Comparison
 from mollifier.datalog._evidence.values.evidence import Values
 from mollifier.datalog._evidence.values.ratios import BINS, BINS_A_UNIT, Ratio
+from mollifier.datalog._graph.directions import is_backward, relation_of
 from mollifier.datalog._graph.index import Graph
 
 
 def features(values: Values, graph: Graph, direction: int, source: int, target: int) -> list[float]:
     """For a candidate that is compared with the source, as all are in a small graph."""
-    near, pair = direction % 2, (target, source) if direction % 2 else (source, target)
+    near, pair = (
+        is_backward(direction),
+        (target, source) if is_backward(direction) else (source, target),
+    )
     logs: list[list[float]] = [[], [], [], []]
     for each in values.comparisons:
-        if each.relation != direction // 2:
+        if each.relation != relation_of(direction):
             continue
         difference = _end(values, graph, each, 0, pair[0]) - _end(values, graph, each, 1, pair[1])
         match each.ends[near] is not None, each.ends[1 - near] is not None, each.pooled:

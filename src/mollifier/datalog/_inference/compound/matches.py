@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from mollifier.datalog._exact import TooManyFacts
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 
 MOST_MATCHES = 10_000_000  # In one join. They take about a gigabyte.
 

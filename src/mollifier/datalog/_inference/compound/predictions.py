@@ -5,10 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float, Int
 
+from mollifier.datalog._graph.directions import forward_of, relation_of
 from mollifier.datalog._graph.query_scores import QueryScores
 from mollifier.datalog._inference.compound.unary import unary_rules
 from mollifier.datalog._language.proofs import Derivation
-from mollifier.datalog._probability.features import Edges, Links, Standing, facts_of, reversed_edges
+from mollifier.datalog._probability.features import (
+    Directed,
+    Links,
+    Standing,
+    facts_of,
+    reversed_edges,
+)
 from mollifier.datalog._probability.links import Probabilities
 
 # What one goal may spend. Each takes about ten milliseconds, and twice as much gains little.
@@ -58,7 +65,7 @@ class Predictions:
         """Judge these facts, from whichever end has the fewer entities."""
         way = int(len(np.unique(objects)) < len(np.unique(subjects)))
         sources, targets = (objects, subjects) if way else (subjects, objects)
-        for scores, rows, places in self._queries(2 * relation + way, sources, weights):
+        for scores, rows, places in self._queries(forward_of(relation) + way, sources, weights):
             self._add(scores, rows, targets[places])
 
     def of_unary(self, relation: int) -> dict[int, tuple[float, Derivation]]:
@@ -68,7 +75,9 @@ class Predictions:
             derived, _ = rules.closure.pairs(graph.relations[relation])
             facts = np.column_stack([derived, relation + 0 * derived, derived])
             new = derived[~graph.contains(facts) & ~graph.negatives.contains(facts)].tolist()
-            proofs = {e: rules.closure.derivation(graph.atom(2 * relation, e, e)) for e in new}
+            proofs = {
+                e: rules.closure.derivation(graph.atom(forward_of(relation), e, e)) for e in new
+            }
             self._unary[relation] = {
                 e: (rules.chance(p, self._missing), p) for e, p in proofs.items()
             }
@@ -94,7 +103,7 @@ class Predictions:
                 links = Links(edges, self._standing(edges), self._standing(reversed_edges(edges)))
                 chances[places] = self._probabilities.of_links(links, self._missing)
 
-    def _standing(self, edges: Edges) -> Standing:
+    def _standing(self, edges: Directed) -> Standing:
         """Of edges of one direction. The search has already scored many of their queries."""
         found = list(self._scores(int(edges[0, 0]), edges[:, 1], edges[:, 1]))
         parts = [Standing.of(scores, rows, edges[places, 2]) for scores, rows, places in found]
@@ -104,7 +113,7 @@ class Predictions:
         self, direction: int, sources: Entities, weights: Chances
     ) -> Iterator[tuple[QueryScores, np.ndarray, np.ndarray]]:
         """`_scores`, where new queries are made only for the most promising sources."""
-        if self._is_final or not self._graph.is_goal[direction // 2] or not len(sources):
+        if self._is_final or not self._graph.is_goal[relation_of(direction)] or not len(sources):
             return
         distinct, places = np.unique(sources, return_inverse=True)
         totals = np.bincount(places, weights)
@@ -134,7 +143,7 @@ class Predictions:
         guessed = self._probabilities.features.guessed(edges, standing)
         rough = self._probabilities.of_links(guessed, self._missing)
         subjects, _, objects = facts_of(edges).astype(np.int64).T
-        relation = scores.direction // 2
+        relation = relation_of(scores.direction)
         pairs, chances = self._found.get(relation, (subjects[:0], rough[:0]))
         pairs, firsts = np.unique(np.append(pairs, subjects << 32 | objects), return_index=True)
         self._found[relation] = pairs, np.append(chances, rough)[firsts]

@@ -7,6 +7,7 @@ import numpy as np
 
 from mollifier.datalog._exact import MAX_FACTS
 from mollifier.datalog._exact.theory import Theory
+from mollifier.datalog._graph.directions import backward_of, forward_of
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.compound.predictions import Predictions
 from mollifier.datalog._inference.compound.questions import numeral
@@ -54,11 +55,11 @@ class Programs:
         for name in self._called(goal)[1]:
             if (relation := graph.relation_numbers.get(name)) is None:
                 continue
-            for direction in (2 * relation, 2 * relation + 1):
+            for direction in (forward_of(relation), backward_of(relation)):
                 self._predictions.extend(direction, sources, 1 / np.arange(1, len(sources) + 1))
             subjects, objects, chances = self._predictions.of(relation)
             for place in np.argsort(-chances)[: min(_MOST, (chances >= _LEAST).sum())].tolist():
-                fact = graph.atom(2 * relation, int(subjects[place]), int(objects[place]))
+                fact = graph.atom(forward_of(relation), int(subjects[place]), int(objects[place]))
                 guesses[fact] = Rule(fact, choice=Choice((float(chances[place]),)))
 
     def _called(self, goal: Atom) -> tuple[list[Rule], list[str]]:
@@ -74,7 +75,7 @@ class Programs:
     def _facts(self, name: str) -> Iterator[Sequence[str]]:
         graph = self._graph
         if (relation := graph.relation_numbers.get(name)) is not None:
-            ends = graph.pairs(2 * relation)[: 1 if graph.is_unary[relation] else 2]
+            ends = graph.pairs(forward_of(relation))[: 1 if graph.is_unary[relation] else 2]
             for row in np.column_stack(ends).tolist():
                 yield [name, *(graph.entities[end] for end in row)]
         elif attribute := graph.values.get(name):

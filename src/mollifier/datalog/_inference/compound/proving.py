@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mollifier.datalog._exact.database import Goal, Predicate
+from mollifier.datalog._graph.directions import forward_of
 from mollifier.datalog._inference.compound.search import Search, Use
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom
@@ -76,7 +77,7 @@ class Prover:
         ends = [graph.entity_numbers.get(name, -1) for name in names]
         if len(ends) != (1 if graph.is_unary[relation] else 2):
             return []
-        if min(ends) >= 0 and ends[-1] in graph.targets(2 * relation, ends[0]):
+        if min(ends) >= 0 and ends[-1] in graph.targets(forward_of(relation), ends[0]):
             return [(1.0, Derivation(goal, goal))]
         subjects, objects, chances = search.predictions.of(relation)
         own = chances[(subjects == ends[0]) & (objects == ends[-1])].tolist()

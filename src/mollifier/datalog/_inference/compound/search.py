@@ -22,6 +22,7 @@ from mollifier.datalog._exact.database import (
 )
 from mollifier.datalog._exact.plans import join_order
 from mollifier.datalog._exact.theory import Theory
+from mollifier.datalog._graph.directions import forward_of
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.compound.matches import MOST_MATCHES, Matches
 from mollifier.datalog._inference.compound.predictions import Predictions
@@ -164,7 +165,7 @@ class Search:
 
     def _stored_and_predicted(self, relation: int, known: Matches) -> Sequence[np.ndarray]:
         """The subjects and objects of the stored facts that may match. It predicts some others."""
-        graph, forwards = self.graph, 2 * relation
+        graph, forwards = self.graph, forward_of(relation)
         subjects, objects = (known.values.get(place) for place in "01")
         if subjects is not None and objects is not None:
             self.predictions.check(relation, subjects, objects, known.chances)

@@ -10,6 +10,7 @@ import numpy as np
 
 from mollifier.datalog._exact import Closure, closure
 from mollifier.datalog._exact.database import Predicate
+from mollifier.datalog._graph.directions import forward_of
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule
@@ -48,7 +49,7 @@ def unary_rules(graph: Graph, relation: int) -> UnaryRules:
 def _learned(graph: Graph, relation: int) -> dict[Rule, tuple[int, int]]:
     """Entities that are not stored to have the predicate count against a rule, as in AMIE."""
     known = {
-        Predicate(name, arity): np.column_stack(graph.pairs(2 * number)[:arity])
+        Predicate(name, arity): np.column_stack(graph.pairs(forward_of(number))[:arity])
         for number, name in enumerate(graph.relations)
         for arity in [1 if graph.is_unary[number] else 2]
     }

@@ -8,7 +8,7 @@ from jaxtyping import Float32
 from scipy.sparse import csr_array, hstack
 
 from mollifier.datalog._cells.aggregates.timeline import Spans, Timeline
-from mollifier.datalog._graph.tables import rows_of, spread
+from mollifier.datalog._graph.matrices import rows_of, spread
 from mollifier.datalog._time.links.history import AGE_BANDS, HALF_LIVES, Clock, History, Queries
 from mollifier.datalog._time.links.walks import Walker, strongest, values_at
 

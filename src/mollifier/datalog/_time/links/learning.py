@@ -13,7 +13,7 @@ from mollifier._runtime.adam import Adam
 from mollifier._runtime.compute import to_arrays, torch_threads
 from mollifier._runtime.deadline import Deadline
 from mollifier._runtime.progress import progress
-from mollifier.datalog._graph.tables import rows_of, spread
+from mollifier.datalog._graph.matrices import rows_of, spread
 from mollifier.datalog._time.links.evidence import CONTEXT, FEATURES, Evidence, Index
 from mollifier.datalog._time.links.history import AGE_BANDS, HALF_LIVES, Queries
 from mollifier.datalog._time.links.ranking import QUERIES_AT_ONCE, distinct

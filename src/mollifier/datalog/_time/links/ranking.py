@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mollifier._runtime.workers import WorkerPool
-from mollifier.datalog._graph.tables import spread
+from mollifier.datalog._graph.matrices import spread
 from mollifier.datalog._time.links.evidence import COUNTS, Evidence, Index
 from mollifier.datalog._time.links.history import HALF_LIVES, History, Queries
 from mollifier.datalog._time.links.scoring import Weights, normalisers

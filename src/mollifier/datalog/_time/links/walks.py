@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from mollifier._runtime.jit import kernel
 from mollifier.datalog._cells.aggregates.timeline import Spans, Timeline
-from mollifier.datalog._graph.tables import rows_of, spread
+from mollifier.datalog._graph.matrices import rows_of, spread
 from mollifier.datalog._time.links.history import Clock, History, Queries
 
 Keys = Callable[[np.ndarray, np.ndarray], np.ndarray]  # From nodes and the queries' directions.

@@ -11,13 +11,14 @@ from jaxtyping import Float, Float16, Float32, Int32, Int64
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._evidence.encoder import Encoder
-from mollifier.datalog._evidence.protocol import Evidence, Part, Scorer, State
+from mollifier.datalog._evidence.protocol import Extensible, Part, Scorer, State
 from mollifier.datalog._evidence.text.neighbours import Neighbours
 from mollifier.datalog._evidence.text.search import leads
 from mollifier.datalog._evidence.text.vectors import network
 from mollifier.datalog._evidence.text.words import name_and_description
+from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.tables import Table, cells
+from mollifier.datalog._graph.matrices import Matrix, cells
 from mollifier.datalog._language.proofs import Derivation, Match
 from mollifier.errors import MollifierError
 
@@ -58,7 +59,7 @@ def checksums(graph: Graph) -> Int64[np.ndarray, " entities"]:
 
 
 @dataclass(frozen=True, eq=False)
-class SentenceVectors(Evidence):
+class SentenceVectors(Extensible):
     name, title, memorises = "vectors", "sentence vectors", True
 
     encoder: str
@@ -130,12 +131,12 @@ class VectorScorer(Scorer):
         self._places = lru_cache(_DIRECTIONS_KEPT)(self._find_places)
         self.names = graph.texts.keys()
 
-    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Table]:
+    def features(self, direction: int, sources: Int32[np.ndarray, " queries"]) -> Sequence[Matrix]:
         settled = self._neighbours.settled(direction, sources)
-        tables, knee = list[Table](), self._evidence.knee
+        tables, knee = list[Matrix](), self._evidence.knee
         for feature in FEATURES:
             near = network.SHARPNESS * self._table(feature.source, direction)[sources]
-            far = self._table(feature.candidate, direction ^ 1)
+            far = self._table(feature.candidate, opposite_of(direction))
             table = leads(near, far, self._evidence.reach, settled)
             tables += [table, knee * (table / knee).log1p()]
         return tables

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from jaxtyping import Int32
 from torch import Tensor
 
 from mollifier._runtime.adam import Adam
@@ -14,9 +13,8 @@ from mollifier.datalog._evidence.protocol import Learner, State, Task
 from mollifier.datalog._evidence.text.neighbours import Neighbours
 from mollifier.datalog._evidence.text.vectors import network
 from mollifier.datalog._evidence.text.vectors.evidence import SentenceVectors, checksums, sentence
+from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import by_value
-
-Triples = Int32[np.ndarray, "facts 3"]
 
 _TEXTS_IN_A_STEP, _BATCHES_IN_A_STEP = 512, 32  # Each is a few seconds' work.
 _BATCH, _STRANGERS = 512, 128  # Facts of one relation, and random entities as further negatives.

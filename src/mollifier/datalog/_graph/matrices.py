@@ -11,7 +11,7 @@ from jaxtyping import Float32, Int
 from scipy.sparse import csr_array
 
 # A sparse table has its columns in order in each row. A vector stands for equal rows.
-Table: TypeAlias = np.ndarray | csr_array
+Matrix: TypeAlias = np.ndarray | csr_array
 
 
 def sparse_tables(
@@ -51,12 +51,12 @@ def rows_of(table: csr_array) -> Int[np.ndarray, " cells"]:
     return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
 
 
-def cells(table: Table, rows: np.ndarray, columns: np.ndarray) -> Float32[np.ndarray, " cells"]:
+def cells(table: Matrix, rows: np.ndarray, columns: np.ndarray) -> Float32[np.ndarray, " cells"]:
     """The values at these places."""
     if table.ndim == 1:
         return table[columns]
     return table[rows, columns] if len(rows) else np.empty(0, table.dtype)
 
 
-def dense(table: Table) -> np.ndarray:
+def dense(table: Matrix) -> np.ndarray:
     return table if isinstance(table, np.ndarray) else table.toarray()
