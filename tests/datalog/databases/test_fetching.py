@@ -21,8 +21,8 @@ INSERT INTO pet VALUES (7, 2), (8, NULL), (9, 1);
 PET_LINKS = [("pet/7", "pet.keeper", "owner/2"), ("pet/9", "pet.keeper", "owner/1")]
 
 
-def links(source):
-    return [fact for fact in read(source) if "/" in fact[2]]
+def links(source, **choices):
+    return [fact for fact in read(source, **choices) if "/" in fact[2]]
 
 
 def sizes(url, **choices):
@@ -65,9 +65,13 @@ def test_a_key_into_another_schema_never_points_to_a_table_of_a_like_name(kind, 
     INSERT INTO person VALUES (1, 'Ely'), (2, 'Ely');
     INSERT INTO desk VALUES (5, 1), (6, 2);
     """)
-    desk, _ = url_tables(database.url)
-    assert [link.table for link in desk.links] == ["hr.person"]
-    assert sizes(database.url, tables=["desk", "hr.person"]) == {"desk": 2, "hr.person": 3}
+    assert links(database.url) == []
+    assert [
+        target for *_, target in links(database.url, tables=["desk", "person", "hr.person"])
+    ] == [
+        "hr.person/1",
+        "hr.person/2",
+    ]
     assert sizes(database.url, tables=["hr.*"]) == {"hr.person": 3}
 
 

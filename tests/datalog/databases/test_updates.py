@@ -112,3 +112,49 @@ def test_keys_of_any_type_find_their_rows(kind, column, keys, request, write_cop
     )
     database.run(write_copy(database.url, tmp_path / "a.sql", {"t.n": 4, "t.twice": 9}).read_text())
     assert database.rows("SELECT n, twice FROM t ORDER BY n") == [(3, 6), (4, 8), (5, 10)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "setup", "types"),
+    [
+        (
+            "postgresql",
+            "CREATE TYPE size AS ENUM ('small', 'large');",
+            ("size", "TIMESTAMPTZ", "MONEY", "CHAR(8)", "TEXT[]"),
+        ),
+        (
+            "mariadb",
+            "",
+            ("ENUM('small', 'large')", "DATETIME", "DECIMAL(6, 2)", "CHAR(8)", "TEXT"),
+        ),
+    ],
+)
+def test_the_command_fills_a_server(kind, setup, types, request, cli, tmp_path):
+    def row(n):
+        size, land = "large" if n % 4 else "small", n % 4 + 1
+        cells = [
+            f"'{size}'",
+            f"'2020-01-0{land} 12:30'",
+            2.5 * land,
+            f"'zone {land}'",
+            "'{a}'",
+            land,
+        ]
+        shown = ("NULL" if n == place != 4 else str(cell) for place, cell in enumerate(cells))
+        return f"({n}, 'town {land}', {', '.join(shown)})"
+
+    database = request.getfixturevalue(kind).run(f"""{setup}
+    CREATE TABLE land (id INT PRIMARY KEY, area INT);
+    CREATE TABLE shop (id INT PRIMARY KEY, town TEXT, size {types[0]}, opened {types[1]},
+        fee {types[2]}, zone {types[3]}, tags {types[4]}, land_id INT,
+        FOREIGN KEY (land_id) REFERENCES land (id));
+    INSERT INTO land VALUES (1, 10), (2, 25), (3, 37), (4, 48);
+    INSERT INTO shop VALUES {", ".join(map(row, range(48)))};
+    """)
+    outcome = cli("datalog", "fill", database.url, "--out", script := tmp_path / "a.sql", "--json")
+    assert [cell["row"] for cell in outcome.json["cells"]] == [1, 2, 3, 4, 6]
+    assert "sesame" not in outcome.out + outcome.err + script.read_text()
+    database.run(script.read_text())
+    assert (
+        len(database.rows("SELECT DISTINCT town, size, opened, fee, zone, land_id FROM shop")) == 4
+    )
