@@ -38,7 +38,7 @@ def emptied(frame):
 
 def check(filled, true):
     assert filled["land"].to_list() == true["land"].to_list()
-    assert (filled["rent"] - true["rent"]).abs().max() < 25
+    assert (filled["rent"] - true["rent"]).abs().le(25).all(ignore_nulls=False)
 
 
 def mark(path, **marks):
@@ -105,6 +105,12 @@ def test_a_mistake_is_refused_and_nothing_is_written(arguments, message, source,
         outcome = cli("datalog", "fill", source, *arguments)
     assert (outcome.status, message in outcome.err) == (2, True)
     assert (source.read_bytes(), list(source.parent.iterdir())) == (before, [source])
+
+
+def test_a_table_whose_rows_could_be_links_is_filled():
+    frame = emptied(whole()).select(source="town", target="coin", km="area", fare="rent")
+    filled = datalog.fill(frame).table
+    assert (filled["fare"] - whole()["rent"]).abs().le(25).all(ignore_nulls=False)
 
 
 def test_a_graph_has_no_cells_to_fill():

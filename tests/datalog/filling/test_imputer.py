@@ -1,4 +1,5 @@
 import pickle
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -64,14 +65,15 @@ def test_it_fills_new_rows_each_by_itself(library):
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_a_column_with_no_cell_gets_its_fitted_type(library):
-    fitted = library.DataFrame({"n": [1, 2, 3], "flag": [True, False, True], "word": [*"xyx"]})
+    cells = {"n": [1, 2, 3], "flag": [True, False, True], "word": [*"xyx"]}
+    fitted = library.DataFrame(cells | {"wait": [timedelta(hours=51)] * 3})
     filled = (
         datalog.Imputer()
         .fit(fitted)
         .transform(library.DataFrame({n: [None] for n in fitted.columns}))
     )
     assert list(filled.dtypes) == list(fitted.dtypes)
-    assert filled.to_numpy().tolist() == [[2, True, "x"]]
+    assert [filled[name][0] for name in fitted.columns] == [2, True, "x", timedelta(hours=51)]
 
 
 def test_it_helps_a_pipeline_on_arrays():

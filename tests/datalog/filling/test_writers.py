@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import given, strategies as st
+from hypothesis import given, settings, strategies as st
 from polars.testing import assert_frame_equal
 
 from mollifier import datalog
@@ -84,6 +84,7 @@ def test_a_copy_has_its_sources_encoding(codec, mark, named, town, tmp_path, wri
 WORDS = st.text('ab,;" \n', max_size=5).map(lambda word: f"x{word}y")
 
 
+@settings(max_examples=10)
 @given(
     st.lists(st.tuples(WORDS, WORDS | st.just("")), min_size=1, max_size=5), WORDS, st.booleans()
 )

@@ -64,7 +64,7 @@ class Filler:
             if (held_out := found.quality).cells:
                 ours, usual = float(held_out.quality / scale), float(held_out.baseline / scale)
                 summary = replace(summary, quality=ours, baseline=usual)
-            why = found.left if held_out.cells else "there are too few values to test a guess on"
+            why = found.left if held_out.cells else _untested(column)
             if not (why and self.min_probability):
                 blocks.append(self._suggested(table, column, found, left, is_years))
                 why = _joined(left)
@@ -147,6 +147,11 @@ def _as_written(
         replace(answer, entity=Value(text), fact=(*answer.fact[:2], Value(text)))
         for answer, text in zip(answers, texts, strict=True)
     ]
+
+
+def _untested(column: Column) -> str:
+    is_constant = column.values.drop_nulls().n_unique() == 1
+    return "all its values are the same" if is_constant else "it has too few values to test a guess"
 
 
 def _numbers(edit: Edit, is_years: bool) -> dict[str, pl.Series]:

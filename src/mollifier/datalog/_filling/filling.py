@@ -1,5 +1,6 @@
 """`datalog.fill`: a source with its empty cells filled."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -22,6 +23,7 @@ from mollifier.datalog._filling.suggesting import Suggester
 from mollifier.datalog._filling.writers.copies import Copies
 from mollifier.datalog._filling.writers.edits import Edit
 from mollifier.datalog._filling.writers.frames import edited_frame
+from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.names import suggestion
 from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._output import tables as lists
@@ -70,7 +72,7 @@ def fill(
         outputs.guard(review, lists.REVIEW, sources=[*inputs, out], force=force)
     learned = None if model is None else _opened(model)
     earlier = () if learned is None else learned.facts.tables
-    facts = read([], *sources, like=earlier, **reading)
+    facts = _read(sources, reading | {"like": earlier})
     if learned is None:
         suggester = Suggester(Cells(facts, seed=seed), facts)
     else:
@@ -162,6 +164,31 @@ class Filled:
     @property
     def _edits(self) -> list[Edit]:
         return changes.by_place([block.edit for block in self.cells.blocks])
+
+
+def _read(sources: Sequence[Any], settings: dict[str, Any]) -> Facts:
+    """The sources, of which the first is a table to fill even if its rows could be links."""
+    try:
+        facts = read([], *sources, **settings)
+    except MollifierError:
+        if (as_table := _first_as_table(sources, settings)) is None:
+            raise
+        return as_table
+    as_table = None if facts.tables else _first_as_table(sources, settings)
+    return facts if as_table is None else as_table
+
+
+def _first_as_table(sources: Sequence[Any], settings: dict[str, Any]) -> Facts | None:
+    """With the first source read as `nodes`, if that gives a table with an empty cell."""
+    first = sources[0] if sources else None
+    is_file = isinstance(first, str | os.PathLike) and os.path.isfile(first)  # noqa: PTH113
+    if settings.get("nodes") is None and (is_file or frames.is_frame(first)):
+        with contextlib.suppress(MollifierError):
+            others = {name: value for name, value in settings.items() if name != "nodes"}
+            facts = read([], *sources[1:], nodes=first, **others)
+            if any(each.cells.has_nulls() for table in facts.tables for each in table.columns):
+                return facts
+    return None
 
 
 def _filled(

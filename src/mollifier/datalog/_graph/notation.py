@@ -58,8 +58,11 @@ class Numbers:
         )
         large = (re.sub(r"\d", "", whole)[:1] for (whole, _, _), v in plain if abs(v) >= 1000)
         self._separator = _commonest(large, "")
-        # Zeros stay where cells have them, as in 7.50.
-        self._fewest = _quantile([len(fraction) for (_, _, fraction), _ in plain], 0.1)
+        # Zeros stay where cells have them, as in 7.50 or 18.0.
+        lengths = [len(fraction) for (_, _, fraction), _ in plain]
+        self._fewest = _quantile(lengths, 0.1)
+        if self._fewest < _quantile(lengths, 0.9):
+            self._fewest = min(self._fewest, 2)
         self._mantissa = _quantile([len(m["digits"].partition(mark)[2]) for m, _ in found], 0.9)
         # The commonest value is often a 0 that shows nothing of the others' decimals.
         usual = _commonest(values, 0.0)

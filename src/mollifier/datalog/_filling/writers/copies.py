@@ -77,7 +77,8 @@ class Copies:
             writer.check()
         if is_folder or len(writers) > 1:
             return self._in_folder(writers, out)
-        if suffix_of(out) not in writers[0].suffixes:
+        is_text = isinstance(writers[0], DelimitedWriter | RecordsWriter)  # It may be gzipped.
+        if (suffix_of(out) if is_text else out.suffix.lower()) not in writers[0].suffixes:
             raise MollifierError(
                 f"cannot write {out}: {writers[0].tables[0].source.partition(', ')[0]} comes back "
                 f"in its own shape. End the name with {writers[0].suffixes[0]}."

@@ -137,6 +137,12 @@ def _parsed(text: str | None, kind: Any, edit: Edit) -> Any:
             return {"true": True, "false": False}[text.lower()]
         if issubclass(kind, int | np.integer):
             return int(Decimal(text).to_integral_value())
+        if kind is timedelta:  # As Python writes one: 2 days, 3:00:00.
+            days, _, time = text.rpartition(", ")
+            hours, minutes, seconds = map(float, time.split(":"))
+            return timedelta(
+                int(days.partition(" ")[0] or 0), 3600 * hours + 60 * minutes + seconds
+            )
         return getattr(kind, "fromisoformat", kind)(text)
     except (ArithmeticError, LookupError, TypeError, ValueError):
         raise MollifierError(

@@ -62,8 +62,7 @@ class WorkbookWriter(Writer):
         """Each new cell, of the same type and number format as a given cell of its column."""
         sheet, column, lines = self._sheet(edit.table), edit.column, origin(edit.table).lines
         given = (column.cells.is_first_distinct() & column.values.is_not_null()).arg_true()
-        first = given[0] if len(given) else None
-        like = Cell() if first is None else sheet.cell(lines[first], edit.place)
+        like = sheet.cell(lines[given[0]], edit.place) if len(given) else Cell()
         used = given.filter(column.cells.gather(given).is_in(edit.texts.implode()))
         alike = {column.cells[row]: sheet.cell(lines[row], edit.place) for row in used}
         values = [None] * len(edit.rows) if edit.values is None else edit.values
@@ -78,7 +77,7 @@ class WorkbookWriter(Writer):
             elif _NUMBER.fullmatch(text):
                 new = like.with_number(float(text))
             elif value is not None:  # A date counts days, from 1900 or 1904 as the given one does.
-                new = like.with_number(like.number + (value - column.values[first]) / _DAY)
+                new = like.with_number(like.number + (value - column.values[given[0]]) / _DAY)
             else:
                 new = like.with_text(text)
             style = sheet.cell(line, edit.place).style
