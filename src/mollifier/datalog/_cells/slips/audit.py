@@ -27,7 +27,7 @@ from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom, Value
 from mollifier.datalog._probability.slips import FLAGGED
 
-_WORTH_OFFERING = 0.01  # The least probability of a repair.
+_WORTH_EXPLAINING = 0.02  # The least chance of being wrong for which a cell gets a reason.
 
 
 class Judged(NamedTuple):
@@ -98,9 +98,10 @@ class Audit:
             place = Place(
                 table.name, sheet.called(name), table.numbers[row], sheet.written(name, row)
             )
+        is_explained = is_explained and 1 - probability >= _WORTH_EXPLAINING
         found = (sheet.verdicts[name].finding(row) if is_explained else None) or Finding("")
         chance = found.chance * (1 - probability)
-        is_offered = found.repair is not None and chance >= _WORTH_OFFERING
+        is_offered = found.repair is not None and chance > 0
         instead = [self._repair(cell, found, chance, proofs)] if is_offered else []
         fact, reasons = sheet.fact(name, row), [found.reason] if found.reason else []
         instead = [each for each in instead if each.fact != fact]
