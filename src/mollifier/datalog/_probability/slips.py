@@ -16,12 +16,13 @@ USUAL_RATE = 3e-4  # Of each kind of slip, before a column's own cells say more.
 TINY = 1e-100  # The least likelihood. A product of two is still far from underflow.
 
 _PRIOR_CELLS = 500  # The prior rates count for as much as this many cells.
+_SURE = 0.8
 _MOST_RATE = 0.05  # Of one kind. What is commoner than this is a column's nature.
 _FIRST_EDGE, _LAST_EDGE = -12, 100  # Bins of errors end at these powers of √2, in spreads.
 _EDGES = np.append(0, np.sqrt(2) ** np.arange(_FIRST_EDGE, _LAST_EDGE + 1))
 _CORE = 2 - _FIRST_EDGE  # The bins up to √2 spreads, which are taken as counted.
 _SLOWEST_DECAY, _FASTEST_DECAY = 0.7, 0.15  # From one bin of a tail to the next.
-_PAST_A_GAP = 0.3  # The part of the errors beyond an empty stretch that is taken to be natural.
+_PAST_A_GAP = 0.5  # The part of the errors beyond an empty stretch that is taken to be natural.
 
 Cells = Float[np.ndarray, " cells"]
 Kinds = Float[np.ndarray, "cells kinds"]
@@ -30,6 +31,11 @@ Kinds = Float[np.ndarray, "cells kinds"]
 def posteriors(right: Cells, slips: Kinds) -> Kinds:
     """The chance of each kind of slip. `slips` are likelihoods times rates."""
     return slips / (right + slips.sum(axis=1) + TINY)[:, None]
+
+
+def sure_count(chances: Cells) -> float:
+    """How many slips there clearly are. Many faint doubts must not add up and feed their own rate."""
+    return float(np.sum(chances, where=chances > _SURE))
 
 
 def fitted_rates(found: np.ndarray, cells: int, priors: np.ndarray | float) -> np.ndarray:
@@ -76,6 +82,6 @@ def _with_tail(counts: list[float]) -> list[float]:
         pace = min(max(last / masses[-2], _FASTEST_DECAY), _SLOWEST_DECAY)
         expected = last * pace
         smoothed = (max(count - 1, 0) + min(expected, 0.5 + count)) / 2 if last > 1 else 0
-        counted = max(min(count - 1, last), _PAST_A_GAP * (count - 2))
+        counted = count - 1 if last > 1 else max(min(count - 1, last), _PAST_A_GAP * (count - 2))
         masses.append(max(smoothed, counted, min(expected, 0.5), TINY))
     return masses

@@ -14,12 +14,13 @@ from mollifier.datalog._trees import Rows
 # What a slip multiplies the true number by. One more kind follows these: any other number.
 FACTORS = np.array([-1, 10, 100, 1000, 1e6, 0.1, 0.01, 0.001])
 OTHER = len(FACTORS)
-_PRIORS = USUAL_RATE * np.array([1, 0.5, 0.5, 0.5, 0.05, 0.2, 0.2, 0.2, 1])
+_PRIORS = USUAL_RATE * np.array([1, 0.5, 0.5, 0.5, 0.05, 0.2, 0.2, 0.2, 0.4])
 
 _MOST_CANDIDATES = 8  # Inputs among which a column's formulas are sought.
 _MOST_FORMULAS = 24  # For one column. Rows that would need yet another are judged by it alone.
 _FITTED_ROWS = 6000
 _ROUNDS = 6
+_TIGHT = 6.0  # Half of all shuffled cells err by more spreads than this under a tight formula.
 _STRAY_SIGN = 1e-5  # The chance that a number is rightly negative, where its column's are not.
 _OFF_STEP = 0.003  # The chance that a number has more decimals than its column's others.
 _WILD = 0.3  # The part of other numbers that are no draw from the column, but of any magnitude.
@@ -61,6 +62,8 @@ class Amounts:
         self._search = search._replace(target=np.where(is_fitted, search.target, np.nan))
         fitted = self._search.target[search.sample]
         self._quantiles = np.nanquantile(fitted, np.linspace(0.01, 0.99, 25))
+        off_step = np.count_nonzero(~_is_multiple(values, self._step))
+        self._off_step = float(np.clip(50 * (off_step - 1) / len(values), _OFF_STEP, 1))
         kinds = [next(iter(np.flatnonzero(np.isclose(FACTORS, f))), OTHER) for f in mended]
         self._mended = np.bincount(np.array(kinds, int), minlength=OTHER + 1) / len(values)
         self._scales = [False] if is_signed else [False, True]
@@ -130,15 +133,34 @@ class Amounts:
         errors = low + (high - low) * np.random.default_rng(0).random(len(rows))
         is_fitted = ~np.isnan(self._search.target[rows])
         rates, right = _PRIORS + self._mended, np.ones(len(rows))
+        rates[OTHER] += self._drawn_share(formula, rows[is_fitted])
         for _ in range(_ROUNDS):
             scatter = Scatter.fit(errors, right * is_fitted)
             as_written, found = self._likelihoods(scatter, ranges, values)
             chances = slips.posteriors(as_written, found * rates) * ~self._sure[rows, None]
             before, right = right, 1 - chances.sum(axis=1)
-            rates = slips.fitted_rates(chances.sum(axis=0), len(rows), _PRIORS) + self._mended
+            found = np.array([slips.sure_count(each) for each in chances.T])
+            rates[:OTHER] = (slips.fitted_rates(found, len(rows), _PRIORS) + self._mended)[:OTHER]
             if np.abs(right - before).max(initial=0) < 0.02:
                 break
         return _Check(formula, scatter, rates)
+
+    def _drawn_share(self, formula: Formula, rows: Rows) -> float:
+        """The share of cells that may be other rows' numbers, if the formula is tight enough to tell.
+
+        Such cells err as shuffled ones do, which is far and to both sides. Natural exceptions, such
+        as discounts, keep near or to one side. So the quarter of the shuffled errors that real ones
+        reach least sets the bound.
+        """
+        estimates, spreads = formula(self._search.inputs, rows)
+        values = formula.scaled(self._stored[rows])
+        errors = (values - estimates) / spreads
+        shuffled = (np.random.default_rng(0).permutation(values) - estimates) / spreads
+        ends = np.quantile(shuffled, [0.02, 0.25, 0.75, 0.98])
+        if min(-ends[1], ends[2]) < _TIGHT:
+            return 0.0
+        fewest = np.histogram(errors, ends)[0][::2].min()
+        return max(0, fewest - np.sqrt(fewest) / 2) / (0.23 * len(rows))
 
     def _ranges(
         self, formula: Formula, inputs: Inputs, rows: Rows, values: np.ndarray
@@ -163,10 +185,10 @@ class Amounts:
         if not self._is_signed:
             masses[true < 0] *= _STRAY_SIGN
         # A number that is ten times too high ends in 0, and one ten times too low may be rounded.
-        steps = true[:, 1:] / self._step
-        masses[:, 1:] *= np.where(np.abs(steps - np.round(steps)) < 1e-4, 1, _OFF_STEP)
-        is_rounded = np.abs((steps := values / self._step) - np.round(steps)) < 1e-4
-        masses[:, 1:] *= np.where(is_rounded[:, None] & (FACTORS > 0) & (FACTORS < 1), 3, 1)
+        is_round = _is_multiple(true, self._step)
+        masses[:, 1:] *= np.where(is_round[:, 1:], 1, _OFF_STEP)
+        masses[:, 1:] *= np.where(is_round[:, :1] & (FACTORS > 0) & (FACTORS < 1), 3, 1)
+        masses[:, 0] *= np.where(is_round[:, 0], 1, self._off_step)
         masses[values == 0, 1:] = 0
         levels = np.linspace(0, 1, len(self._quantiles))
         reach = np.maximum(self._step, np.ptp(self._quantiles) / 100) / 2
@@ -175,7 +197,13 @@ class Amounts:
         )
         wild = self._step / (np.abs(values) + self._step) / _MAGNITUDES
         other = (1 - _WILD) * drawn * self._step / (2 * reach) + _WILD * wild
+        other *= np.where(is_round[:, 0], 1, self._off_step)
         return masses[:, 0] + TINY, np.column_stack([masses[:, 1:], other])
+
+
+def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
+    steps = values / step
+    return np.abs(steps - np.round(steps)) < 1e-4
 
 
 def step_of(values: np.ndarray) -> float:
@@ -183,10 +211,7 @@ def step_of(values: np.ndarray) -> float:
     values = values[values != 0]
     finest = np.floor(np.log10(np.median(np.abs(values)))) - 6
     for power in range(0, int(finest), -1):
-        steps = values * 10.0**-power
-        if (
-            np.mean(np.abs(steps - np.round(steps)) < 1e-6) >= 0.95
-            and np.median(np.abs(steps)) >= 1
-        ):
-            return 10.0**power
+        step = 10.0**power
+        if _is_multiple(values, step).mean() >= 0.95 and np.median(np.abs(values)) >= step:
+            return step
     return 10.0**finest

@@ -110,7 +110,7 @@ class Audit:
     def _repair(self, cell: Judged, found: Finding, chance: float, proofs: int) -> Repair:
         _, name, sheet, row = cell
         assert found.repair is not None
-        text, kind = sheet.text(name, found.repair), sheet.columns[name].type
+        text, kind = found.text or sheet.text(name, found.repair), sheet.columns[name].type
         entity = str(found.repair) if kind in STATING else Value(text)
         fact = (sheet.table.rows[row], name, entity)
         premises = tuple(Derivation(atom, atom) for atom in map(_atom, found.grounds))

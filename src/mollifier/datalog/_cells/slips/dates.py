@@ -136,7 +136,7 @@ class _Cell(NamedTuple):
         found = np.log(self.dates.usual.density(values, np.array(width))) / (1 + bool(witnesses))
         linked = sum(len(ends) for side, ends in witnesses if side.link)
         for side, ends in witnesses:
-            weight = linked**-0.3 if side.link else 1
+            weight = linked**-0.45 if side.link else 1
             found += weight * np.log(side.density(values, width, ends)).sum(axis=1)
         return found
 
@@ -327,20 +327,32 @@ def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row
         if side.link:
             theirs = f"the {other.sheet.called(other.name)} of {side.link.end_text(side.sign, end)}"
         gap = _gap_text(dates.starts[row] - other.starts[end])
-        low, high = (_gap_text(each) for each in np.sort(side.sign * side.gaps.quantiles[[1, -2]]))
-        usual = low if low == high else f"from {low} to {high}"
-        reason = f"{said} is {gap} {theirs}, {other.sheet.shown(other.name, end)}; most are {usual}"
+        usual = _range_text(*np.sort(side.sign * side.gaps.quantiles[[1, -2]]))
+        reason = f"{said} is {gap} {theirs} ({other.sheet.shown(other.name, end)}), and usually {usual}"
     else:
         first, last = (
             sheet.text(name, sheet.rounded(name, v)) for v in dates.usual.quantiles[[0, -1]]
         )
         reason = f"{said} stands apart: nearly all others are from {first} to {last}"
-    repair = case.repair
+    reason, repair, text = "; ".join(filter(None, [reason, case.how])), case.repair, ""
     if repair is not None and not case.how:
         repair = sheet.rounded(name, repair)
-    return Finding(
-        "; ".join(filter(None, [reason, case.how])), repair, case.chance, grounds, grounds
-    )
+    elif repair is not None:  # Where only the year changes, the rest stays as it is written.
+        old, new = (str(np.datetime64(int(each), "s")) for each in (dates.starts[row], repair))
+        year, written = old[:-15].lstrip("0"), sheet.written(name, row)
+        if old[-15:] == new[-15:] and written.count(year) == 1:
+            text = written.replace(year, new[:-15].lstrip("0").zfill(len(year)))
+    return Finding(reason, repair, case.chance, grounds, grounds, text=text)
+
+
+def _range_text(low: float, high: float) -> str:
+    """Such as "2 to 84 years before"."""
+    near, far = (_gap_text(each) for each in sorted((low, high), key=abs))
+    if near.split()[1:] == far.split()[1:]:
+        return far if near == far else f"{near.split()[0]} to {far}"
+    if low * high >= 0:
+        return f"up to {far}"
+    return f"from {_gap_text(low)} to {_gap_text(high)}"
 
 
 def _gap_text(gap: float) -> str:

@@ -17,7 +17,7 @@ Inputs = Mapping[
     str, np.ndarray
 ]  # For the same rows: numbers, or categories' codes. NaN is unknown.
 
-_MOST_TERMS, _MOST_GROUPS = 4, 2
+_MOST_TERMS, _MOST_GROUPS = 5, 2
 _SEARCH_ROWS = 1500
 _FEWEST_ROWS = 12
 _FEWEST_IN_GROUP = 4
@@ -125,9 +125,9 @@ class Search(NamedTuple):
         formula = Formula(in_logs, 0.0, {}, {})
         formula = replace(formula, constant=float(np.median(formula.scaled(self.target[few]))))
         step = self.step / (np.median(self.target[few]) if in_logs else 1)
-        for _ in range(_MOST_TERMS):
+        for _ in range(_MOST_TERMS + 1):
             errors = formula.scaled(self.target[rows]) - formula.line(self.inputs, rows)
-            if not np.nanquantile(np.abs(errors), 0.95) > step:
+            if len(formula.reads) == _MOST_TERMS or np.mean(np.abs(errors) > step) < 0.03:
                 break
             tried = self._longer(formula, names, few, rows, step)
             tried = [t for t in tried if t[0] > _LEAST_GAIN and t[0] * t[1] > _LEAST_TOTAL_GAIN]
@@ -136,7 +136,23 @@ class Search(NamedTuple):
             formula = max(tried, key=lambda each: each[0] * each[1] ** 0.25)[2]
             if formula.offsets:
                 formula = self._backfitted(formula, few, rows, step)
+            elif len(formula.weights) > 2:
+                formula = self._pruned(formula, few, step)
         return formula
+
+    def _pruned(self, formula: Formula, rows: Rows, step: float) -> Formula:
+        """Without its least term, if later ones have made that needless."""
+        sizes = {
+            name: np.nanmedian(np.abs(term - np.nanmedian(term)))
+            for name in list(formula.weights)[:-1]
+            if np.nanmin(np.abs(term := formula.term(name, self.inputs[name][rows]))) > 0
+        }
+        least = min(sizes, key=sizes.__getitem__, default=None)
+        kept = {name: weight for name, weight in formula.weights.items() if name != least}
+        [(_, _, shorter)] = self._with_numbers(replace(formula, weights=kept), [None], rows, step)
+        target = formula.scaled(self.target[rows])
+        before, after = (np.abs(target - f.line(self.inputs, rows)) for f in (shorter, formula))
+        return shorter if _gain(before, after, step)[0] < _LEAST_GAIN else formula
 
     def _backfitted(self, formula: Formula, few: Rows, rows: Rows, step: float) -> Formula:
         formula = self._with_offsets(formula, rows)
@@ -192,6 +208,8 @@ class Search(NamedTuple):
             shifts, sizes = [0.0] * len(members), np.abs(errors)
         sizes = np.maximum(sizes, self.step / (values if formula.in_logs else 1))
         least = np.quantile(sizes, _SPREAD_QUANTILE) / 3
+        if not formula.reads and np.mean(errors == 0) > 0.5:  # One usual value rules out no other.
+            least = 0.3 * (1 if formula.in_logs else abs(formula.constant))
         spreads = [max(float(np.quantile(sizes[own], _SPREAD_QUANTILE)), least) for own in members]
         return replace(formula, bands=middles, shifts=shifts, spreads=spreads)
 

@@ -24,12 +24,12 @@ from mollifier.datalog._trees import Rows
 
 _MOST_KEYS = 4  # Columns by which one column is grouped: those that tell it best.
 _MOST_TRIED = 40
-_RATES = np.array([1e-4, 5e-4, 0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.15])
+_RATES = np.array([1e-4, 5e-4, 0.002, 0.005, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.35])
 _VARIETIES = np.array([0.3, 1, 3, 10, 100])  # Concentrations of a Dirichlet prior on mixtures.
 _SHARES = np.array([0.02, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995])  # Of groups with one true value.
 _FITTED_GROUPS = 2000
 _STRICT = 0.9  # With this share of such groups, a dependency is a rule of the table.
-_MOST_LOOSE_RATE = 0.02  # Of slips, where it is not.
+_NATURAL_RATE = 0.07  # Exceptions at this rate are as likely natural as slips. Twice it, in a rule.
 _NEAR_SPELLING = 30  # How much likelier an exception is a slip if it is spelt almost alike.
 _UNSEEN = 1e-9
 
@@ -109,8 +109,9 @@ def _testimonies(sheet: Sheet, name: str, cleaned: Mapping[str, np.ndarray]) -> 
 def _testimony(sheet: Sheet, name: str, key: str, tally: Tally) -> _Testimony:
     totals = np.bincount(tally.values, tally.counts)
     shares = (totals / totals.sum())[tally.values]
-    drawn = (shares + 1 / np.count_nonzero(totals)) / 2  # What a slip writes.
-    rate, variety, share = _fitted(tally, shares, drawn, len(sheet.corrected(name)))
+    drawn = 0.9 * shares + 0.1 / np.count_nonzero(totals)  # What a slip writes.
+    mended = len(sheet.corrected(name))
+    rate, variety, share = _fitted(tally, shares, drawn, mended)
     as_one, scores = _as_one_value(tally, shares, drawn, rate)
     is_one = expit(logit(share) + as_one - _as_mixture(tally, shares, variety))[tally.groups]
     best = tally.best(scores)[tally.groups]
@@ -119,7 +120,9 @@ def _testimony(sheet: Sheet, name: str, key: str, tally: Tally) -> _Testimony:
     sizes, counts = tally.sizes[tally.groups], tally.counts
     in_mixture = (counts - 1 + variety * shares) / (sizes - 1 + variety)
     wrong = is_one * (1 - is_true) + (1 - is_one) * np.minimum(rate * drawn / in_mixture, 1) / 4
-    wrong *= best != np.arange(len(best))
+    natural = max(_NATURAL_RATE * (1 + (share >= _STRICT)), 3 * mended / len(tally.rows))
+    trust = 1 / (1 + (rate / natural) ** 4)
+    wrong *= trust * (best != np.arange(len(best)))
     values = sheet.features[name].categories
     for pair in np.flatnonzero((wrong > 0.02) & (counts[best] > 2 * counts)).tolist():
         written, usual = (
@@ -128,7 +131,7 @@ def _testimony(sheet: Sheet, name: str, key: str, tally: Tally) -> _Testimony:
         is_rare = totals[tally.values[pair]] <= 2 * counts[pair]
         if is_rare and sheet.columns[name].type != "link" and spelling.is_mistyped(written, usual):
             wrong[pair] = expit(logit(wrong[pair]) + np.log(_NEAR_SPELLING))
-    vouched = is_one * is_true * (1 - 0.2 ** (counts - 1))
+    vouched = trust * is_one * is_true * (1 - 0.1 ** (counts - 1))
     found = np.zeros((2, len(sheet)), np.float32)
     found[:, tally.rows] = np.array([np.minimum(wrong, 0.999), vouched])[:, tally.pair_of_row]
     usual = np.zeros(len(sheet), np.int32)
@@ -150,8 +153,6 @@ def _fitted(
         as_one[:, None, None] + np.log(_SHARES)[:, None],
         mixed[None, :, None] + np.log1p(-_SHARES)[:, None],
     ).sum(axis=3)
-    is_allowed = (_RATES[:, None] <= max(_MOST_LOOSE_RATE, 2 * least)) | (_SHARES >= _STRICT)
-    fits = np.where(is_allowed[:, None], fits - 20 * _RATES[:, None, None], -np.inf)
     rate, variety, share = np.unravel_index(fits.argmax(), fits.shape)
     return max(_RATES[rate], min(least, _RATES[-1])), _VARIETIES[variety], _SHARES[share]
 

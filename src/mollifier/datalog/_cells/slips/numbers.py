@@ -17,7 +17,7 @@ from mollifier.datalog._cells.slips.formulas import Inputs, Search
 from mollifier.datalog._cells.slips.sheet import Finding, Sheet, listed
 from mollifier.datalog._language.syntax import Atom, Variable
 from mollifier.datalog._probability.cells import COVERAGE
-from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, fitted_rates
+from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, fitted_rates, sure_count
 from mollifier.datalog._trees import Rows
 
 _FEWEST_CELLS = 12
@@ -195,7 +195,7 @@ class _Suspects:
     def _find_swaps(self) -> None:
         places = np.arange(len(self._rows))
         alone = {name: self._weigh(name, places) for name in self._names}
-        is_suspect = {n: each.wrong >= _SUSPECT * each.right for n, each in alone.items()}
+        is_suspect = {n: each.wrong >= 0.2 * each.right for n, each in alone.items()}
         found = []
         for (near, first), (far, second) in itertools.combinations(enumerate(self._names), 2):
             differs = np.abs(self._inputs[first] - self._inputs[second]) > 0
@@ -205,7 +205,7 @@ class _Suspects:
                 prior = rate = USUAL_RATE / len(self._names)
                 for _ in range(3):
                     chances = rate * ratios / (1 + rate * ratios)
-                    rate = float(fitted_rates(chances.sum(), len(self._sheet), prior))
+                    rate = float(fitted_rates(sure_count(chances), len(self._sheet), prior))
                 found += [
                     (-rate * ratio, chance, place, first, second)
                     for ratio, chance, place in zip(ratios, chances, own.tolist(), strict=True)

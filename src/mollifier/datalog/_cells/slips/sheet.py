@@ -37,6 +37,7 @@ class Finding(NamedTuple):
     grounds: Sequence[Fact] = ()
     conflicts: Sequence[Fact] = ()
     rule: Rule | None = None
+    text: str = ""  # The repair as it is to be written, if not as most of its column's cells are.
 
 
 Explain = Callable[

@@ -17,13 +17,14 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from mollifier.datalog._cells.slips.sheet import Finding, Sheet
-from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, fitted_rates
+from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, fitted_rates, sure_count
 
 _MOST_PAIRS = 30_000_000  # That are compared. With more, only the commonest values can be meant.
 _PAIRS_AT_ONCE = 2_000_000
 _MOST_NEIGHBOURS = 10  # For each value on average. A column with more is a crowd of codes.
 _LONGEST = 300  # Characters of a value that are compared.
 _COMMONER = 3  # A misspelling is at least this many times rarer than what it stands for.
+_SUREST = 0.98  # Spelling alone cannot rule out that two values differ on purpose.
 _TYPING_RATE = 3 * USUAL_RATE
 # The kinds of neighbour, and how many of each kind a value has by nature, until a column says more.
 _FORM, _SLIP_IN_LONG, _SLIP, _SLIP_IN_SHORT = range(4)
@@ -65,7 +66,7 @@ def misspellings(texts: Sequence[str], counts: np.ndarray, mended: int = 0) -> M
     """`mended` counts the typing errors that a review has taken out already."""
     found = Misspellings(np.zeros(len(texts)), np.arange(len(texts)))
     rare, common, kinds, distances = _neighbours(texts, counts)
-    is_slip = counts[common] >= np.where(kinds == _FORM, 1, _COMMONER) * counts[rare]
+    is_slip = counts[common] >= np.where((kinds == _FORM) & (counts[rare] < 3), 1, _COMMONER) * counts[rare]
     is_slip &= counts[common] > counts[rare]
     if not is_slip.any():
         return found
@@ -83,15 +84,15 @@ def misspellings(texts: Sequence[str], counts: np.ndarray, mended: int = 0) -> M
     for _ in range(8):
         expected = rate * counts[common]
         as_slip = np.minimum(expected, 3) * (1 + (counts[rare] - 1) / (1 + expected / 8)) ** -3.5
-        odds = as_slip / (crowding[kinds] * by_nature) * 0.5 ** (distances - 1)
+        odds = as_slip / (crowding[kinds] * by_nature) * 0.3 ** (distances - 1)
         totals = np.bincount(rare, odds, len(texts))
-        slips = (totals / (1 + totals) * counts).sum() + mended
+        slips = sure_count(totals / (1 + totals)) + mended
         rate = float(fitted_rates(slips, counts.sum(), _TYPING_RATE))
     order = np.argsort(odds * counts[common] ** 0.1 * 0.05**distances, kind="stable")
     found.meant[rare[order]] = common[order]
     for _ in range(2):  # What is meant may be a misspelling itself.
         found.meant[:] = np.where(totals[found.meant] > 1, found.meant[found.meant], found.meant)
-    return found._replace(chances=np.minimum(totals / (1 + totals), 0.999))
+    return found._replace(chances=_SUREST * totals / (1 + totals))
 
 
 def _neighbours(texts: Sequence[str], counts: np.ndarray) -> np.ndarray:

@@ -11,13 +11,13 @@ from rapidfuzz.distance import OSA
 
 from mollifier.datalog._cells.gathering import is_quantity
 from mollifier.datalog._cells.slips.sheet import Finding, Sheet
-from mollifier.datalog._probability.slips import USUAL_RATE, fitted_rates
+from mollifier.datalog._probability.slips import USUAL_RATE, fitted_rates, sure_count
 
 _RARE = (
     0.03  # A cell may have strayed from another column if under this share of its own are alike.
 )
 _MOST_APART = 8  # Columns that stand further apart are not swapped.
-_UNSEEN = 0.05  # How many cells of a column a text counts for that is in none.
+_UNSEEN = 0.05  # How many cells of a column a text counts for that is in none, at the least.
 _MOST_KEYS = 50_000  # Among which a key that points nowhere is looked for.
 _LOOKALIKES = str.maketrans("OoIl", "0011")
 
@@ -36,12 +36,13 @@ def judge_swaps(sheet: Sheet) -> None:
             own, theirs = (
                 sheet.occurrences(name, cells[each].gather(rows)) for each in (name, other)
             )
-            ratios *= (theirs + _UNSEEN) / (own - 1 + _UNSEEN)
+            unseen = _UNSEEN + _lone_share(sheet, name)
+            ratios *= (theirs + unseen) / (own - 1 + unseen)
         ratios[(cells[first].gather(rows) == cells[second].gather(rows)).to_numpy()] = 0
         prior = rate = USUAL_RATE / len(cells)
         for _ in range(5):
             chances = rate * ratios / (1 + rate * ratios)
-            rate = float(fitted_rates(chances.sum(), len(sheet), prior))
+            rate = float(fitted_rates(sure_count(chances), len(sheet), prior))
         for name, other in ((first, second), (second, first)):
             sheet.record(name, rows, chances, partial(_swapped, sheet, name, other))
 
@@ -58,10 +59,11 @@ def judge_unreadable(sheet: Sheet, name: str, target: Sheet | None) -> None:
         alike = sheet.occurrences(name, texts)
         wrong = np.where(alike > max(3, 0.01 * len(sheet)), 0.3, 0.97 if share < 0.2 else 0.4)
     else:
-        shapes = texts.str.replace_all(r"\d+", "0").str.to_lowercase()
+        # A word that recurs, as in "unknown", "before 1461" or "<0.5", is no slip of the fingers.
+        words = texts.str.to_lowercase().str.extract(r"^\s*(\pL{2,}|[<>~≤≥?-])|(\pL{3,})\W*$", 0)
+        shapes = words.fill_null(texts.str.replace_all(r"\d+", "0"))
         alike = shapes.to_frame().select(pl.len().over(pl.first())).to_series().to_numpy()
-        is_word = ~texts.str.contains(r"\d").to_numpy()
-        is_habit = alike > np.where(is_word, 2, max(5, 0.02 * len(sheet)))
+        is_habit = alike > np.where(words.is_null(), max(5, 0.02 * len(sheet)), 2)
         is_mended = np.array([_read_again(sheet, name, text) is not None for text in texts])
         wrong = np.where(is_mended, 0.98, np.where(is_habit, 0.1, 0.7))
     sheet.record(name, rows.to_numpy(), wrong, partial(_unreadable, sheet, name, target))
@@ -75,6 +77,12 @@ def _odd(sheet: Sheet, name: str) -> np.ndarray:
         return column.cells.is_not_null().to_numpy() & (len(sheet) == len(sheet.sample))
     codes = np.nan_to_num(sheet.features[name].values, nan=-1).astype(int) + 1
     return (codes > 0) & (np.bincount(codes)[codes] <= max(2, _RARE * len(sheet)))
+
+
+def _lone_share(sheet: Sheet, name: str) -> float:
+    """Of a column's values, those in one cell only. With many, a new one is no surprise."""
+    cells = sheet.columns[name].cells.gather(sheet.sample).drop_nulls()
+    return 0.0 if is_quantity(sheet.columns[name]) else cells.is_unique().sum() / cells.n_unique()
 
 
 def _swapped(sheet: Sheet, name: str, other: str, row: int) -> Finding:
