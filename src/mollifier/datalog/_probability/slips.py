@@ -21,7 +21,9 @@ _MOST_RATE = 0.05  # Of one kind. What is commoner than this is a column's natur
 _FIRST_EDGE, _LAST_EDGE = -12, 100  # Bins of errors end at these powers of √2, in spreads.
 _EDGES = np.append(0, np.sqrt(2) ** np.arange(_FIRST_EDGE, _LAST_EDGE + 1))
 _CORE = 2 - _FIRST_EDGE  # The bins up to √2 spreads, which are taken as counted.
-_SLOWEST_DECAY, _FASTEST_DECAY = 0.7, 0.15  # From one bin of a tail to the next.
+_SLOWEST_DECAY, _FASTEST_DECAY = 0.75, 0.15  # From one bin of a tail to the next.
+_USUAL_DEPTH = 0.5  # The mean bin of a tail, counted from 0, before a column says more.
+_SLOWER = 1.15  # Real tails thin out more slowly far out than near the middle.
 _PAST_A_GAP = 0.5  # The part of the errors beyond an empty stretch that is taken to be natural.
 
 Cells = Float[np.ndarray, " cells"]
@@ -34,7 +36,7 @@ def posteriors(right: Cells, slips: Kinds) -> Kinds:
 
 
 def sure_count(chances: Cells) -> float:
-    """How many slips there clearly are. Many faint doubts must not add up and feed their own rate."""
+    """How many slips there clearly are. Faint doubts must not add up and feed their own rate."""
     return float(np.sum(chances, where=chances > _SURE))
 
 
@@ -59,7 +61,7 @@ class Scatter:
         bins = len(_EDGES) - 1
         places = np.minimum(_EDGES.searchsorted(np.abs(errors), "right") - 1, bins - 1)
         counts = np.bincount(places + bins * (errors > 0), weights, 2 * bins).reshape(2, bins)
-        counts[:, :_CORE] += (3 + 0.02 * weights.sum()) * np.diff(_EDGES[: _CORE + 1])
+        counts[:, :_CORE] += (3 + 0.1 * weights.sum()) * np.diff(_EDGES[: _CORE + 1])
         masses = np.array([_with_tail(side.tolist()) for side in counts])
         beyond = np.cumsum(masses[:, ::-1], axis=1)[:, ::-1] / masses.sum()
         return cls(np.pad(beyond, ((0, 0), (0, 1))))
@@ -76,12 +78,16 @@ class Scatter:
 
 def _with_tail(counts: list[float]) -> list[float]:
     """Each bin of a tail gives up one cell, so that no cell vouches for itself."""
-    masses = counts[:_CORE]
-    for count in counts[_CORE:]:
-        last = masses[-1]
-        pace = min(max(last / masses[-2], _FASTEST_DECAY), _SLOWEST_DECAY)
-        expected = last * pace
-        smoothed = (max(count - 1, 0) + min(expected, 0.5 + count)) / 2 if last > 1 else 0
-        counted = count - 1 if last > 1 else max(min(count - 1, last), _PAST_A_GAP * (count - 2))
-        masses.append(max(smoothed, counted, min(expected, 0.5), TINY))
+    masses, tail = counts[:_CORE], np.array(counts[_CORE:])
+    is_empty = tail < 0.5
+    reach = np.flatnonzero(is_empty[:-1] & is_empty[1:]).min(initial=len(tail))
+    # The pace of a geometric series with the mean of the bins before the first gap.
+    depth = (tail[:reach] @ np.arange(reach) + 2 * _USUAL_DEPTH) / (tail[:reach].sum() + 2)
+    pace = min(max(depth / (1 + depth) * _SLOWER, _FASTEST_DECAY), _SLOWEST_DECAY)
+    expected = masses[-1]
+    for place, count in enumerate(tail.tolist()):
+        expected = max(expected, masses[-1] / 2) * pace * (1 if place <= reach + 2 else 0.7)
+        expected = min(expected, 1 + 2 * count)
+        counted = count - 1 if place <= reach else _PAST_A_GAP * (count - 2)
+        masses.append(max(expected, counted, TINY))
     return masses

@@ -15,6 +15,7 @@ from mollifier.datalog._cells.slips import (
     groups,
     linking,
     numbers,
+    patterns,
     reports,
     spelling,
     strays,
@@ -142,6 +143,9 @@ def _judge_choices(sheet: Sheet) -> None:
         distinct = np.unique(values[is_known := ~np.isnan(values)])
         if len(distinct) < is_known.sum() / 2:
             cleaned[name] = np.where(is_known, distinct.searchsorted(values), np.nan)
+    for name, column in sheet.columns.items():
+        if column.type in ("category", "code"):
+            patterns.judge(sheet, name)
     groups.judge(sheet, cleaned)
     reports.judge(sheet, cleaned)
 

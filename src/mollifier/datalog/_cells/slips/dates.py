@@ -328,7 +328,9 @@ def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row
             theirs = f"the {other.sheet.called(other.name)} of {side.link.end_text(side.sign, end)}"
         gap = _gap_text(dates.starts[row] - other.starts[end])
         usual = _range_text(*np.sort(side.sign * side.gaps.quantiles[[1, -2]]))
-        reason = f"{said} is {gap} {theirs} ({other.sheet.shown(other.name, end)}), and usually {usual}"
+        reason = (
+            f"{said} is {gap} {theirs} ({other.sheet.shown(other.name, end)}), and usually {usual}"
+        )
     else:
         first, last = (
             sheet.text(name, sheet.rounded(name, v)) for v in dates.usual.quantiles[[0, -1]]

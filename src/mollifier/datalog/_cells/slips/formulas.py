@@ -21,8 +21,8 @@ _MOST_TERMS, _MOST_GROUPS = 5, 2
 _SEARCH_ROWS = 1500
 _FEWEST_ROWS = 12
 _FEWEST_IN_GROUP = 4
-_LEAST_GAIN = 0.06  # In the mean logarithm of the errors' sizes: they must shrink by about 6%.
-_LEAST_TOTAL_GAIN = 5.0  # The same, summed over rows. Chance seldom gives so much.
+_LEAST_GAIN = 0.035  # In the mean logarithm of the errors' sizes.
+_LEAST_TOTAL_GAIN = 3.0  # The same, summed over rows. Chance seldom gives so much.
 _ROWS_IN_BAND, _MOST_BANDS = 60, 8
 _SPREAD_QUANTILE = 0.8
 
@@ -80,21 +80,32 @@ class Search(NamedTuple):
     groups: Mapping[str, int]  # The inputs that are categories, and how many values each has.
     sample: Rows
 
-    def best(self, names: Sequence[str], scales: Sequence[bool]) -> Formula:
-        """The formula over some of these inputs that errs least, by forward selection."""
+    def best(
+        self, names: Sequence[str], scales: Sequence[bool], hints: Sequence[Formula] = ()
+    ) -> Formula:
+        """The formula over some of these inputs that errs least, by forward selection.
+
+        That starts from nothing on each scale, or from the numbers of one of the `hints`. No single
+        number leads to a tip, but a total, a fare and tolls together do.
+        """
         rows = self.sample[~np.isnan(self.target[self.sample])]
         few = rows[:: 1 + len(rows) // _SEARCH_ROWS]
-        found = [self._grown(in_logs, names, few, rows) for in_logs in scales]
-        if len(found) > 1:
-            sizes = [np.abs(f.unscaled(f.line(self.inputs, few)) - self.target[few]) for f in found]
-            is_skewed = np.subtract(*np.quantile(self.target[few], [0.95, 0.5])) > 2 * np.subtract(
-                *np.quantile(self.target[few], [0.5, 0.05])
+        starts = [Formula(in_logs, 0.0, {}, {}) for in_logs in scales]
+        for hint in (hint for hint in hints if hint.in_logs in scales):
+            kept = {name: 0.0 for name in hint.weights if name in names}
+            starts += [Formula(hint.in_logs, 0.0, kept, {})] * (len(kept) > 1)
+        found = [self._grown(start, names, few, rows) for start in starts]
+        low, middle, high = np.quantile(self.target[few], [0.05, 0.5, 0.95])
+        bonus = 0.02 if high - middle > 2 * (middle - low) else -0.02  # For logarithms.
+        best, *others = found
+        for other in others:
+            sizes = (
+                np.abs(each.unscaled(each.line(self.inputs, few)) - self.target[few])
+                for each in (best, other)
             )
-            gain, _ = _gain(sizes[0], sizes[1], self.step)
-            found = [found[int(gain > (-0.02 if is_skewed else 0.02))]]
-        return self._banded(
-            self._with_offsets(found[0], np.flatnonzero(~np.isnan(self.target))), rows
-        )
+            gain, _ = _gain(next(sizes), next(sizes), self.step)
+            best = other if gain + bonus * (other.in_logs - best.in_logs) > 0 else best
+        return self._banded(self._with_offsets(best, np.flatnonzero(~np.isnan(self.target))), rows)
 
     def gains(self, names: Sequence[str]) -> dict[str, float]:
         """How much each input says alone."""
@@ -121,10 +132,17 @@ class Search(NamedTuple):
                 found.append((gain, count * len(few) // len(rows), more))
         return found
 
-    def _grown(self, in_logs: bool, names: Sequence[str], few: Rows, rows: Rows) -> Formula:
-        formula = Formula(in_logs, 0.0, {}, {})
-        formula = replace(formula, constant=float(np.median(formula.scaled(self.target[few]))))
+    def _grown(self, start: Formula, names: Sequence[str], few: Rows, rows: Rows) -> Formula:
+        in_logs = start.in_logs
+        formula = replace(start, constant=float(np.median(start.scaled(self.target[few]))))
+        if in_logs:  # A number that is often 0 has no logarithm.
+            names = [
+                n for n in names if n in self.groups or np.mean(self.inputs[n][few] <= 0) < 0.1
+            ]
         step = self.step / (np.median(self.target[few]) if in_logs else 1)
+        if start.weights:
+            [(_, count, formula)] = self._with_numbers(formula, [None], few, step)
+            formula = formula if count else replace(start, weights={})
         for _ in range(_MOST_TERMS + 1):
             errors = formula.scaled(self.target[rows]) - formula.line(self.inputs, rows)
             if len(formula.reads) == _MOST_TERMS or np.mean(np.abs(errors) > step) < 0.03:
@@ -133,7 +151,7 @@ class Search(NamedTuple):
             tried = [t for t in tried if t[0] > _LEAST_GAIN and t[0] * t[1] > _LEAST_TOTAL_GAIN]
             if not tried:
                 break
-            formula = max(tried, key=lambda each: each[0] * each[1] ** 0.25)[2]
+            formula = max(tried, key=lambda each: each[0] * each[1] ** 0.5)[2]
             if formula.offsets:
                 formula = self._backfitted(formula, few, rows, step)
             elif len(formula.weights) > 2:
@@ -142,10 +160,11 @@ class Search(NamedTuple):
 
     def _pruned(self, formula: Formula, rows: Rows, step: float) -> Formula:
         """Without its least term, if later ones have made that needless."""
+        reach = np.ptp(np.quantile(formula.scaled(self.target[rows]), [0.05, 0.95]))
         sizes = {
-            name: np.nanmedian(np.abs(term - np.nanmedian(term)))
+            name: np.nanmean(np.minimum(np.abs(term - np.nanmedian(term)), reach))
             for name in list(formula.weights)[:-1]
-            if np.nanmin(np.abs(term := formula.term(name, self.inputs[name][rows]))) > 0
+            for term in [formula.term(name, self.inputs[name][rows])]
         }
         least = min(sizes, key=sizes.__getitem__, default=None)
         kept = {name: weight for name, weight in formula.weights.items() if name != least}
@@ -220,7 +239,8 @@ def _gain(before: np.ndarray, after: np.ndarray, step: float) -> tuple[float, in
     if (count := int(is_known.sum())) < _FEWEST_ROWS:
         return 0.0, 0
     before, after = before[is_known], after[is_known]
-    small = step + 0.3 * np.partition(before, int(0.8 * count))[int(0.8 * count)]
+    usual, large = np.sort(before)[[int(0.7 * count), int(0.93 * count)]]
+    small = step + min(large, 8 * usual + step) / 2  # An audit gains little from errors under this.
     return float(np.log((before + small) / (after + small)).mean()), count
 
 

@@ -31,6 +31,8 @@ _FITTED_GROUPS = 2000
 _STRICT = 0.9  # With this share of such groups, a dependency is a rule of the table.
 _NATURAL_RATE = 0.07  # Exceptions at this rate are as likely natural as slips. Twice it, in a rule.
 _NEAR_SPELLING = 30  # How much likelier an exception is a slip if it is spelt almost alike.
+_MOST_SPELT = 20_000
+_FEWEST_ALIKE = 4
 _UNSEEN = 1e-9
 
 
@@ -86,6 +88,8 @@ def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> None:
     heard = {name: _testimonies(sheet, name, cleaned) for name in sheet.choices}
     heard = {name: own for name, own in heard.items() if own}
     wrong = {name: _combined(own) for name, own in heard.items()}
+    for name, own in wrong.items():
+        _spare_explained(sheet, name, own, cleaned)
     _blame_fewest(heard, wrong)
     for name, own in heard.items():
         rows = np.flatnonzero(wrong[name])
@@ -123,20 +127,50 @@ def _testimony(sheet: Sheet, name: str, key: str, tally: Tally) -> _Testimony:
     natural = max(_NATURAL_RATE * (1 + (share >= _STRICT)), 3 * mended / len(tally.rows))
     trust = 1 / (1 + (rate / natural) ** 4)
     wrong *= trust * (best != np.arange(len(best)))
-    values = sheet.features[name].categories
-    for pair in np.flatnonzero((wrong > 0.02) & (counts[best] > 2 * counts)).tolist():
-        written, usual = (
-            sheet.text(name, values[tally.values[each]]) for each in (pair, best[pair])
-        )
-        is_rare = totals[tally.values[pair]] <= 2 * counts[pair]
-        if is_rare and sheet.columns[name].type != "link" and spelling.is_mistyped(written, usual):
-            wrong[pair] = expit(logit(wrong[pair]) + np.log(_NEAR_SPELLING))
+    if sheet.columns[name].type != "link":
+        wrong = _with_spelling(sheet, name, tally, best, wrong)
     vouched = trust * is_one * is_true * (1 - 0.1 ** (counts - 1))
     found = np.zeros((2, len(sheet)), np.float32)
     found[:, tally.rows] = np.array([np.minimum(wrong, 0.999), vouched])[:, tally.pair_of_row]
     usual = np.zeros(len(sheet), np.int32)
     usual[tally.rows] = tally.values[best][tally.pair_of_row]
     return _Testimony(key, *found, usual)
+
+
+def _with_spelling(
+    sheet: Sheet, name: str, tally: Tally, best: np.ndarray, wrong: np.ndarray
+) -> np.ndarray:
+    """More doubt for an exception that no group has as its usual value, if it looks mistyped."""
+    counts, values, is_best = (
+        tally.counts,
+        sheet.features[name].categories,
+        best == np.arange(len(best)),
+    )
+    at_home = np.bincount(tally.values, counts * is_best * (counts > 1))
+    is_homeless = (at_home < np.bincount(tally.values, counts) / 4)[tally.values]
+    is_exception = (counts[best] > 2 * counts) & (counts[best] > 0.6 * tally.sizes[tally.groups])
+    pairs = np.flatnonzero(is_exception & is_homeless)[:_MOST_SPELT]
+    texts = (
+        [sheet.text(name, values[each]) for each in tally.values[own]]
+        for own in (pairs, best[pairs])
+    )
+    near = pairs[np.array(list(map(spelling.is_mistyped, *texts)), bool)]
+    wrong[near] = expit(logit(wrong[near]) + np.log(_NEAR_SPELLING))
+    if len(near) > 2 and len(near) > 0.7 * np.count_nonzero(is_exception):  # It is a habit, then.
+        wrong[near] = np.maximum(wrong[near], 0.9)
+    return wrong
+
+
+def _spare_explained(
+    sheet: Sheet, name: str, wrong: np.ndarray, cleaned: Mapping[str, np.ndarray]
+) -> None:
+    """Exceptions are no slips if they are most of the rows with some value of another column."""
+    rows = np.flatnonzero(wrong > FLAGGED)
+    for other in (other for other in sheet.choices if other != name and len(rows) >= _FEWEST_ALIKE):
+        codes = np.nan_to_num(cleaned[other], nan=-1).astype(int) + 1
+        flagged = np.bincount(codes[rows])[codes[rows]]
+        is_most = 2 * flagged > np.bincount(codes)[codes[rows]]
+        wrong[rows[is_most & (flagged >= _FEWEST_ALIKE) & (codes[rows] > 0)]] = FLAGGED / 5
 
 
 def _fitted(

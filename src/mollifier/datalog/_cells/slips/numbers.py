@@ -7,6 +7,7 @@ is wrong has the likelihood P(second | the rest) · P(first as a slip | the seco
 import itertools
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.features import ROW
 from mollifier.datalog._cells.slips.amounts import FACTORS, OTHER, Amounts, Weighed, step_of
 from mollifier.datalog._cells.slips.formulas import Inputs, Search
-from mollifier.datalog._cells.slips.sheet import Finding, Sheet, listed
+from mollifier.datalog._cells.slips.sheet import Explain, Finding, Sheet, listed
 from mollifier.datalog._language.syntax import Atom, Variable
 from mollifier.datalog._probability.cells import COVERAGE
 from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, fitted_rates, sure_count
@@ -39,20 +40,37 @@ _FACTOR_WORDS = {
 }
 
 
+class _Verdict(NamedTuple):
+    name: str
+    rows: Rows
+    wrong: np.ndarray
+    explain: Explain
+
+
 def judge(sheet: Sheet) -> None:
+    """A first look finds rows to leave out: one cell's slip must not widen another's scatter."""
     numbers = _Numbers(sheet)
-    suspects = [np.empty(0, int)]
-    alone = {name: numbers.wrong_alone(name) for name in numbers.columns}
+    first = list(_verdicts(numbers, sheet.sample))
+    for name, column in numbers.columns.items():
+        blamed = [each.rows[each.wrong > FLAGGED] for each in first if each.name != name]
+        column.leave_out(np.concatenate([np.empty(0, int), *blamed]))
+    is_settled = len(sheet) == len(sheet.sample) and not any(
+        (v.wrong > FLAGGED).any() for v in first
+    )
+    for verdict in first if is_settled else _verdicts(numbers, np.arange(len(sheet))):
+        sheet.record(*verdict)
+
+
+def _verdicts(numbers: "_Numbers", rows: Rows) -> Iterator[_Verdict]:
+    alone = {name: numbers.wrong_alone(name, rows) for name in numbers.columns}
+    is_suspect = np.zeros(len(rows), bool)
     for wrong in alone.values():
-        suspects.append(np.flatnonzero(wrong >= _SUSPECT))
-    rows = np.unique(np.concatenate(suspects))
-    others = np.setdiff1d(np.arange(len(sheet)), rows, assume_unique=True)
+        is_suspect |= wrong >= _SUSPECT
     for name, wrong in alone.items():
-        sheet.record(
-            name, others, wrong[others], partial(numbers.finding, numbers.inputs, None, name)
-        )
-    if len(rows):
-        _Suspects(numbers, rows).blame()
+        explain = partial(numbers.finding, numbers.inputs, None, name)
+        yield _Verdict(name, rows[~is_suspect], wrong[~is_suspect], explain)
+    if is_suspect.any():
+        yield from _Suspects(numbers, rows[is_suspect], len(rows)).blame()
 
 
 class _Numbers:
@@ -79,13 +97,17 @@ class _Numbers:
                     name, search, is_signed, mended, sheet.is_reviewed(name)
                 )
 
-    def wrong_alone(self, name: str) -> np.ndarray:
+        formulas = {name: column.formula for name, column in self.columns.items()}
+        for column in self.columns.values():
+            column.take_hints(formulas)
+
+    def wrong_alone(self, name: str, rows: Rows) -> np.ndarray:
         """The chance that each cell is wrong if all others are right."""
-        wrong = np.zeros(len(self.sheet), np.float32)
-        for first in range(0, len(wrong), _ROWS_AT_ONCE):
-            rows = np.arange(first, min(first + _ROWS_AT_ONCE, len(wrong)))
-            found = self.columns[name].weigh(self.inputs, rows, self.inputs[name][rows])
-            wrong[rows] = found.wrong / (found.wrong + found.right)
+        wrong = np.zeros(len(rows), np.float32)
+        for first in range(0, len(rows), _ROWS_AT_ONCE):
+            some = slice(first, first + _ROWS_AT_ONCE)
+            found = self.columns[name].weigh(self.inputs, rows[some], self.inputs[name][rows[some]])
+            wrong[some] = found.wrong / (found.wrong + found.right)
         return wrong
 
     def finding(self, inputs: Inputs, rows: Rows | None, name: str, row: int) -> Finding:
@@ -97,7 +119,10 @@ class _Numbers:
         if not slips.any():
             return Finding("")
         formula, estimate, low, high = column.expected(inputs, place)
-        kind, said = int(slips.argmax()), f"{sheet.called(name)} {sheet.shown(name, row)}"
+        kind, said = (
+            int((slips * np.append(np.full(OTHER, 10), 1)).argmax()),
+            f"{sheet.called(name)} {sheet.shown(name, row)}",
+        )
         repair = estimate if kind == OTHER else float(f"{value / FACTORS[kind]:.12g}")
         repair = sheet.rounded(name, repair) if kind == OTHER else repair
         chance = slips[kind] / slips.sum() * (COVERAGE if kind == OTHER else 1)
@@ -154,14 +179,15 @@ class _Numbers:
 class _Suspects:
     """The rows with a suspect number. A cell that is blamed is taken out of `_inputs`."""
 
-    def __init__(self, numbers: _Numbers, rows: Rows) -> None:
+    def __init__(self, numbers: _Numbers, rows: Rows, among: int) -> None:
+        self._among = among
         self._numbers, self._sheet, self._rows = numbers, numbers.sheet, rows
         self._inputs = {name: values[rows] for name, values in numbers.inputs.items()}
         self._names = list(numbers.columns)
 
-    def blame(self) -> None:
+    def blame(self) -> Iterator[_Verdict]:
         """In each row the likeliest culprit, then the next among the cells that still look odd."""
-        self._find_swaps()
+        yield from self._swaps()
         places = np.arange(len(self._rows))
         for turn in range(_MOST_BLAMED):
             wrong = self._chances(places)
@@ -171,7 +197,7 @@ class _Suspects:
             for number, name in enumerate(self._names):
                 own = ~is_found | (culprits == number)
                 explain = partial(self._numbers.finding, inputs, self._rows, name)
-                self._sheet.record(name, self._rows[places[own]], wrong[number, own], explain)
+                yield _Verdict(name, self._rows[places[own]], wrong[number, own], explain)
                 self._inputs[name][places[is_found & own]] = np.nan
             if not len(places := places[is_found]):
                 break
@@ -190,9 +216,17 @@ class _Suspects:
                 for one, other in ((first, second), (second, first)):
                     blamed = alone[one].wrong[own] * (apart[other].right + apart[other].wrong)
                     odds[one][own] += alone[other].wrong[own] * apart[one].right / blamed
-        return 1 / (1 + np.array(list(odds.values())))
+        wrong = 1 / (1 + np.array(list(odds.values())))
+        # Where one of a few cells is surely wrong, the likeliest is flagged, if only just.
+        culprits, each = wrong.argmax(axis=0), np.arange(len(places))
+        surest = np.array([1 / (1 + own.right / own.wrong) for own in alone.values()])[
+            culprits, each
+        ]
+        is_sure = (surest > 0.9) & (wrong[culprits, each] > 0.3)
+        wrong[culprits, each] = np.maximum(wrong[culprits, each], is_sure * (FLAGGED + 0.01))
+        return wrong
 
-    def _find_swaps(self) -> None:
+    def _swaps(self) -> Iterator[_Verdict]:
         places = np.arange(len(self._rows))
         alone = {name: self._weigh(name, places) for name in self._names}
         is_suspect = {n: each.wrong >= 0.2 * each.right for n, each in alone.items()}
@@ -205,7 +239,7 @@ class _Suspects:
                 prior = rate = USUAL_RATE / len(self._names)
                 for _ in range(3):
                     chances = rate * ratios / (1 + rate * ratios)
-                    rate = float(fitted_rates(sure_count(chances), len(self._sheet), prior))
+                    rate = float(fitted_rates(sure_count(chances), self._among, prior))
                 found += [
                     (-rate * ratio, chance, place, first, second)
                     for ratio, chance, place in zip(ratios, chances, own.tolist(), strict=True)
@@ -219,7 +253,7 @@ class _Suspects:
         for pair, cells in by_pair.items():
             rows, chances = map(np.array, zip(*cells, strict=True))
             for name, other in (pair, pair[::-1]):
-                self._sheet.record(name, rows, chances, partial(swapped, self._sheet, name, other))
+                yield _Verdict(name, rows, chances, partial(swapped, self._sheet, name, other))
 
     def _swap_ratios(
         self, first: str, second: str, places: Rows, alone: Mapping[str, Weighed]

@@ -3,13 +3,14 @@
 Disagreement can be too common there for `groups.py` to call it a slip. It shows as one all the
 same: each source reports on each thing once, the thing tells most of the other columns, and some
 sources stray from the majority much more than others. Each source's vote then counts by how
-reliable it is (Dawid and Skene, 1979, with one accuracy for each source and column).
+reliable it is (Dawid and Skene, 1979, with one accuracy for each source), and copies count once.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mollifier.datalog._cells.slips.groups import Tally, outvoted
 from mollifier.datalog._cells.slips.sheet import Finding, Sheet
@@ -19,14 +20,20 @@ _LEAST_AGREEMENT = 0.25  # By which two reports on a thing must agree more often
 _UNEVEN = 4.0  # The variance among sources in how often they stray, over what chance would give.
 _MOST_COLUMNS = 30
 _ROUNDS = 10
+_RIVALS = 10  # Wrong values among which a source that errs is taken to choose.
+_INDEPENDENCE = 1 / 3  # What is left of a vote, since sources share upstream errors.
+_COPIED = 0.98  # Sources that agree on this share of their reports have one vote between them.
+_FEWEST_SHARED = 20
+_MOST_SOURCES = 2000
 
 
 def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> None:
     if found := _layout(sheet, cleaned):
         thing, source, reported = found
-        for name in reported:
-            tally = Tally.of(cleaned[thing] + 0 * cleaned[source], cleaned[name])
-            chances = _chances(tally, cleaned[source][tally.rows].astype(int))
+        things = cleaned[thing] + 0 * cleaned[source]  # Unknown where the source is.
+        tallies = [Tally.of(things, cleaned[name]) for name in reported]
+        sources = [cleaned[source][tally.rows].astype(int) for tally in tallies]
+        for name, tally, chances in zip(reported, tallies, _chances(tallies, sources), strict=True):
             best = tally.best(chances)[tally.groups]
             wrong = (1 - chances) * np.where(best == np.arange(len(best)), 0.49, 0.99)
             explain = partial(_finding, sheet, name, thing, cleaned, tally, best, chances)
@@ -74,19 +81,34 @@ def _is_uneven(tally: Tally, sources: np.ndarray) -> bool:
     return bool(excess.mean() > _UNEVEN * rate * (1 - rate))
 
 
-def _chances(tally: Tally, sources: np.ndarray) -> np.ndarray:
-    """For each thing and value, the chance that it is the true one."""
-    chances = tally.counts / tally.sizes[tally.groups]
-    rivals = max(1, len(tally.groups) / len(tally.sizes) - 1)  # Wrong values that a thing has.
+def _chances(tallies: Sequence[Tally], sources: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each column's things and values, the chance that it is the true one."""
+    everyone = np.concatenate(sources)
+    weights = 1 / _copies(tallies, sources)
+    found = [tally.counts / tally.sizes[tally.groups] for tally in tallies]
     for _ in range(_ROUNDS):
-        right = np.bincount(sources, chances[tally.pair_of_row])
-        accuracy = (right + 1) / (np.bincount(sources) + 2)
-        votes = np.maximum(np.log(rivals * accuracy / (1 - accuracy)), 0.05)
-        # Sources copy one another, so their votes are far from independent.
-        scores = np.bincount(tally.pair_of_row, votes[sources]) / np.sqrt(tally.counts)
-        chances = np.exp(scores - scores[tally.best(scores)][tally.groups])
-        chances /= np.bincount(tally.groups, chances)[tally.groups]
-    return chances
+        right = np.concatenate([own[t.pair_of_row] for own, t in zip(found, tallies, strict=True)])
+        accuracy = (np.bincount(everyone, right) + 1) / (np.bincount(everyone) + 2)
+        votes = weights * np.maximum(np.log(_RIVALS * accuracy / (1 - accuracy)), 0.05)
+        found = []
+        for tally, own in zip(tallies, sources, strict=True):
+            scores = np.bincount(tally.pair_of_row, votes[own]) * _INDEPENDENCE
+            chances = np.exp(scores - scores[tally.best(scores)][tally.groups])
+            found.append(chances / np.bincount(tally.groups, chances)[tally.groups])
+    return found
+
+
+def _copies(tallies: Sequence[Tally], sources: Sequence[np.ndarray]) -> np.ndarray:
+    """For each source, how many say what it says nearly always, itself included."""
+    count = max(own.max() for own in sources) + 1
+    if count > _MOST_SOURCES:
+        return np.ones(count)
+    shared, alike = np.zeros((2, count, count))
+    for tally, own in zip(tallies, sources, strict=True):
+        for total, said in ((shared, tally.groups[tally.pair_of_row]), (alike, tally.pair_of_row)):
+            table = csr_array((np.ones(len(own)), (said, own)), (said.max() + 1, count))
+            total += (table.T @ table).toarray()
+    return np.maximum(1, ((alike >= _COPIED * shared) & (shared >= _FEWEST_SHARED)).sum(axis=1))
 
 
 def _finding(

@@ -56,9 +56,12 @@ def judge(sheet: Sheet, name: str) -> np.ndarray:
 
 def is_mistyped(written: str, meant: str) -> bool:
     """Whether a slip of the fingers could turn one into the other, and no other number would."""
-    if _DIGITS.sub("", written) == _DIGITS.sub("", meant):
-        return False
-    reach = max(1, min(len(written), len(meant)) // 2)
+    return _DIGITS.sub("", written) != _DIGITS.sub("", meant) and is_near(written, meant, 2)
+
+
+def is_near(written: str, meant: str, part: int) -> bool:
+    """Whether no more than one character in each `part` differs."""
+    reach = max(1, min(len(written), len(meant)) // part)
     return OSA.distance(written[:_LONGEST], meant[:_LONGEST], score_cutoff=reach) <= reach
 
 
@@ -66,7 +69,10 @@ def misspellings(texts: Sequence[str], counts: np.ndarray, mended: int = 0) -> M
     """`mended` counts the typing errors that a review has taken out already."""
     found = Misspellings(np.zeros(len(texts)), np.arange(len(texts)))
     rare, common, kinds, distances = _neighbours(texts, counts)
-    is_slip = counts[common] >= np.where((kinds == _FORM) & (counts[rare] < 3), 1, _COMMONER) * counts[rare]
+    is_slip = (
+        counts[common]
+        >= np.where((kinds == _FORM) & (counts[rare] < 3), 1, _COMMONER) * counts[rare]
+    )
     is_slip &= counts[common] > counts[rare]
     if not is_slip.any():
         return found
@@ -137,8 +143,10 @@ def _kind(rare: str, common: str, words: Counter[str]) -> tuple[int, int] | None
         return _FORM, 1
     own, theirs = set(rare.split()), set(common.split())
     new, lost = own - theirs, theirs - own
-    if not (new and lost) or not all(map(_WORD.search, new)):
+    if not new or not all(map(_WORD.search, new)):
         return None
+    if not lost:  # A word more, unless the one that was mistyped stands twice.
+        return (_SLIP, distance) if rare.count(" ") == common.count(" ") else None
     if len(own) > 1 and len(new) == len(lost) and all(words[word] > 2 for word in new):
         return None
     changed = max(map(len, lost | new))

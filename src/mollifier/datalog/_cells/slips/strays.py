@@ -65,7 +65,8 @@ def judge_unreadable(sheet: Sheet, name: str, target: Sheet | None) -> None:
         alike = shapes.to_frame().select(pl.len().over(pl.first())).to_series().to_numpy()
         is_habit = alike > np.where(words.is_null(), max(5, 0.02 * len(sheet)), 2)
         is_mended = np.array([_read_again(sheet, name, text) is not None for text in texts])
-        wrong = np.where(is_mended, 0.98, np.where(is_habit, 0.1, 0.7))
+        is_garbled = texts.str.contains(r"\d\pL|\pL\d").to_numpy()
+        wrong = np.select([is_mended, is_habit, is_garbled], [0.98, 0.1, 0.9], 0.7)
     sheet.record(name, rows.to_numpy(), wrong, partial(_unreadable, sheet, name, target))
 
 
