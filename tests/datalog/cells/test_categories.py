@@ -66,6 +66,12 @@ def test_answers_are_a_distribution_over_the_column_s_values(towns):
     assert row[list(towns[1].entities).index("Ghana")] == pytest.approx(answers[0].score)
 
 
+def test_a_query_with_several_goals_uses_the_same_probability(towns):
+    [alone] = towns[1].ask("country(r11, X)", top=1)
+    [joined] = towns[1].ask("country(r11, C), country(r3, C)", top=1)
+    assert joined.probability == pytest.approx(alone.probability)
+
+
 def test_the_terms_add_up_to_the_score_and_proofs_hold_stored_facts(towns):
     stored = set(towns[1].facts)
     for answer in towns[1].ask("country(r11, X)", proofs=2):

@@ -65,8 +65,8 @@ def learn(
     learner = learner._replace(sample=sample.whole)
     line = model.linear and learner.linear()
     rounds = model.thresholds.rounds if model.thresholds else 0
-    thresholds = model.thresholds and learner.thresholds(line and line.times(trust), rounds)
-    return replace(model, words=learner.words(), linear=line, thresholds=thresholds, splits=1)
+    forest = model.thresholds and learner.thresholds(line and line.times(trust), rounds)
+    return replace(model, words=learner.words(), linear=line, thresholds=forest, splits=1)
 
 
 class _Learner(NamedTuple):

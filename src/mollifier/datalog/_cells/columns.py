@@ -305,6 +305,10 @@ class Cells:
                     own.categories, clues, rows[some], list(values[some]), *more
                 )
 
+    def is_wanted(self, relation: str) -> Bool[np.ndarray, " rows"]:
+        """Whether each row's cell is empty though something belongs there."""
+        return self._is_empty(relation) & ~self.exempt(relation).astype(bool)
+
     def _sources(
         self, relation: str, rows: Rows, stored: bool
     ) -> tuple[ColumnModel, Clues, Shares | None]:
@@ -327,7 +331,7 @@ class Cells:
         table, column = self.columns[relation]
         if as_empty and column.cells.has_nulls():
             cells = [name for name in self._table(table).cells if name in clues.features]
-            is_wanted = self._is_empty(relation) & np.equal(self.exempt(relation), None)  # type: ignore[call-overload]
+            is_wanted = self.is_wanted(relation)
             hiding = Hiding.like_the_empty(
                 clues, cells, is_wanted if is_wanted.any() else self._is_empty(relation)
             )

@@ -11,11 +11,11 @@ Numbers = TypeVar("Numbers", bound=Any)
 
 
 def forward_of(relation: Numbers) -> Numbers:
-    return 2 * relation
+    return relation * 2
 
 
 def backward_of(relation: Numbers) -> Numbers:
-    return 2 * relation + 1
+    return relation * 2 + 1
 
 
 def relation_of(direction: Numbers) -> Numbers:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from mollifier.datalog._evidence.known import KnownEvidence
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.answering import Options
 from mollifier.datalog._language.proofs import Derivation
+from mollifier.datalog._probability.cells import COVERAGE
 from mollifier.datalog._training.learned import Learned
+from mollifier.datalog._trees import Rows
 
 if TYPE_CHECKING:
     from mollifier.datalog._cells.columns import Cells
 
 _EXPLAINED_AT_ONCE = 200
+_MOST_GUESSES = 16  # For each empty cell, in a query with several goals.
 
 
 class Cell(NamedTuple):
@@ -58,23 +61,12 @@ class CellAnswerer:
     def __init__(self, cells: "Cells", graph: Graph, reserved: Collection[str]) -> None:
         self.cells, self._graph, self._reserved = cells, graph, reserved
         self._rows: dict[str, dict[str, int]] = {}
+        self._guesses: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     @cached_property
     def relations(self) -> list[str]:
         """Those whose every fact is a cell, in a row of its own."""
-        found, graph = [], self._graph
-        for name, (table, column) in self.cells.columns.items():
-            number = graph.relation_numbers.get(name)
-            is_one_each = number is None or (
-                graph.sizes[number] == table.rows.filter(column.values.is_not_null()).n_unique()
-            )
-            if (
-                is_one_each
-                and name not in self._reserved
-                and (number is None or name not in graph.values)
-            ):
-                found.append(name)
-        return found
+        return [name for name in self.cells.columns if self._is_one_each(name)]
 
     def is_quantity(self, relation: str) -> bool:
         return self.cells.columns[relation][1].type in ("number", "date")
@@ -84,44 +76,35 @@ class CellAnswerer:
         table, column = self.cells.columns[relation]
         if table.name not in self._rows:
             self._rows[table.name] = {name: row for row, name in enumerate(table.rows.to_list())}
-        rows = self._rows[table.name]
-        if (
-            len(rows) < len(table)
-            and (own := ((table.rows == entity) & column.values.is_not_null()).arg_true()).len()
-        ):
-            return int(own[-1])
-        return rows.get(entity)
+        if len(self._rows[table.name]) < len(table):
+            having = ((table.rows == entity) & column.values.is_not_null()).arg_true()
+            if len(having):
+                return int(having[-1])
+        return self._rows[table.name].get(entity)
 
     def ask(self, queries: Sequence[Cell], options: Options) -> list[Answers]:
         """The answers to each query. The cells of one column are worked out together."""
-        found = [Answers() for _ in queries]
-        for relation in dict.fromkeys(query.relation for query in queries):
-            known = self.cells.clues(relation).target.values
-            batches: dict[bool, list[int]] = {False: [], True: []}  # By whether the cell is stored.
-            for place, query in enumerate(queries):
-                if query.relation != relation:
-                    continue
-                if query.row is None:
-                    found[place] += self._holders(query, options)
-                elif np.isnan(known[query.row]) or options.new:
-                    batches[not np.isnan(known[query.row])].append(place)
-                else:
-                    found[place].append(self._as_stored(query, options))
-            for is_stored, places in batches.items():
-                own = (
-                    self._judged([queries[place] for place in places], options, is_stored)
-                    if places
-                    else ()
-                )
-                for place, answers in zip(places, own, strict=True):
-                    found[place] += answers
+        found = [list[Answer]() for _ in queries]
+        batches: dict[tuple[str, bool], list[int]] = {}  # By column, and whether they are stored.
+        for place, query in enumerate(queries):
+            if query.row is None:
+                found[place] = self._holders(query, options)
+                continue
+            is_stored = not np.isnan(self.cells.clues(query.relation).target.values[query.row])
+            if is_stored and not options.new:
+                found[place] = [self._as_stored(query, options)]
+            else:
+                batches.setdefault((query.relation, is_stored), []).append(place)
+        for (_, is_stored), places in batches.items():
+            judged = self._judged([queries[place] for place in places], options, is_stored)
+            for place, answers in zip(places, judged, strict=True):
+                found[place] = answers
+        leasts = (
+            0 if query.value and query.row is not None else options.least for query in queries
+        )
         return [
-            Answers(
-                a
-                for a in answers
-                if a.probability >= options.least or (query.value and query.row is not None)
-            )
-            for query, answers in zip(queries, found, strict=True)
+            Answers(answer for answer in answers if answer.probability >= least)
+            for answers, least in zip(found, leasts, strict=True)
         ]
 
     def predict(
@@ -131,55 +114,74 @@ class CellAnswerer:
 
         Unless a column `is_named`, it must hold categories and beat its commonest value.
         """
-        offers, allowed = list[_Offer](), self._allowed(options)
-        for relation in relations:
-            if not self.cells.columns[relation][1].cells.has_nulls() or (
-                self.is_quantity(relation) and not is_named
-            ):
-                continue
-            found = self.cells.suggest(relation)
-            if found.left and not is_named:
-                continue
-            order = (
-                np.arange(len(found.rows))
-                if found.low is None or found.high is None
-                else np.argsort(found.high - found.low, kind="stable")
-            )
-            order = order[found.applies[order]]
-            names = found.values[order] if found.low is None else [None] * len(order)
-            own = map(
-                _Offer,
-                found.probabilities[order].tolist(),
-                itertools.repeat(relation),
-                found.rows[order].tolist(),
-                names,
-            )
-            if allowed is not None and found.low is None:
-                own = itertools.chain(
-                    *self._offers(
-                        [Cell(relation, row) for row in found.rows[order].tolist()],
-                        options._replace(top=1),
-                        False,
-                    )
-                )  # type: ignore[assignment]
-            offers += [each for each in own if each.probability >= options.least]
+        offers, wanted = list[_Offer](), self.cells.with_empty_cells()
+        for relation in (name for name in relations if name in wanted):
+            if self.is_quantity(relation):
+                offers += self._narrowest(relation) if is_named else ()
+            elif is_named or self.cells.model(relation).model.quality.is_better:
+                queries = [Cell(relation, row) for row in self._wanting(relation).tolist()]
+                best = self._offers(relation, queries, options._replace(top=1), is_stored=False)
+                offers += itertools.chain.from_iterable(best)
+        offers = [offer for offer in offers if offer.probability >= options.least]
         offers.sort(key=lambda offer: -offer.probability)
         return self._explained(offers[: options.top], options, is_stored=False)
+
+    def guesses(self, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """If this relation is a column: the subjects, objects and chances of its empty cells."""
+        relation, numbers = self._graph.relations[number], self._graph.entity_numbers
+        if relation not in self.relations:
+            return None
+        if relation not in self._guesses:
+            queries = [Cell(relation, row) for row in self._wanting(relation).tolist()]
+            offers = self._offers(relation, queries, Options(_MOST_GUESSES, 0, 0.0), False)
+            entities = self.cells.clues(relation).entities
+            found = [
+                (numbers[entities[row]], numbers[value], chance)
+                for chance, _, row, value in itertools.chain.from_iterable(offers)
+                if value and value in numbers and entities[row] in numbers
+            ]
+            subjects, objects, chances = np.array(sorted(found)).reshape(-1, 3).T
+            self._guesses[relation] = subjects.astype(np.int64), objects.astype(np.int64), chances
+        return self._guesses[relation]
+
+    def _is_one_each(self, relation: str) -> bool:
+        (table, column), graph = self.cells.columns[relation], self._graph
+        if (number := graph.relation_numbers.get(relation)) is None:
+            return True
+        holders = table.rows.filter(column.values.is_not_null()).n_unique()
+        is_free = relation not in self._reserved and relation not in graph.values
+        return is_free and graph.sizes[number] == holders
+
+    def _wanting(self, relation: str) -> Rows:
+        """The rows whose cell is empty though something belongs there."""
+        if relation not in self.cells.with_empty_cells():
+            return np.empty(0, int)
+        return np.flatnonzero(self.cells.is_wanted(relation))
+
+    def _narrowest(self, relation: str) -> list[_Offer]:
+        """A column's empty cells, in the order of the widths of their intervals."""
+        found = self.cells.suggest(relation)
+        assert found.low is not None
+        assert found.high is not None
+        order = np.argsort(found.high - found.low, kind="stable")
+        rows = found.rows[order[found.applies[order]]].tolist()
+        return [_Offer(COVERAGE, relation, row, None) for row in rows]
 
     def _judged(
         self, queries: Sequence[Cell], options: Options, is_stored: bool
     ) -> Iterator[list[Answer]]:
         """Answers for cells of one column, as if they were empty."""
-        relation, offers = queries[0].relation, self._offers(queries, options, is_stored)
+        relation = queries[0].relation
+        offers = self._offers(relation, queries, options, is_stored)
         answers = self._explained([each for own in offers for each in own], options, is_stored)
         clues, exempt = self.cells.clues(relation), self.cells.exempt(relation)
         for query, own in zip(queries, offers, strict=True):
             assert query.row is not None
             found = list(itertools.islice(answers, len(own)))
             if is_stored:
-                [fact] = clues.target.facts(query.row)
+                own_value = self._as_stored(query._replace(value=None), options).entity
                 yield [
-                    replace(a, stored=self.is_quantity(relation) or a.entity == fact.arguments[1])
+                    replace(a, stored=self.is_quantity(relation) or a.entity == own_value)
                     for a in found
                 ]
             elif (exemption := exempt[query.row]) is not None and exemption.applies < 1:
@@ -190,32 +192,26 @@ class CellAnswerer:
                 yield found
 
     def _offers(
-        self, queries: Sequence[Cell], options: Options, is_stored: bool
+        self, relation: str, queries: Sequence[Cell], options: Options, is_stored: bool
     ) -> list[list[_Offer]]:
-        relation, rows = (
-            queries[0].relation if queries else "",
-            np.array([query.row for query in queries], int),
-        )
-        if not queries or self.is_quantity(relation) or all(query.value for query in queries):
-            return [
-                [_Offer(0.0, relation, row, query.value)]
-                for row, query in zip(rows.tolist(), queries, strict=True)
-            ]
-        names, classes, chances = self.cells.distribution(relation, rows, stored=is_stored)
-        known, allowed, found = self.cells.clues(relation).target.values, self._allowed(options), []
-        for query, row, own, its_chances in zip(
-            queries, rows.tolist(), classes.tolist(), chances.tolist(), strict=True
-        ):
+        """For each query, the value that it names, or else the likeliest that are not stored."""
+        rows = np.array([query.row for query in queries], int)
+        found = [
+            [_Offer(0.0, relation, int(r), q.value)] for r, q in zip(rows, queries, strict=True)
+        ]
+        places = [place for place, query in enumerate(queries) if query.value is None]
+        if not places or self.is_quantity(relation):
+            return found
+        names, classes, chances = self.cells.distribution(relation, rows[places], stored=is_stored)
+        known, allowed = self.cells.clues(relation).target.values, self._allowed(options)
+        for place, own, its_chances in zip(places, classes.tolist(), chances.tolist(), strict=True):
             offers = (
-                _Offer(chance, relation, row, names[each])
+                _Offer(chance, relation, int(rows[place]), names[each])
                 for each, chance in zip(own, its_chances, strict=True)
-                if chance > 0 and each != known[row] and (allowed is None or names[each] in allowed)
+                if chance > 0 and each != known[rows[place]]
+                if allowed is None or names[each] in allowed
             )
-            found.append(
-                [_Offer(0.0, relation, row, query.value)]
-                if query.value
-                else list(itertools.islice(offers, options.top))
-            )
+            found[place] = list(itertools.islice(offers, options.top))
         return found
 
     def _holders(self, query: Cell, options: Options) -> list[Answer]:
@@ -224,21 +220,20 @@ class CellAnswerer:
         allowed, names = self._allowed(options), clues.target.categories
         wanted = names.index(query.value) if query.value in names else -1
 
-        def usable(rows: np.ndarray) -> list[int]:
-            return [
-                row for row in rows.tolist() if allowed is None or clues.entities[row] in allowed
-            ]
+        def usable(rows: Rows) -> Rows:
+            if allowed is None:
+                return rows
+            return rows[np.array([clues.entities[row] in allowed for row in rows.tolist()], bool)]
 
-        having = [] if options.new else usable(np.flatnonzero(clues.target.values == wanted))
-        found = [self._as_stored(Cell(relation, row), options) for row in having[: options.top]]
-        empty = np.isnan(clues.target.values) & np.equal(self.cells.exempt(relation), None)  # type: ignore[call-overload]
-        if len(found) < options.top and len(rows := np.array(usable(np.flatnonzero(empty)), int)):
+        having = usable(np.flatnonzero(clues.target.values == wanted))
+        having = having[: 0 if options.new else options.top].tolist()
+        found = [self._as_stored(Cell(relation, row), options) for row in having]
+        if len(found) < options.top and len(rows := usable(self._wanting(relation))):
             _, classes, chances = self.cells.distribution(relation, rows)
             own = (chances * (classes == wanted)).sum(axis=1)
-            best = np.argsort(-own, kind="stable")[
-                : min(options.top - len(found), np.count_nonzero(own))
-            ]
-            offers = [_Offer(0.0, relation, row, query.value) for row in rows[best].tolist()]
+            count = min(options.top - len(found), np.count_nonzero(own))
+            best = rows[np.argsort(-own, kind="stable")[:count]].tolist()
+            offers = [_Offer(0.0, relation, row, query.value) for row in best]
             found += self._explained(offers, options, is_stored=False)
         return [replace(answer, entity=answer.fact[0]) for answer in found]
 
@@ -250,10 +245,7 @@ class CellAnswerer:
             some, answers = offers[first : first + _EXPLAINED_AT_ONCE], {}
             for relation in dict.fromkeys(offer.relation for offer in some):
                 own = [offer for offer in some if offer.relation == relation]
-                rows, values = (
-                    np.array([offer.row for offer in own]),
-                    [offer.value for offer in own],
-                )
+                rows, values = np.array([o.row for o in own]), [o.value for o in own]
                 answers[relation] = self.cells.answers(
                     relation, rows, values, proofs=options.proofs, stored=is_stored
                 )
@@ -264,41 +256,25 @@ class CellAnswerer:
         assert query.row is not None
         target, labels = self.cells.clues(query.relation).target, self.cells.labels
         [atom] = target.facts(query.row)
-        subject, text = map(str, atom.arguments)
+        subject, text = str(atom.arguments[0]), str(atom.arguments[1])
         if target.categories:
             text = target.categories[int(target.values[query.row])]
         fact = (subject, query.relation, text)
-        if query.value not in (None, text):
-            assert query.value
-            return Answer(
-                query.value,
-                (*fact[:2], query.value),
-                0.0,
-                0.0,
-                False,
-                [],
-                labels=labels,
-                conflicts=[fact],
-            )
-        evidence = {
+        if query.value is not None and query.value != text:
+            other = (subject, query.relation, query.value)
+            return Answer(query.value, other, 0.0, 0.0, False, [], labels=labels, conflicts=[fact])
+        evidence: dict[str, Any] = {
             "proofs": [Proof("stored", 1.0, 1.0, Derivation(atom, atom), labels)][: options.proofs],
             "other_proofs": [Factor("stored", 1.0, 1.0)] * (not options.proofs),
             "rules": [RuleShare("stored", "stored", 1.0, 1.0, 1)],
             "labels": labels,
         }
         if target.categories:
-            return Answer(text, fact, 1.0, 1.0, True, normaliser=1.0, **evidence)  # type: ignore[arg-type]
+            return Answer(text, fact, 1.0, 1.0, True, normaliser=1.0, **evidence)
         value = self._graph.values[query.relation].of[subject]
         return Estimate(
-            atom.arguments[1],
-            fact,
-            1.0,
-            1.0,
-            True,
-            value=value,
-            interval=(value, value),
-            **evidence,
-        )  # type: ignore[arg-type]
+            text, fact, 1.0, 1.0, True, value=value, interval=(value, value), **evidence
+        )
 
     def _allowed(self, options: Options) -> set[str] | None:
         if options.candidates is None:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def tables_of(state: State) -> list[Table]:
             )
             for n, each in enumerate(own["columns"])
         ]
-        described = _with_tuples(own) | {"columns": columns}
+        described: dict[str, Any] = _with_tuples(own) | {"columns": columns}
         tables.append(Table(**described, rows=frame["rows"], numbers=frame["numbers"]))
     return tables
 

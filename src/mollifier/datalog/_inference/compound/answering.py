@@ -68,7 +68,7 @@ class Asker:
 
     def _search(self, question: Question, missing: float) -> tuple[Search, Atom, Matches]:
         rules = self._resolver.rules(question)
-        predictions = Predictions(self._answerer.probabilities, missing)
+        predictions = Predictions(self._answerer.probabilities, missing, self._vocabulary.cells)
         search = Search(self._answerer.score.graph, rules, predictions)
         return search, rules[-1].head, search.answers(rules[-1].head)
 

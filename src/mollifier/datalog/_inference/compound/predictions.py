@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 
 from mollifier.datalog._graph.directions import forward_of, relation_of
 from mollifier.datalog._graph.query_scores import QueryScores
+from mollifier.datalog._inference.cell_answers import CellAnswerer
 from mollifier.datalog._inference.compound.unary import unary_rules
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._probability.features import (
@@ -34,7 +35,10 @@ class Predictions:
     After `refine`, those that matter have their full probabilities, and no more are added.
     """
 
-    def __init__(self, probabilities: Probabilities, missing: float) -> None:
+    def __init__(
+        self, probabilities: Probabilities, missing: float, cells: CellAnswerer | None
+    ) -> None:
+        self._cells = cells
         self._probabilities, self._missing = probabilities, missing
         self._score, self._graph = probabilities.score, probabilities.score.graph
         self._scored: dict[int, list[QueryScores]] = {}  # By direction.
@@ -44,6 +48,8 @@ class Predictions:
 
     def of(self, relation: int) -> tuple[Entities, Entities, Chances]:
         """The subjects, objects and probabilities of a relation's predictions so far."""
+        if self._cells and (guesses := self._cells.guesses(relation)):
+            return guesses
         if self._graph.is_unary[relation]:
             found = self.of_unary(relation)
             entities = np.array([*found], np.int64)
@@ -114,6 +120,8 @@ class Predictions:
     ) -> Iterator[tuple[QueryScores, np.ndarray, np.ndarray]]:
         """`_scores`, where new queries are made only for the most promising sources."""
         if self._is_final or not self._graph.is_goal[relation_of(direction)] or not len(sources):
+            return
+        if self._cells and self._cells.guesses(relation_of(direction)):  # All are known already.
             return
         distinct, places = np.unique(sources, return_inverse=True)
         totals = np.bincount(places, weights)
