@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy
 
 from mollifier.datalog._reading import read
-from mollifier.datalog._reading.sql import sqlite_tables, url_tables
+from mollifier.datalog._reading.sql import file_tables, url_tables
 from mollifier.errors import MollifierError
 
 PETS = """
@@ -41,6 +41,10 @@ def test_every_kind_of_database_gives_the_same_facts(database, tmp_path):
     assert facts.values["owner.born"] == ({"owner/1": 2000.5}, True)
     assert facts.values["owner.weight"] == ({"owner/1": 61.5, "owner/2": 80.5}, False)
     assert contents(tmp_path) == before
+
+
+def test_a_duckdb_file_is_read_by_its_path(duckdb):
+    assert links(Path(duckdb.run(PETS).url.removeprefix("duckdb:///"))) == PET_LINKS
 
 
 def test_tables_are_chosen_by_name(database):
@@ -220,7 +224,7 @@ def test_a_write_ahead_log_is_read_and_no_file_is_made_or_changed(beside, tmp_pa
         assert links(live) == PET_LINKS
     before = contents(folder)
     folder.chmod(0o555)
-    assert [len(table) for table in sqlite_tables(str(folder / "live.db"))] == [2, 3]
+    assert [len(table) for table in file_tables(str(folder / "live.db"))] == [2, 3]
     assert contents(folder) == before
 
 

@@ -53,7 +53,7 @@ def named_columns(table: Table, empty: Collection[str] = ()) -> dict[str, tuple[
             places[name] = place
     has_na = [place for place in places.values() if (table[place] == "NA").any()]
     has_na_among_numbers = any(value_type(table[place]) for place in has_na)
-    columns = {}
+    columns: dict[str, tuple[int, pl.Series]] = {}
     for name, place in places.items():
         cells = table[place]
         markers = [*EMPTY, *["-"] * (not (cells == "+").any())]

@@ -76,8 +76,8 @@ def opened(source: Any, shape: Shape, options: Options) -> Tables | Contents:
             Path(source), lambda path: _one_table(path, options), options.wants
         )
         return Tables(tables, all(table.title for table in tables), others)
-    if _is_sqlite(source):  # It is read in batches, and not as a whole.
-        return Tables(sql.sqlite_tables(str(source), *_chosen(options)), is_database=True)
+    if _is_database(source):  # It is read in batches, and not as a whole.
+        return Tables(sql.file_tables(str(source), *_chosen(options)), is_database=True)
     return _opened_file(File.at(source, options.encoding), shape, options)
 
 
@@ -126,11 +126,12 @@ def _chosen(options: Options) -> tuple[Sequence[str], Sequence[str], set[str]]:
     return options.tables, options.skip, options.seen
 
 
-def _is_sqlite(path: str | os.PathLike[str]) -> bool:
+def _is_database(path: str | os.PathLike[str]) -> bool:
     if is_url(path) or not os.path.isfile(path):  # noqa: PTH113 (A pipe can be read only once.)
         return False
     with reading(path), Path(path).open("rb") as file:
-        return file.read(len(SQLITE_SIGNATURE)) == SQLITE_SIGNATURE
+        start = file.read(len(SQLITE_SIGNATURE))
+    return start == SQLITE_SIGNATURE or sql.is_duckdb(start)
 
 
 def _opened_file(file: File, shape: Shape, options: Options) -> Tables | Contents:
@@ -155,12 +156,12 @@ def _parsed(file: File, shape: Shape, options: Options) -> Tables | Contents:
             wanted = [sheet for sheet in sheets if options.wants(sheet.title)]
             return Tables(wanted, is_database=len(sheets) > 1)
         case Format.SQLITE:
-            if not _is_sqlite(file.name):
+            if not _is_database(file.name):
                 raise MollifierError(
                     f"{file.name} is no plain SQLite file. If it is compressed or comes through a "
                     "pipe, save it unpacked first."
                 )
-            return Tables(sql.sqlite_tables(file.name, *_chosen(options)), is_database=True)
+            return Tables(sql.file_tables(file.name, *_chosen(options)), is_database=True)
         case Format.JSON:
             values = list(frames.json_values(file))
             if len(values) == 1 and graphs.is_node_link(value := values[0][1]):

@@ -4,6 +4,7 @@
 `fetching` reads their rows as text.
 """
 
-from mollifier.datalog._reading.sql.fetching import Stored, sqlite_tables, url_tables
+from mollifier.datalog._reading.sql.connecting import is_duckdb
+from mollifier.datalog._reading.sql.fetching import Stored, file_tables, url_tables
 
-__all__ = ["Stored", "sqlite_tables", "url_tables"]
+__all__ = ["Stored", "file_tables", "is_duckdb", "url_tables"]

@@ -35,8 +35,28 @@ _SNAPSHOTS = {
 _WAL_FLAG = slice(18, 19)  # This byte of a SQLite file is 2 if it keeps a write-ahead log.
 
 
+def is_duckdb(start: bytes) -> bool:
+    """Whether a file begins with DuckDB's checksum, signature and version."""
+    return start[8:12] == b"DUCK" and start[14:16] == bytes(2)
+
+
+def file_connection(path: str) -> contextlib.AbstractContextManager[Any]:
+    with reading(f"the database {path}"), Path(path).open("rb") as file:
+        if not is_duckdb(file.read(16)):
+            return _sqlite_connection(path)
+    url = require("sqlalchemy", "sql").URL.create("duckdb", database=str(Path(path).resolve()))
+    return _duckdb_connection(path, url)
+
+
+def _duckdb_connection(name: str, url: Any) -> contextlib.AbstractContextManager[Any]:
+    if not importlib.util.find_spec("duckdb_engine"):
+        raise MollifierError(f"{name} needs DuckDB's driver. Run: pip install duckdb-engine")
+    config = {"autoinstall_known_extensions": False}
+    return _connection(name, url, connect_args={"read_only": True, "config": config})
+
+
 @contextlib.contextmanager
-def sqlite_connection(path: str) -> Iterator[Any]:
+def _sqlite_connection(path: str) -> Iterator[Any]:
     with _sqlite_address(path) as address:
         creator = partial(sqlite3.connect, address, uri=True)
         with _connection(path, "sqlite://", creator=creator) as connection:
@@ -48,10 +68,9 @@ def url_connection(text: str) -> contextlib.AbstractContextManager[Any]:
     url = _parsed(text, name)
     backend = url.get_backend_name()
     if backend == "sqlite":
-        return sqlite_connection((url.database or "").removeprefix("file:"))
+        return _sqlite_connection((url.database or "").removeprefix("file:"))
     if backend == "duckdb":
-        config = {"autoinstall_known_extensions": False}
-        return _connection(name, url, connect_args={"read_only": True, "config": config})
+        return _duckdb_connection(name, url)
     if backend in MYSQL and not url.database:
         raise MollifierError(
             f"{name} names no database. Add one after the host, as in {backend}://user@host/shop."

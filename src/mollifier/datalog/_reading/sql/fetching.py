@@ -15,8 +15,8 @@ from mollifier.datalog._reading.frames import nesting, text_column
 from mollifier.datalog._reading.sql.catalogue import Catalogue, Declared, Entry
 from mollifier.datalog._reading.sql.connecting import (
     MYSQL,
+    file_connection,
     reason_of,
-    sqlite_connection,
     url_connection,
 )
 from mollifier.datalog._reading.table import LISTS, Link, Table
@@ -49,14 +49,14 @@ class Stored:
         return self.columns[self.header.index(name)]
 
 
-def sqlite_tables(
+def file_tables(
     path: str, tables: Sequence[str] = (), skip: Sequence[str] = (), seen: set[str] | None = None
 ) -> list[Table]:
-    """The tables of a SQLite file: those of `tables` or else all, but none of `skip`.
+    """The tables of a SQLite or DuckDB file: those of `tables` or else all, but none of `skip`.
 
     `seen` gains the words of `tables` and `skip` that name a table.
     """
-    with sqlite_connection(path) as connection:
+    with file_connection(path) as connection:
         return _Reader(path, connection, tables, skip).tables(seen)
 
 
