@@ -196,7 +196,9 @@ def test_conflicting_examples_are_named():
     ("use", "problem"),
     [
         (lambda sketch: forth.train(sketch, [("a b", "b a")]), r'\("some text",\)'),
-        (lambda sketch: sketch.run(object()), "has a object"),
+        (lambda sketch: forth.train(sketch, [(("a",), math.nan)]), "example 1 wants NaN"),
+        (lambda _: forth.train(forth.sketch(fare), [(("a",), 1.0)]), "fails on every example"),
+        (lambda sketch: sketch.run(object()), "of the type object"),
         (lambda sketch: sketch.run(forth.Vector(torch.ones(2))), "a Vector needs"),
         (lambda sketch: sketch("a"), "a soft run needs"),
         (forth.export, 'language="python"'),

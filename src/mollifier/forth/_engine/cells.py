@@ -63,7 +63,7 @@ class Vector:
     def like(self, model: Tensor) -> "Vector":
         """On the device of `model`, and with its precision, unless these are indices."""
         are_indices = self.features.dtype in (torch.int32, torch.int64)
-        return Vector(self.features.to(model.device if are_indices else model))  # type: ignore[arg-type]
+        return Vector(self.features.to(model.device if are_indices else model))
 
     def __bool__(self) -> bool:
         raise TypeError("a vector is neither true nor false")

@@ -53,6 +53,10 @@ class Interpreted:
         for call in as_calls(examples):
             self.script.check_arguments(call.input, {}, call.origin)
             given, wanted = plain((tuple(call.input), call.output), call.origin)
+            if any(isinstance(x, float) and math.isnan(x) for x, _ in paired(wanted, wanted)):
+                raise MollifierError(
+                    f"{call.origin} wants NaN, which nothing equals. Leave it out."
+                )
             calls.append(Call(given, wanted, call.origin))
         return calls
 

@@ -176,8 +176,11 @@ def _train_interpreted(
         raise _nothing_to_learn(sketch)
     held_out = [] if valid is None else model.calls(valid)
     learning = Learning(model, model.calls(examples), held_out, settings)
-    sketch._interpreted = model
+    before, sketch._interpreted = sketch._interpreted, model
     stopped, fit = learning.run()
+    if fit.train.failed == fit.train.examples and stopped != "time":
+        sketch._interpreted = before
+        raise MollifierError(f"the sketch fails on every example. The first, {fit.failure}")
     conflict = () if fit.solved else learning.conflict
     _warn_of_misfits(fit, conflict)
     return Training(

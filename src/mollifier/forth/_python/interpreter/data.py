@@ -30,8 +30,8 @@ def plain(value: Any, where: str) -> Any:
     if isinstance(value, range):
         return list(value)
     raise MollifierError(
-        f"{where} has a {type(value).__name__}. This sketch takes numbers, text, None, and lists, "
-        "tuples, sets and dictionaries of those."
+        f"{where} has a value of the type {type(value).__name__}. This sketch takes numbers, text, "
+        "None, and lists, tuples, sets and dictionaries of those."
     )
 
 

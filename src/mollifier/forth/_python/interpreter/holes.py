@@ -100,6 +100,7 @@ class Holes(Calls):
     def hole(self, node: ast.Call) -> Expression:
         written, observed, name = hole_arguments(node, self.refusal)
         if not (options := self.fixed_items(written)):
+            self.value(written)  # If a name in it is refused, that says more.
             problem = "the options must be a list, a range or a text that is fixed, and not empty"
             raise self.refusal(written, problem, FORM)
         check_option_count(len(options), self.module.span(node), self.limits)

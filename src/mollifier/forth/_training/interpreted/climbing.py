@@ -1,6 +1,7 @@
 """Improving a candidate's holes one change at a time, by exact runs, and making them simpler."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -164,11 +165,14 @@ def _is_as_good(simple: Score, other: Score, trials: Trials) -> bool:
 def with_known_values(choice: Choice, rows: Sequence[Cells]) -> Choice:
     """The choice, made to refuse new values of any cell that it takes as a label."""
     columns = [frozenset(column) for column in zip(*rows, strict=True)]
-    labels = {
-        test.comparison.left
+    singled_out = [
+        test.comparison
         for test in tests_of(choice.rule)
         if test.symbol == "==" and test.comparison.right < 0
-        if isinstance(test.comparison.constant, str | tuple)
-    }
+    ]
+    # One number may be a special case among quantities, such as 0. Several must be labels.
+    numbers = Counter(column for column, _, value in singled_out if is_number(value))
+    labels = {column for column, _, value in singled_out if isinstance(value, str | tuple)}
+    labels |= {column for column, count in numbers.items() if count > 1}
     known = {n: column for n, column in enumerate(columns) if choice.table or n in labels}
     return replace(choice, known=known)
