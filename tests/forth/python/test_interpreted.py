@@ -133,7 +133,8 @@ def test_sketches_learn_save_and_export(function, wanted, inputs, search, tmp_pa
 def test_constants_are_found_in_spite_of_wrong_examples():
     sketch, given = forth.sketch(fare), examples(true_fare, amount(60), 60)
     assert list(sketch.constants.values()) == [1, 1, 1]
-    training = forth.train(sketch, [*given, ((50,), 2.0), ((7,), 9.5)])
+    given += [((50,), 2.0), ((7,), 9.5)]
+    training = forth.train(sketch, given, settings=forth.Settings(restarts=0))
     assert (training.stopped, list(sketch.constants.values())) == ("stalled", [4.5, 1.25, 30])
     assert training.train.error == pytest.approx((true_fare(50) - 2 + 5) / 62)
 
