@@ -194,3 +194,19 @@ def test_a_link_is_found_two_steps_away():
     [answer] = cells.answers("father", np.array([2]), ["f0"])
     assert answer.proofs[0].facts == [("c0", "mother", "m0"), ("m0", "spouse", "f0")]
     assert cells.distribution("father", np.array([0])).probabilities[0, 0] < 0.2
+
+
+def test_the_nearest_places_tell_a_region():
+    rng = np.random.default_rng(0)
+    centres, regions = rng.uniform(-60, 60, (80, 2)), np.arange(400) % 80
+    lat, lon = (centres[regions] + rng.normal(0, 0.3, (400, 2))).T.round(3)
+    frame = keyed(lat=lat, lon=lon, region=[f"area {n}" for n in regions])
+    found = Cells(datalog.read(emptied(frame, "region", range(40)))).suggest("region")
+    assert np.mean(found.values == frame["region"].to_numpy()[:40]) > 0.9
+
+
+@pytest.mark.parametrize(("rows", "applies"), [(range(60), False), (range(140, 200), True)])
+def test_a_cell_that_was_not_yet_recorded_stays_empty_and_a_new_one_does_not(rows, applies):
+    frame = keyed(day=[f"{1800 + n}-05-01" for n in range(200)], kind=["x", "y"] * 100)
+    found = Cells(datalog.read([], nodes=emptied(frame, "kind", rows))).suggest("kind")
+    assert found.applies.tolist() == [applies] * 60

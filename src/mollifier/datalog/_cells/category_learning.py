@@ -88,8 +88,10 @@ class _Learner(NamedTuple):
 
     def words(self) -> list[Words]:
         clues, (rows, splits) = self.clues, self.sample
-        bags = [tie for tie in clues.ties.values() if not tie.is_single or tie.is_words]
-        links = [name for name, tie in clues.ties.items() if tie.rows is not None]
+        bags = [tie for tie in clues.ties.values() if tie.is_bag]
+        links = [
+            name for name, tie in clues.ties.items() if tie.rows is not None and not tie.is_nearness
+        ]
         wanted = np.eye(self.outputs, dtype=np.float32)[self.classes]
         targets = np.stack([wanted - wanted[split.train].mean(axis=0) for split in splits], axis=1)
         texts = [tie for tie in bags if tie.is_words]

@@ -28,6 +28,7 @@ class Tie:
     body: tuple[Atom, ...]  # Goals that lead from `ROW` to a thing, which is `VALUE`.
     facts: Callable[[int, int], Sequence[Atom]]  # Those by which a row holds a thing.
     is_words: bool = False
+    is_nearness: bool = False  # Whether the things are the nearest rows, which say nothing by name.
     is_reverse: bool = False  # Whether the rows are the objects of its facts.
     rows: Int[np.ndarray, " things"] | None = None  # If some things are rows: which, or else -1.
 
@@ -47,6 +48,11 @@ class Tie:
     def is_single(self) -> bool:
         """Whether no row holds more than one thing."""
         return bool(np.diff(self.holds.indptr).max(initial=0) <= 1)
+
+    @property
+    def is_bag(self) -> bool:
+        """Whether a row holds several things, each of which may say something by itself."""
+        return self.is_words or not (self.is_single or self.is_nearness)
 
     @cached_property
     def first_things(self) -> Int[np.ndarray, " rows"]:

@@ -361,7 +361,9 @@ class Cells:
                     )
                 own = (self.learned.columns.get(column.relation) for column in table.columns)
                 wanted = {name for each in own if each for name in each.clues}
-                self._tables[table.name] = TableClues(table, self.facts, reached, wanted)
+                self._tables[table.name] = TableClues(
+                    table, self.facts, reached, wanted, self._witnesses
+                )
             return self._tables[table.name]
 
     @cached_property

@@ -125,8 +125,8 @@ def exemptions(
     kinds = []
     for feature in (clues.features[name] for name in cells):
         most = _MOST_LINKED_KINDS if feature.name in links else _MOST_KINDS
-        if not feature.categories and (clues.target.is_date or not feature.is_date):
-            yield from _beyond(feature, is_empty, is_known)
+        if not feature.categories:
+            yield from _beyond(feature, clues.target.is_date, is_empty, is_known)
         elif 0 < len(feature.categories) <= most:
             groups = np.nan_to_num(feature.values, nan=-1).astype(int)
             kinds.append((_lacking_groups(groups, is_empty, is_known), groups, feature))
@@ -162,18 +162,24 @@ def _lacking_groups(groups: np.ndarray, is_empty: Flags, is_known: Flags) -> _La
 
 
 def _beyond(
-    feature: Feature, is_empty: Flags, is_known: Flags
+    feature: Feature, is_of_dates: bool, is_empty: Flags, is_known: Flags
 ) -> Iterator[tuple[Flags, Exemption]]:
     """The rows past a bound on a number, if they lack the cell far more than chance allows."""
     rows = np.flatnonzero((is_empty | is_known) & ~np.isnan(feature.values))
     order = rows[np.argsort(feature.values[rows], kind="stable")]
-    if len(rows) < 10 or abs(np.mean(np.sign(np.diff(feature.values[rows])))) > 0.9:
-        return  # A column that follows the order of the rows only says which rows are new.
-    for ordered, side in ((order[::-1], "above"), *[(order, "below")] * (not feature.is_date)):
+    if len(rows) < 10:
+        return
+    # The last rows of a table, by date or by a column that follows their order, are simply new.
+    trend = np.mean(np.sign(np.diff(feature.values[rows])))
+    sides = {"above": trend < 0.9, "below": trend > -0.9}
+    if feature.is_date:
+        sides = {"after": is_of_dates, "before": True}
+    for side in filter(sides.get, sides):
+        ordered = order[::-1] if side in ("above", "after") else order
         values, sizes = feature.values[ordered], np.arange(1, len(rows))
         having = np.cumsum(is_known[ordered])[:-1]
         others = (is_known[rows].sum() - having + 0.5) / (len(rows) - sizes + 1)
-        rare = others * (_NOT_YET if feature.is_date else _NEVER)
+        rare = others * (_NOT_YET if side == "after" else _NEVER)
         total = is_known[rows].sum()
         nats = (
             _fit(having, sizes) + _fit(total - having, len(rows) - sizes) - _fit(total, len(rows))
@@ -183,12 +189,12 @@ def _beyond(
             is_beyond = np.zeros(len(is_empty), bool)
             is_beyond[ordered[: best + 1]] = True
             bound = wording.value_text(values[best + 1], feature.is_date)
-            some, side = _rows_text(having[best], sizes[best]), "after" if feature.is_date else side
+            some = _rows_text(having[best], sizes[best])
             reason = f"{some} whose {feature.column} is {side} {bound} has one"
             yield (
                 is_beyond,
                 Exemption(
-                    reason, float(having[best] / sizes[best] / others[best]), feature.is_date
+                    reason, float(having[best] / sizes[best] / others[best]), side == "after"
                 ),
             )
 

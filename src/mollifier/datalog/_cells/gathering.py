@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.clues import Tie
 from mollifier.datalog._cells.features import ROW, VALUE, Feature
+from mollifier.datalog._cells.places import nearby
 from mollifier.datalog._graph.dates import seconds_of
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.measurements import Measurements
@@ -67,8 +68,14 @@ class TableClues:
     """The features and ties of one table's rows. Those named in `wanted` are made in any case."""
 
     def __init__(
-        self, table: Table, facts: Facts, reached: Sequence[Feature], wanted: Collection[str]
+        self,
+        table: Table,
+        facts: Facts,
+        reached: Sequence[Feature],
+        wanted: Collection[str],
+        witnesses: int | None,
     ) -> None:
+        self._witnesses = witnesses
         self.table, self._facts, self._reached, self._wanted = table, facts, reached, wanted
         self.entities: Sequence[str] = table.rows  # type: ignore[assignment]
 
@@ -86,7 +93,11 @@ class TableClues:
 
     @cached_property
     def features(self) -> dict[str, Feature]:
-        others = [tie for tie in self.ties.values() if tie.name not in self._single]
+        others = [
+            tie
+            for tie in self.ties.values()
+            if tie.name not in self._single and not tie.is_nearness
+        ]
         linking = [tie for tie in others if not tie.is_words]
         # Facts such as `region(X, north)`, one to a row, are as good as a column of categories.
         is_kind = [tie.is_single and tie.holds.nnz > 5 * len(tie.things) for tie in linking]
@@ -110,6 +121,7 @@ class TableClues:
     @cached_property
     def ties(self) -> dict[str, Tie]:
         found = [*self._single.values(), *self._lists(), *self._words(), *self._directions()]
+        found += nearby(self.cells, self.entities, self._witnesses)
         return {each.name: each for each in found}
 
     @cached_property

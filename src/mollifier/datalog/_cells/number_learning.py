@@ -168,7 +168,9 @@ class _Learner:
         """Words, lists, and the categories that are too many to be inputs each."""
         clues, (rows, splits) = self._clues, self._sample
         ties = [
-            t for t in clues.ties.values() if not t.is_single or len(t.things) > MOST_CATEGORIES
+            t
+            for t in clues.ties.values()
+            if t.is_bag or (t.is_single and len(t.things) > MOST_CATEGORIES)
         ]
         errors = np.clip(errors, -3 * typical_size(errors), 3 * typical_size(errors))
         size = typical_size(errors)

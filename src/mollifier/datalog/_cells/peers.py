@@ -101,7 +101,8 @@ class PeerRule:
 def possible_rules(clues: Clues) -> list[PeerRule]:
     rules = []
     for name, tie in clues.ties.items():
-        if tie.is_words:
+        if tie.is_words or tie.is_nearness:
+            rules += [PeerRule(name, "linked")] * tie.is_nearness
             continue
         if np.diff(tie.holders.indptr).max(initial=0) > 1:
             rules.append(PeerRule(name, "shared"))

@@ -58,7 +58,11 @@ class Relatives:
 
     @classmethod
     def fit(cls, clues: Clues, scale: Scale) -> "Relatives | None":
-        ties = [tie for tie in clues.ties.values() if tie.rows is not None and not tie.is_reverse]
+        ties = [
+            tie
+            for tie in clues.ties.values()
+            if tie.rows is not None and not (tie.is_reverse or tie.is_nearness)
+        ]
         others = [f.name for f in clues.features.values() if f.is_date and not f.words]
         in_row = [
             _spring(clues, scale, None, "", name)
