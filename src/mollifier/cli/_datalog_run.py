@@ -25,7 +25,7 @@ from mollifier.errors import printable
 if TYPE_CHECKING:
     from mollifier.datalog._exact.theory import Solved
     from mollifier.datalog._language.proofs import Derivation
-    from mollifier.datalog._programs.program import Queries, Solution, Solutions
+    from mollifier.datalog._programs.program import Queried, Queries, Solution, Solutions
 
 
 def add_commands(commands: Commands) -> None:
@@ -162,7 +162,7 @@ def _say_json_answers(solved: "Solved") -> None:
     sys.stdout.write("]}\n")
 
 
-def _say_json(result: dict[str, object], proved: "Iterable[Solution] | Queries | None") -> None:
+def _say_json(result: dict[str, object], proved: "Iterable[Solution | Queried] | None") -> None:
     if proved is None:
         say_json(result)
         return

@@ -114,6 +114,6 @@ def test_the_best_clause_is_as_good_as_any_that_enumeration_finds(seed):
         body for body in itertools.combinations(atoms, 3) if head.arguments[0] in body[0].arguments
     ]
     refiner = Refiner(Predicate("h", 1), things[:, None], is_true, known, Bias(may_differ=False))
-    found = [each for n in (1, 2, 3) for each in refiner.candidates(n, 1e9, 1, Aim(count=1))]
+    found = [each for n in (1, 2, 3) for each in refiner.candidates(n, 1e9, 1, Aim(most=1))]
     assert all(gain(each.rule) == each.true - each.false for each in found)
     assert max(0, *(gain(each.rule) for each in found)) >= max(gain(Rule(head, b)) for b in bodies)

@@ -95,6 +95,17 @@ def test_evidence_less_likely_than_a_float_can_hold_still_conditions():
     assert answers(Program(text)) == {"bent": pytest.approx(1 / (1 + 1.01**120))}
 
 
+def test_a_long_run_of_observations_is_exact():
+    text = r"""0.5::rain(0). 0.7::rain(T) :- T>0, S is T-1, rain(S).
+        0.3::rain(T) :- T>0, S is T-1, \+rain(S). 0.9::wet(T) :- rain(T). 0.2::wet(T) :- \+rain(T).
+        evidence(wet(T)) :- between(1, 40, T). query(rain(40))."""
+    belief = 0.5
+    for _ in range(40):
+        prior = 0.3 + 0.4 * belief
+        belief = 0.9 * prior / (0.2 + 0.7 * prior)
+    assert answers(Program(text)) == {"rain(40)": pytest.approx(belief, abs=1e-12)}
+
+
 def test_a_layer_may_call_rules_that_need_their_caller_s_values():
     torch = pytest.importorskip("torch")
     text = r"odd(T) :- T > 0, S is T - 1, (bit(T), \+ odd(S) ; \+ bit(T), odd(S))."

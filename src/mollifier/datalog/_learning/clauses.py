@@ -46,14 +46,14 @@ class Candidate(NamedTuple):
 
 
 class Aim(NamedTuple):
-    """The `count` clauses of most `gain`, if it is above `floor`. It rises with true examples.
+    """At `most` so many clauses of highest `gain` above `floor`. It rises with true examples.
 
     Only the `wanted` true examples count, and a clause must cover `least` of them.
     If predicates are `recursive`, a clause must use one.
     """
 
     gain: Callable[[int, int], float] = lambda true, false: true - false
-    count: float = math.inf
+    most: float = math.inf
     floor: float = -math.inf
     least: int = 1
     wanted: Bool[np.ndarray, " examples"] | None = None
@@ -194,9 +194,9 @@ class Refiner:
         if (key := shape_of(body := (*body, last), self._head.arity)) in self._seen:
             return
         self._seen.add(key)
-        keep = heappush if len(self._kept) < self._aim.count else heappushpop
+        keep = heappush if len(self._kept) < self._aim.most else heappushpop
         keep(self._kept, (gain, -len(self._seen), body, true, false))
-        if len(self._kept) == self._aim.count:
+        if len(self._kept) == self._aim.most:
             self._raise_floor(self._kept[0][0])
 
     def _raise_floor(self, floor: float) -> None:

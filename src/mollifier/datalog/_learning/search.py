@@ -108,7 +108,7 @@ class _Search:
                 saving, floor = aim.gain, -math.inf if exactly else 0.0
                 for length in range(1, longest + 1):
                     least = left * (1 + length) / max(1, room - program.size) if exactly else 1
-                    aim = aim._replace(count=1, floor=floor + 1 + length, least=math.ceil(least))
+                    aim = aim._replace(most=1, floor=floor + 1 + length, least=math.ceil(least))
                     for each in refiner.candidates(length, work / 3, 0 if exactly else 1, aim):
                         best, floor = each.rule, saving(each.true, each.false) - 1 - length
                 work = max(_STEP_WORK, work - (refiner.work - before))
@@ -150,10 +150,10 @@ class _Search:
         recursive = frozenset(head for head, rows in program.derived.items() if rows)
         for head, plain in self._refiners.items() if lengths else ():
             aim, share = self._aim(head, program), 1 if head in self._task.open else _FALSE_SHARE
-            searches = [(plain, aim._replace(count=_TRIED // 4))]
+            searches = [(plain, aim._replace(most=_TRIED // 4))]
             if recursive:
                 refiner = self._task.refiner(head, program)
-                searches.append((refiner, aim._replace(count=_TRIED, recursive=recursive)))
+                searches.append((refiner, aim._replace(most=_TRIED, recursive=recursive)))
             for refiner, aim in searches:
                 before = refiner.work
                 for length in lengths:

@@ -85,7 +85,9 @@ class _Values(torch.autograd.Function):
 
 
 class _Gradients(torch.autograd.Function):
-    setup_context = _Values.setup_context
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        _Values.setup_context(context, inputs, output)
 
     @staticmethod
     def forward(loops: Loops, leaves: Tensor, to_roots: Tensor) -> Tensor:

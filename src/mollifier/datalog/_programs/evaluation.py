@@ -87,7 +87,8 @@ class Schedule:
         """The random variables, with those that are used together close to each other.
 
         The walk is depth first, and into the deepest premise first, so that what a derivation uses
-        last comes last. Round a cycle it goes breadth first, as the solver did.
+        last comes last. Round a cycle it goes breadth first, as the solver did. It starts with the
+        observations, the shallowest first, so that each stays beside the step of time that it saw.
         """
         heights: list[int] = []
         for place, steps in enumerate(self.groups):
@@ -103,7 +104,9 @@ class Schedule:
                     order.setdefault(instance.variable)
 
         seen: set[int] = set()
-        path = [iter([self._group_of[root] for root in self.roots])]
+        observed = (self._group_of.get(max(node, ~node)) for node in self.ground.observed)
+        starts = sorted((group for group in observed if group is not None), key=heights.__getitem__)
+        path = [iter([*starts, *(self._group_of[root] for root in self.roots)])]
         while path:
             if (group := next(path[-1], None)) is None:
                 path.pop()

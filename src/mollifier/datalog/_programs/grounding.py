@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from mollifier.datalog._exact.theory import Theory
@@ -73,7 +74,12 @@ class Ground(ABC):
 
     def observing(self, node: int) -> int:
         """A node that holds where this one does and the evidence does too."""
-        return self.all_of([node, *self.observed]) if self.observed else node
+        return self.all_of([node, self.evidence]) if self.observed else node
+
+    @cached_property
+    def evidence(self) -> int:
+        """A node that holds where all that is `observed` does."""
+        return self.all_of(self.observed)
 
     def new(self, *instances: Instance) -> int:
         self.instances.append(list(instances))

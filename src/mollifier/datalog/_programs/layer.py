@@ -157,7 +157,7 @@ class Layer(nn.Module):
                     "Check its name, its number of arguments and its values."
                 )
         roots = [ground.observing(nodes[fact]) for fact in facts]
-        return Schedule(ground, [*roots, ground.all_of(ground.observed)]), nodes
+        return Schedule(ground, [*roots, ground.evidence]), nodes
 
     def _lay_out(self, choices: list[Choice]) -> None:
         """Leaves are the options of every choice, and after all those each one's `none`."""
@@ -235,7 +235,7 @@ class Layer(nn.Module):
 
     def _check(self, least: Array) -> Array:
         """Refuse inputs of which some leaf's least value is below zero."""
-        wrong = (least < -_SLACK).any(1).nonzero()[0]
+        wrong = (least < -_SLACK).nonzero()[0]
         if len(wrong):
             owners = [*self._owners.tolist(), *range(self._choices)]
             names = [name for name, port in self._inputs.items() for _ in port.groups]

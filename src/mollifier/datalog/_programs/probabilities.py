@@ -42,7 +42,7 @@ def error_of(worlds: int) -> float:
 
 def probabilities(ground: Ground, nodes: Sequence[int], limit: int) -> Probabilities:
     """The probability of each node, given the evidence."""
-    schedule = Schedule(ground, [*map(ground.observing, nodes), ground.all_of(ground.observed)])
+    schedule = Schedule(ground, [*map(ground.observing, nodes), ground.evidence])
     weights = given_weights(ground)
     if not (exact := compiled(schedule, limit)):
         return _sampled(schedule, weights, limit)

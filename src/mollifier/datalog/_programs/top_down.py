@@ -207,8 +207,8 @@ class TopDown(Ground):
             table = self._tables[predicate, call] = _Table(self.theory.levels.get(predicate, 0))
             self._fill(table, predicate, call)
         table.callers.append(resume)
-        for row, node in table.answers.items():
-            resume(row, node)
+        for answer in table.answers.items():
+            resume(*answer)
 
     def _fill(self, table: _Table, predicate: Predicate, call: Row) -> None:
         for row in self._stored(predicate, call):
@@ -278,7 +278,7 @@ class TopDown(Ground):
                 self._start(table, [case], call)
             tables.append(table)
         finish = self._aggregate if condition.function else self._deny
-        work = partial(finish, attempt, place, condition, tables)
+        work: Callable[[], None] = partial(finish, attempt, place, condition, tables)
         heappush(self._waiting, (level, _depth(goal), next(self._turns), work))
 
     def _deny(
