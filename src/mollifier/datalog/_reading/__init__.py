@@ -1,6 +1,6 @@
 """Users' files, tables and databases to facts. `docs/reading-data.md` is the manual.
 
-`sources` is the front door. `formats` opens a source, with a library's parser, as `Table`s of
+`sources` is the front door. `formats` opens a source, with a library's parser, as `RawTable`s of
 text. `edges`, `nodes`, `database` and `annotations` decide what their columns mean and give
 `Contents`, which are joined and numbered as `Facts`.
 

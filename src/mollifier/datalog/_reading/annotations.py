@@ -17,12 +17,12 @@ from mollifier.datalog._reading.columns import (
 from mollifier.datalog._reading.contents import Contents
 from mollifier.datalog._reading.layout import check_widths, columns_for, used_columns
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.datalog._reading.values import parsed, value_type
 from mollifier.errors import MollifierError
 
 
-def labels(table: Table) -> Contents:
+def labels(table: RawTable) -> Contents:
     table, places = columns_for(table, LABELS)
     if table.separator != "\t":
         check_widths(table)
@@ -30,7 +30,7 @@ def labels(table: Table) -> Contents:
     return Contents(labels=rows.filter(pl.col("text") != ""))
 
 
-def texts(table: Table) -> Contents:
+def texts(table: RawTable) -> Contents:
     """An entity's description. Columns beside it join it, if they are text such as a name."""
     table, (key, place) = columns_for(table, TEXTS)
     entities = table.picked(TEXTS, [key, place])["entity"]
@@ -50,7 +50,7 @@ def texts(table: Table) -> Contents:
     return Contents(texts=rows, reading=[reading])
 
 
-def values(table: Table, options: Options) -> Contents:
+def values(table: RawTable, options: Options) -> Contents:
     table, places = columns_for(table, VALUES)
     check_widths(table)
     if not (table.header and VALUES.recognises(table.header)):
@@ -70,14 +70,14 @@ def values(table: Table, options: Options) -> Contents:
     return contents.saying(f"{counted(len(contents.values), 'value')}, by attribute:", *reading)
 
 
-def names(table: Table) -> list[str]:
+def names(table: RawTable) -> list[str]:
     """The column that is called `id` or the like, or else the first, without repeats."""
     table, places = columns_for(table, NAMES)
     column = table[places[0]]
     return column.filter(column != "").unique(maintain_order=True).to_list()
 
 
-def mentions(table: Table) -> Contents:
+def mentions(table: RawTable) -> Contents:
     """Rows of a subject, a phrase and an object, and perhaps a count."""
     table, places = columns_for(table, MENTIONS)
     rows = table.picked(MENTIONS, places)

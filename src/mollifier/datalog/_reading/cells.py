@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 import polars as pl
 
 from mollifier.datalog._reading.columns import folded, is_identifier, words_in
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
 
@@ -43,7 +43,7 @@ _MOST_CLASSES = 30  # Whole numbers under a name such as `type` are classes if t
 _FEW_ROWS = 20  # In so few rows, one repeat shows a category. In a quarter of them, none is needed.
 
 
-def named_columns(table: Table, empty: Collection[str] = ()) -> dict[str, tuple[int, pl.Series]]:
+def named_columns(table: RawTable, empty: Collection[str] = ()) -> dict[str, tuple[int, pl.Series]]:
     """Each column's place and cells, by name, with null for every spelling of an empty cell."""
     places: dict[str, int] = {}
     for place, written in enumerate((table.header or ())[: table.width]):

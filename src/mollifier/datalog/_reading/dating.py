@@ -5,11 +5,11 @@ import polars as pl
 from mollifier.datalog._reading import values
 from mollifier.datalog._reading.columns import bare
 from mollifier.datalog._reading.options import DATE_TYPES, Options
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.errors import MollifierError
 
 
-def dating_place(table: Table, options: Options) -> int | None:
+def dating_place(table: RawTable, options: Options) -> int | None:
     """Where a table of facts has the column, which is given by its name or its number from 1."""
     for place in range(table.width) if options.when else ():
         names = [bare(name) for name in (table.header or ())[place : place + 1]]
@@ -20,7 +20,7 @@ def dating_place(table: Table, options: Options) -> int | None:
     return None
 
 
-def times(table: Table, place: int, options: Options) -> pl.Series:
+def times(table: RawTable, place: int, options: Options) -> pl.Series:
     """The seconds since 1970 of each of a table's facts, or null for an empty cell."""
     name = bare(table.header[place]) if table.header else str(place + 1)
     kind = given if (given := options.type_of(name)) in DATE_TYPES else "date"
@@ -29,7 +29,7 @@ def times(table: Table, place: int, options: Options) -> pl.Series:
     return seconds
 
 
-def check_dates(table: Table, name: str, cells: pl.Series, seconds: pl.Series) -> None:
+def check_dates(table: RawTable, name: str, cells: pl.Series, seconds: pl.Series) -> None:
     """A row whose date is misread as none could leak the future into a forecast."""
     if len(unread := (seconds.is_null() & (cells != "")).arg_true()):
         raise MollifierError(

@@ -17,8 +17,8 @@ from mollifier.datalog._reading.table import (
     PADDING,
     SAMPLE,
     SEPARATORS,
+    RawTable,
     Row,
-    Table,
     without_empty_rows,
 )
 from mollifier.errors import MollifierError
@@ -34,7 +34,7 @@ _TSV_CELL = re.compile(rf"(?:({_QUOTED})(?=[\t\r\n]|\Z)|([^\t\r\n]*))(\t|\r\n?|\
 _RULE = re.compile(r"[\s|:+]*-[\s|:+-]*")  # Under the header of a Markdown table.
 
 
-def delimited(file: File, shape: Shape) -> Table:
+def delimited(file: File, shape: Shape) -> RawTable:
     """The table in a text file, whose rows should have a cell for each role of `shape`."""
     data = _with_openke_header(_without_dictionaries(file.name, file.utf8()))
     with _cells_of_any_length():
@@ -47,7 +47,9 @@ def delimited(file: File, shape: Shape) -> Table:
         cells = text.plain_cells() if cells is None else cells
     # In a CSV, quotes show that `"# 1 hit"` is a name.
     has_comments = b"#" in data and (text.separator == "\t" or b'\n"# ' not in data)
-    return Table(file.name, cells, text.head, separator=text.separator, has_comments=has_comments)
+    return RawTable(
+        file.name, cells, text.head, separator=text.separator, has_comments=has_comments
+    )
 
 
 def unquoted(cell: str) -> str:
@@ -208,7 +210,7 @@ def is_drawn(data: bytes) -> bool:
     return bool(re.search(rb"\|.*\n(?=.*[|+])[ |:+]*-[ |:+-]*\r?\n", data[: 1 << 14]))
 
 
-def _drawn_table(name: str, data: bytes) -> Table | None:
+def _drawn_table(name: str, data: bytes) -> RawTable | None:
     if not is_drawn(data):
         return None
     rows: list[Row] = []
@@ -223,7 +225,7 @@ def _drawn_table(name: str, data: bytes) -> Table | None:
     if not rows or header is None:
         return None
     frame = without_empty_rows(_frame(rows, len(header)))
-    return Table(name, frame, rows[:SAMPLE], header, separator="|")
+    return RawTable(name, frame, rows[:SAMPLE], header, separator="|")
 
 
 def _find_separator(file: File, data: bytes, shape: Shape) -> str:

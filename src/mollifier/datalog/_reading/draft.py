@@ -16,7 +16,7 @@ from mollifier.datalog._reading.columns import bare, folded, scope_of
 from mollifier.datalog._reading.contents import scoped
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.secrets import secret_kind
-from mollifier.datalog._reading.table import LISTS, PADDING, Link, Table, whole_numbers
+from mollifier.datalog._reading.table import LISTS, PADDING, Link, RawTable, whole_numbers
 from mollifier.datalog._reading.values import value_type
 
 _TOTALS = ("total", "grandtotal")
@@ -32,7 +32,7 @@ class Draft:
     title: str
     prefix: str  # Of its relations: `TITLE.` in a database, and nothing for a lone table.
     columns: dict[str, pl.Series]
-    source: Table
+    source: RawTable
     places: dict[str, int] = field(default_factory=dict)
     key: tuple[str, ...] = ()
     key_origin: str = ""  # How the key was settled, once it is.
@@ -90,14 +90,14 @@ class Draft:
         return scoped(scope_of(self.key[0]), keys).fill_null(numbered)
 
 
-def lone_title(table: Table) -> str:
+def lone_title(table: RawTable) -> str:
     """What a table is called outside a database: by its file, without the suffix."""
     if table.title or not table.path:
         return table.title or "table"
     return PurePath(table.path.removesuffix(".gz")).stem
 
 
-def drafted(table: Table, options: Options, in_database: bool) -> Draft:
+def drafted(table: RawTable, options: Options, in_database: bool) -> Draft:
     """A source's table under its header, without the columns that are not to be read."""
     if table.with_empty_rows is not None:
         table = replace(table, cells=table.with_empty_rows)
@@ -141,29 +141,29 @@ def drafted(table: Table, options: Options, in_database: bool) -> Draft:
 def restored(table: schema.Table) -> Draft:
     """A table that was read before, for other tables to point to."""
     columns = {column.name: column.cells for column in table.columns}
-    draft = Draft(table.name, table.prefix, columns, Table.of(table.name, [], []), key=table.key)
+    draft = Draft(table.name, table.prefix, columns, RawTable.of(table.name, [], []), key=table.key)
     draft.rows = table.rows
     return draft
 
 
-def as_source(table: schema.Table) -> Table:
+def as_source(table: schema.Table) -> RawTable:
     """A table that was read before, as its source had it, to be read in another way."""
     columns = [each for each in table.columns if len(each.target_columns) < 2 or not table.prefix]
     cells, header = [each.cells for each in columns], [each.name for each in columns]
-    source = Table.of(table.source, cells, header, table.numbers.to_list())
+    source = RawTable.of(table.source, cells, header, table.numbers.to_list())
     path, declared = table.origin.path if table.origin else "", [c.declared for c in columns]
     title = table.name if table.prefix else ""
     return replace(source, title=title, path=path, declared=tuple(declared))
 
 
-def _without_totals(table: Table) -> Table:
+def _without_totals(table: RawTable) -> RawTable:
     if len(table) > 2 and not table.key and folded(table[0][-1]) in _TOTALS:
         log.warning("%s: left out as a row of totals.", table.where(table.cells["line"][-1]))
         return table.filter(pl.col("line") < pl.col("line").max())
     return table
 
 
-def _without_units(table: Table) -> Table:
+def _without_units(table: RawTable) -> RawTable:
     """Without a row such as `, kg, cm` under the header, whose every cell stands over numbers."""
     if not table.header_line or len(table) < _FEWEST_UNDER_UNITS:
         return table

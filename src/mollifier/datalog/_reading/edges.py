@@ -22,7 +22,7 @@ from mollifier.datalog._reading.contents import TRIPLE, Contents, scoped
 from mollifier.datalog._reading.dating import dating_place, times
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.roles import DIRECTIONS, find_roles
-from mollifier.datalog._reading.table import SAMPLE, Table, first_rows, whole_numbers
+from mollifier.datalog._reading.table import SAMPLE, RawTable, first_rows, whole_numbers
 from mollifier.datalog._reading.truth import Judgement, is_review, judgement
 from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
@@ -33,7 +33,7 @@ _ENDS = ("subject", "object", "head", "tail", "source", "target")
 _HEADINGS = [spell(end) for end in _ENDS for spell in (str, str.title, str.upper)]
 
 
-def edges(table: Table, columns: Columns = None, options: Options | None = None) -> Contents:
+def edges(table: RawTable, columns: Columns = None, options: Options | None = None) -> Contents:
     """What a table of facts says. Its reading starts with the roles of its columns."""
     words, options = requested(columns), options or Options()
     table, places = find_roles(table, [word for word in words if word != NO_COLUMN])
@@ -71,7 +71,7 @@ def edges(table: Table, columns: Columns = None, options: Options | None = None)
     return replace(contents, rows=rows, has_scopes=has_scopes, events=events, roles=places)
 
 
-def _as_meant(table: Table, rows: pl.DataFrame, judged: Judgement) -> pl.DataFrame:
+def _as_meant(table: RawTable, rows: pl.DataFrame, judged: Judgement) -> pl.DataFrame:
     """Names without what our own files add to them, and each row's `weight` and `true`, if any."""
     is_judged_csv = table.header and judged.true is not None and table.separator in (",", ";")
     if is_judged_csv or is_review(table):
@@ -84,7 +84,7 @@ def _as_meant(table: Table, rows: pl.DataFrame, judged: Judgement) -> pl.DataFra
 
 
 def _in_spaces(
-    table: Table, rows: pl.DataFrame, places: Sequence[int], options: Options
+    table: RawTable, rows: pl.DataFrame, places: Sequence[int], options: Options
 ) -> tuple[pl.DataFrame, bool, list[str]]:
     """Keeps apart ends that a header names as different things. Gives whether they are scoped."""
     if not table.header or max(places) >= len(table.header):
@@ -115,7 +115,7 @@ def sorted_by_truth(rows: pl.DataFrame) -> Contents:
     return Contents(kept, false, reading=reading, judged=True)
 
 
-def _triples(table: Table, places: Sequence[int], may_lack_relation: bool) -> pl.DataFrame:
+def _triples(table: RawTable, places: Sequence[int], may_lack_relation: bool) -> pl.DataFrame:
     if len(places) == len(FACTS) and not may_lack_relation:
         rows = table.picked(FACTS, places)
     else:
@@ -129,14 +129,14 @@ def _triples(table: Table, places: Sequence[int], may_lack_relation: bool) -> pl
     return rows.select(TRIPLE)
 
 
-def _direction_column(table: Table) -> int | None:
+def _direction_column(table: RawTable) -> int | None:
     for place, name in enumerate((table.header or ())[: table.width]):
         if folded(name) == "type" and set(table[place].unique().str.to_lowercase()) <= DIRECTIONS:
             return place
     return None
 
 
-def _remarks(table: Table, places: Sequence[int], chosen: bool) -> pl.Expr | None:
+def _remarks(table: RawTable, places: Sequence[int], chosen: bool) -> pl.Expr | None:
     """In a TSV, the rows whose extra cells are remarks, and not the sign of a stray tab.
 
     Their relation and object are known from other rows, or the user has `chosen` the columns.
@@ -153,7 +153,7 @@ def _remarks(table: Table, places: Sequence[int], chosen: bool) -> pl.Expr | Non
     return known | extra.str.starts_with("#") | (chosen and not regular.is_empty())
 
 
-def _without_strays(table: Table, places: Sequence[int]) -> Table:
+def _without_strays(table: RawTable, places: Sequence[int]) -> RawTable:
     """A text table without its joined files' other headers, and comments such as `#note`.
 
     Each is known by a relation that the true rows lack.
@@ -182,13 +182,13 @@ def _without_strays(table: Table, places: Sequence[int]) -> Table:
     return table.filter(~pl.col("line").is_in(dropped))
 
 
-def _warn_of_quotes(table: Table, rows: pl.DataFrame) -> None:
+def _warn_of_quotes(table: RawTable, rows: pl.DataFrame) -> None:
     quoted = rows.head(SAMPLE).select(pl.all().str.contains('^".*"$').all())
     if table.separator == "\t" and len(rows) and all(quoted.row(0)):
         log.warning("%s: with tabs, quotes are part of the names. CSV would drop them.", table.name)
 
 
-def _roles_in_words(table: Table, places: Sequence[int]) -> str:
+def _roles_in_words(table: RawTable, places: Sequence[int]) -> str:
     called = [table.called(place) for place in places]
     if len(places) == len(EDGES):
         return f"An edge list from {called[0]} to {called[1]}, whose relation is called {EDGE!r}"
@@ -197,7 +197,7 @@ def _roles_in_words(table: Table, places: Sequence[int]) -> str:
     return f"The subject is {called[0]}, the relation {called[1]} and the object {called[2]}"
 
 
-def _left_out(table: Table, others: Sequence[int], judged: Judgement) -> list[str]:
+def _left_out(table: RawTable, others: Sequence[int], judged: Judgement) -> list[str]:
     unused = [p for p in others if p not in judged.places and (table[p] != "").any()]
     if not unused or is_review(table):
         return []

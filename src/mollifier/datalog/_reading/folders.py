@@ -11,19 +11,19 @@ import polars as pl
 from mollifier._runtime.files import reading
 from mollifier.datalog._reading.files import File, Format
 from mollifier.datalog._reading.frames import from_frame, parquet_frame
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.errors import MollifierError
 
 _TABLE = re.compile(r"(?i)(.+)\.(?:csv|tsv|tab|parquet|pq|jsonl|ndjson)(?:\.gz)?")
 
 
 def folder_tables(
-    folder: Path, read: Callable[[Path], Table], is_wanted: Callable[[str], bool]
-) -> tuple[list[Table], list[str]]:
+    folder: Path, read: Callable[[Path], RawTable], is_wanted: Callable[[str], bool]
+) -> tuple[list[RawTable], list[str]]:
     """A folder's tables, each of whose files `read` opens, and the names of its other files."""
     if _is_one_table(folder):
         return [_joined_parts(folder)], []
-    tables: dict[str, Table] = {}
+    tables: dict[str, RawTable] = {}
     others, found = [], 0
     for path in _listing(folder, "*"):
         named = _TABLE.fullmatch(path.name)
@@ -74,7 +74,7 @@ def _is_one_table(folder: Path) -> bool:
     return len(stems) == 1 and not stems & {part.name for part in files}
 
 
-def _joined_parts(folder: Path) -> Table:
+def _joined_parts(folder: Path) -> RawTable:
     frames = []
     for part in part_files(folder):
         partition = (name.partition("=") for name in part.relative_to(folder).parts[:-1])

@@ -37,7 +37,7 @@ from mollifier.datalog._reading.graph_tables import (
 )
 from mollifier.datalog._reading.nodes import database, nodes, read_again
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.datalog._reading.wide import EntityTable
 from mollifier.errors import MollifierError
 
@@ -45,7 +45,7 @@ from mollifier.errors import MollifierError
 class Tables(NamedTuple):
     """A source's tables. Those of a database point to each other, even if it has only one."""
 
-    tables: list[Table]
+    tables: list[RawTable]
     is_database: bool = False
     unread: Sequence[str] = ()
 
@@ -95,7 +95,7 @@ def contents(found: Tables | Contents, options: Options) -> Contents:
     return replace(whole, reading=[*whole.reading, *unread])
 
 
-def _lone(table: Table, options: Options) -> Contents:
+def _lone(table: RawTable, options: Options) -> Contents:
     """A table holds facts, unless its header is that of a known table, or looks like such."""
     first = table.header or (table.head[0].cells if table.head else [])
     known = (*options.like, *options.read) if len(first) > 1 and not options.columns else ()
@@ -171,7 +171,7 @@ def _parsed(file: File, shape: Shape, options: Options) -> Tables | Contents:
     return Tables([delimited(file, shape)])
 
 
-def _one_table(path: Path, options: Options) -> Table:
+def _one_table(path: Path, options: Options) -> RawTable:
     found = _opened_file(File.at(path, options.encoding), EDGES, options)
     if isinstance(found, Contents) or len(found.tables) != 1:
         raise MollifierError(f"{path} is not a table. Read it by itself.")

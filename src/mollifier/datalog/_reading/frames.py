@@ -15,7 +15,7 @@ import polars as pl
 from mollifier._runtime.lazy import require
 from mollifier.datalog._reading.columns import FACTS, Shape
 from mollifier.datalog._reading.files import File
-from mollifier.datalog._reading.table import LISTS, PADDING, Table, whole_numbers
+from mollifier.datalog._reading.table import LISTS, PADDING, RawTable, whole_numbers
 from mollifier.errors import MollifierError
 
 FRAME = "the data frame"
@@ -30,7 +30,7 @@ def is_frame(source: object) -> bool:
     return is_pandas or isinstance(source, pl.DataFrame | pl.LazyFrame)
 
 
-def from_frame(frame: Any, name: str = FRAME) -> Table:
+def from_frame(frame: Any, name: str = FRAME) -> RawTable:
     """A Polars or pandas frame. Its text is kept to the letter."""
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return _from_pandas(frame)
@@ -47,7 +47,7 @@ def from_frame(frame: Any, name: str = FRAME) -> Table:
         for place, column in enumerate(frame)
     ]
     declared = tuple(map(str, frame.dtypes))
-    return replace(Table.of(name, columns, frame.columns), nested=nested, declared=declared)
+    return replace(RawTable.of(name, columns, frame.columns), nested=nested, declared=declared)
 
 
 def _holds_names(kind: pl.DataType) -> bool:
@@ -57,7 +57,7 @@ def _holds_names(kind: pl.DataType) -> bool:
     return kind.inner.is_integer() or kind.inner in (pl.String, pl.Categorical, pl.Enum)
 
 
-def from_rows(source: Any, shape: Shape) -> Table:
+def from_rows(source: Any, shape: Shape) -> RawTable:
     """Python rows with a cell for each role, or a dictionary if there are two roles."""
     name, roles = "the triples" if shape is FACTS else f"the {shape.row}s", ", ".join(shape.roles)
     if not isinstance(source, Iterable):
@@ -72,17 +72,17 @@ def from_rows(source: Any, shape: Shape) -> Table:
         if len(rows[-1]) != len(shape):
             raise MollifierError(f"{name}: row {len(rows)} is {row!r}. Give each as ({roles}).")
     columns = [text_column(row[place] for row in rows) for place in range(len(shape))]
-    return Table.of(name, columns, list(shape.roles))
+    return RawTable.of(name, columns, list(shape.roles))
 
 
 def from_records(
     name: str, records: Sequence[Mapping[Any, Any]], lines: Sequence[int] | None = None
-) -> Table:
+) -> RawTable:
     """Dictionaries, whose keys are the columns."""
     header = list(dict.fromkeys(key for record in records for key in record))
     columns = [[record.get(key) for record in records] for key in header]
     nested = {place: kind for place, column in enumerate(columns) if (kind := nesting(column))}
-    table = Table.of(name, list(map(text_column, columns)), list(map(str, header)), lines)
+    table = RawTable.of(name, list(map(text_column, columns)), list(map(str, header)), lines)
     return replace(table, nested=nested)
 
 
@@ -129,7 +129,7 @@ def parquet_frame(file: File) -> pl.DataFrame:
         ) from None
 
 
-def sheets(file: File) -> list[Table]:
+def sheets(file: File) -> list[RawTable]:
     """A workbook's sheets that are neither hidden nor empty."""
     excel = require("fastexcel", "excel")
     tables = []
@@ -138,7 +138,7 @@ def sheets(file: File) -> list[Table]:
         for title in book.sheet_names:
             sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
             columns = [column.str.strip_chars(PADDING) for column in sheet.to_polars()]
-            table = Table.of(f"{file.name}, sheet {title!r}", columns, None)
+            table = RawTable.of(f"{file.name}, sheet {title!r}", columns, None)
             if len(table) and sheet.visible == "visible":
                 tables.append(replace(table, title=title, sheet=title))
     except excel.FastExcelError as error:
@@ -166,7 +166,7 @@ def json_values(file: File) -> Iterator[tuple[int, Any]]:
         line += text.count("\n", place, start)
 
 
-def from_json(name: str, values: Sequence[tuple[int, Any]]) -> Table:
+def from_json(name: str, values: Sequence[tuple[int, Any]]) -> RawTable:
     """JSON Lines or one JSON list, whose rows are objects or lists."""
     lines, rows = [line for line, _ in values], [value for _, value in values]
     if len(rows) == 1 and type(rows[0]) is dict and list(map(type, rows[0].values())) == [list]:
@@ -195,7 +195,7 @@ def _as_text(column: pl.Series) -> pl.Series:
         return text_column(column)
 
 
-def _from_pandas(frame: Any) -> Table:
+def _from_pandas(frame: Any) -> RawTable:
     """Polars could convert the frame itself, but only with PyArrow installed."""
     if frame.index.name is not None and frame.index.name not in frame and frame.shape[1] != 3:
         frame = frame.reset_index()
@@ -210,7 +210,7 @@ def _from_pandas(frame: Any) -> Table:
             columns.append(text_column(cells := column.tolist()))
             nested |= {place: kind} if (kind := nesting(cells)) else {}
     return replace(
-        Table.of(FRAME, columns, list(map(str, frame.columns))),
+        RawTable.of(FRAME, columns, list(map(str, frame.columns))),
         nested=nested,
         declared=tuple(map(str, frame.dtypes)),
         advice=" pandas takes NA, nan and null for missing, unless given keep_default_na=False.",

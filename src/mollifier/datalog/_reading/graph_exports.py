@@ -23,7 +23,7 @@ from mollifier.datalog._reading.frames import from_records
 from mollifier.datalog._reading.nodes import nodes
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.roles import facts_header
-from mollifier.datalog._reading.table import Table, first_rows, whole_numbers
+from mollifier.datalog._reading.table import RawTable, first_rows, whole_numbers
 from mollifier.datalog._reading.values import value_type
 
 _WEIGHTS = ("confidence", "conf", "probability", "prob", "certainty", "weight", "score")
@@ -35,17 +35,17 @@ _JSON_TYPES = {str: "string", int: "long", float: "double", bool: "boolean"}
 _LONGEST_HEADER = 1 << 16  # Bytes
 
 
-def header_of(table: Table) -> list[str] | None:
+def header_of(table: RawTable) -> list[str] | None:
     """A table's header, if it is an export's."""
     header = table.header or (table.head[0].cells if table.head else [])
     return header if is_export(header) else None
 
 
-def is_header_file(table: Table) -> bool:
+def is_header_file(table: RawTable) -> bool:
     return table.header is None and len(table) == 1 and header_of(table) is not None
 
 
-def headed(table: Table, given: Sequence[Table] = ()) -> Table:
+def headed(table: RawTable, given: Sequence[RawTable] = ()) -> RawTable:
     """A file of rows under its header, if Neo4j's import keeps that in a file of its own.
 
     It is the file beside it that is named after it, as `movies_header.csv` is after `movies.csv`
@@ -61,7 +61,7 @@ def headed(table: Table, given: Sequence[Table] = ()) -> Table:
     return table
 
 
-def _headers_beside(name: str) -> Iterator[Table]:
+def _headers_beside(name: str) -> Iterator[RawTable]:
     def stem(path: Path) -> str:
         return re.sub(r"[\W_]|headers?", "", Path(path.name.removesuffix(".gz")).stem.lower())
 
@@ -73,7 +73,7 @@ def _headers_beside(name: str) -> Iterator[Table]:
             yield from [table] * is_header_file(table)
 
 
-def exported(table: Table, options: Options) -> Contents:
+def exported(table: RawTable, options: Options) -> Contents:
     """What a table of nodes, of edges or, as APOC writes it, of both says."""
     if is_header_file(table):
         options.header_files.append(table)
@@ -90,7 +90,7 @@ def exported(table: Table, options: Options) -> Contents:
     return Contents.joined(_of_both(table, fields, options))
 
 
-def _of_both(table: Table, fields: Sequence[Field], options: Options) -> Iterator[Contents]:
+def _of_both(table: RawTable, fields: Sequence[Field], options: Options) -> Iterator[Contents]:
     """APOC gives nodes and edges their own columns, even for a property that both have."""
     is_edge = table[[each.role for each in fields].index("START_ID")] != ""
     node_rows, edge_rows = table.filter(~is_edge), table.filter(is_edge)
@@ -109,8 +109,8 @@ def _of_both(table: Table, fields: Sequence[Field], options: Options) -> Iterato
 
 
 def _with_columns(
-    table: Table, kept: dict[int, str], more: Sequence[tuple[str, pl.Series]] = ()
-) -> Table:
+    table: RawTable, kept: dict[int, str], more: Sequence[tuple[str, pl.Series]] = ()
+) -> RawTable:
     """The columns at some places under new names, and then some more."""
     columns = [*map(table.__getitem__, kept), *(column for _, column in more)]
     frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
@@ -125,7 +125,7 @@ def _with_columns(
     )
 
 
-def _identifier(table: Table, fields: Sequence[Field], role: str) -> tuple[str, pl.Series]:
+def _identifier(table: RawTable, fields: Sequence[Field], role: str) -> tuple[str, pl.Series]:
     """The header and the cells of an ID, which may have several columns."""
     places = [place for place, each in enumerate(fields) if each.role == role]
     space = fields[places[0]].space
@@ -137,7 +137,7 @@ def _identifier(table: Table, fields: Sequence[Field], role: str) -> tuple[str, 
     ).to_series()
 
 
-def _edges(table: Table, fields: Sequence[Field], options: Options) -> Contents:
+def _edges(table: RawTable, fields: Sequence[Field], options: Options) -> Contents:
     """A property is never the relation, an end or a verdict. One may be a weight."""
     if options.columns:
         return edges(table, options.columns, options)
@@ -169,7 +169,7 @@ def _is_weight(name: str, column: pl.Series) -> bool:
     return is_within and numbers.is_between(0, 1, closed="none").any()
 
 
-def _nodes(table: Table, fields: Sequence[Field], options: Options) -> Contents:
+def _nodes(table: RawTable, fields: Sequence[Field], options: Options) -> Contents:
     """Each column's `declared` type is the export's, or for an ID its whole header."""
     header = table.header or []
     keys = [place for place, each in enumerate(fields) if each.role == "ID"]
@@ -194,7 +194,7 @@ def _nodes(table: Table, fields: Sequence[Field], options: Options) -> Contents:
     return _scoped(found, fields)
 
 
-def _label_columns(table: Table) -> list[str]:
+def _label_columns(table: RawTable) -> list[str]:
     """Where people have a `name` and films a `title`, both columns give labels."""
     header = [bare(name) for name in table.header or ()]
     places = [place for place, name in enumerate(header) if name.lower() in ("name", "title")]
@@ -243,7 +243,7 @@ def _scoped(found: Contents, fields: Sequence[Field]) -> Contents:
     return replace(found, has_scopes=found.has_scopes or is_composite, terms=spaces)
 
 
-def apoc_tables(name: str, values: Sequence[tuple[int, Any]]) -> list[Table] | None:
+def apoc_tables(name: str, values: Sequence[tuple[int, Any]]) -> list[RawTable] | None:
     """The nodes and the relationships of APOC's JSON, in any of its four layouts."""
     records = [value for _, value in values]
     match records:
@@ -285,7 +285,7 @@ def _properties(record: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in pairs if field(key).role == "property"}
 
 
-def _typed(name: str, records: Sequence[dict[str, Any]]) -> Table:
+def _typed(name: str, records: Sequence[dict[str, Any]]) -> RawTable:
     """A table with the types that JSON gave its values, and with its spelling of true and false."""
     table = from_records(name, records)
     declared = []

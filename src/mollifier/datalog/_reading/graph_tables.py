@@ -13,14 +13,14 @@ from mollifier.datalog._reading.edges import edges
 from mollifier.datalog._reading.nodes import nodes
 from mollifier.datalog._reading.options import Options
 from mollifier.datalog._reading.roles import facts_header
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 
 # Names that only a table of facts would give its relation. `type` and `label` are in any database.
 _RELATION_NAMES = {"relation", "predicate", "relationship", "rel", "p", "r"}
 _NODE_TITLES = re.compile(r"(?i)node|vert(?:ex|ices)|entit")
 
 
-def graph_table(table: Table, options: Options) -> Contents:
+def graph_table(table: RawTable, options: Options) -> Contents:
     """One table, whose rows are facts unless a graph database wrote them as its nodes."""
     table = graph_exports.headed(table, options.header_files)
     if graph_exports.header_of(table):
@@ -28,13 +28,13 @@ def graph_table(table: Table, options: Options) -> Contents:
     return edges(table, options.columns, options)
 
 
-def node_table(table: Table, options: Options) -> Contents:
+def node_table(table: RawTable, options: Options) -> Contents:
     """One table that the user gives as nodes."""
     table = graph_exports.headed(table, options.header_files)
     return (graph_exports.exported if graph_exports.header_of(table) else nodes)(table, options)
 
 
-def fact_tables(tables: Sequence[Table], options: Options) -> set[str]:
+def fact_tables(tables: Sequence[RawTable], options: Options) -> set[str]:
     """The titles of the tables of facts, if these tables are a graph's export and no database."""
     if any(table.links for table in tables) or any("." in column for column in options.keys):
         return set()
@@ -56,7 +56,7 @@ def fact_tables(tables: Sequence[Table], options: Options) -> set[str]:
     return found if is_sure or are_nodes else set()
 
 
-def graph_tables(tables: Sequence[Table], stating: set[str], options: Options) -> Contents:
+def graph_tables(tables: Sequence[RawTable], stating: set[str], options: Options) -> Contents:
     """The tables of facts, and as nodes those of the others that have rows for their entities."""
     parts = [
         graph_table(table, replace(options, header_files=[])).saying(f"{table.title}:")

@@ -9,14 +9,14 @@ import polars as pl
 
 from mollifier._runtime.progress import log
 from mollifier.datalog._reading.columns import NODES, Shape, by_name, listed
-from mollifier.datalog._reading.table import COMMENT, Row, Table
+from mollifier.datalog._reading.table import COMMENT, RawTable, Row
 from mollifier.errors import MollifierError
 
 _TITLE_ROWS = 20  # How far down a header may stand.
 _SELF_NAMED = "true"  # The one column that commonly holds its own name.
 
 
-def under(table: Table, header: Row | None) -> Table:
+def under(table: RawTable, header: Row | None) -> RawTable:
     """The table's data: no title, header or comments, and no header repeated by joining files."""
     if header:
         places = header.filled[:3]  # Where files differ in their last columns, these repeat.
@@ -32,7 +32,7 @@ def under(table: Table, header: Row | None) -> Table:
     return data
 
 
-def named_header(table: Table, words: Sequence[str]) -> Row | None:
+def named_header(table: RawTable, words: Sequence[str]) -> Row | None:
     """The row that has the names that the user asked for."""
     if all(map(str.isdecimal, words)):
         return None
@@ -40,7 +40,7 @@ def named_header(table: Table, words: Sequence[str]) -> Row | None:
     return next((row for row in rows if by_name(words, row.cells, table.where(row.line))), None)
 
 
-def usual_header(table: Table, shape: Shape) -> Row | None:
+def usual_header(table: RawTable, shape: Shape) -> Row | None:
     """A row with the usual names, under any title. `s, r, t` is a fact if others have `r` too."""
     for place, row in enumerate(table.head[:_TITLE_ROWS]):
         if not shape.recognises(row.cells):
@@ -60,7 +60,7 @@ def usual_header(table: Table, shape: Shape) -> Row | None:
     return None
 
 
-def first_full_row(table: Table) -> Row:
+def first_full_row(table: RawTable) -> Row:
     """Where a table starts, below any title of a cell or two."""
     counts = sorted(len(row.filled) for row in table.head)
     full = counts[(len(counts) - 1) * 9 // 10] if len(counts) > 2 else counts[-1]
@@ -73,7 +73,7 @@ def first_full_row(table: Table) -> Row:
     return table.head[0]
 
 
-def with_header(table: Table) -> Table:
+def with_header(table: RawTable) -> RawTable:
     """A table that must have a header, whatever its names."""
     if table.header is None:
         header = first_full_row(table)
@@ -89,7 +89,7 @@ def with_header(table: Table) -> Table:
     return table
 
 
-def recurs(row: Row, places: Sequence[int], table: Table) -> bool:
+def recurs(row: Row, places: Sequence[int], table: RawTable) -> bool:
     """Whether one of these cells stands in the same column of a different row."""
     start, own = row.filled[:3], row.at(places)
     return any(
@@ -100,7 +100,7 @@ def recurs(row: Row, places: Sequence[int], table: Table) -> bool:
     )
 
 
-def used_columns(table: Table, shape: Shape, least: int) -> list[int]:
+def used_columns(table: RawTable, shape: Shape, least: int) -> list[int]:
     """The columns that most rows of a table fill, of which there must be `least`."""
     counts = Counter(place for row in table.head for place in row.filled)
     usual = [place for place in sorted(counts) if 2 * counts[place] > len(table.head)]
@@ -114,7 +114,7 @@ def used_columns(table: Table, shape: Shape, least: int) -> list[int]:
     return used
 
 
-def own_width(table: Table) -> int:
+def own_width(table: RawTable) -> int:
     """How many cells the header has, or else most rows."""
     if table.header:
         return len(table.header)
@@ -122,7 +122,7 @@ def own_width(table: Table) -> int:
     return min(widths, key=lambda each: (-widths[each], each), default=table.width)
 
 
-def check_widths(table: Table, excused: pl.Expr | None = None) -> None:
+def check_widths(table: RawTable, excused: pl.Expr | None = None) -> None:
     """Refuse a row with more cells than its table: some name in it may have been divided."""
     width = own_width(table)
     if width >= table.width:
@@ -145,7 +145,7 @@ def check_widths(table: Table, excused: pl.Expr | None = None) -> None:
     )
 
 
-def columns_for(table: Table, shape: Shape) -> tuple[Table, list[int]]:
+def columns_for(table: RawTable, shape: Shape) -> tuple[RawTable, list[int]]:
     """A table's data, and the column of each role: by the usual names, or else in order."""
     if table.header is None:
         table = under(table, usual_header(table, shape))

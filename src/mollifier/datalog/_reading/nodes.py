@@ -18,16 +18,16 @@ from mollifier.datalog._reading.draft import Draft, as_source, drafted, restored
 from mollifier.datalog._reading.keys import settle_keys
 from mollifier.datalog._reading.links import Parents, followed
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.datalog._reading.typed import typed_table
 
 
-def nodes(table: Table, options: Options) -> Contents:
+def nodes(table: RawTable, options: Options) -> Contents:
     """What a lone table says."""
     return _read([drafted(table, options, in_database=False)], options)
 
 
-def database(tables: Sequence[Table], options: Options) -> Contents:
+def database(tables: Sequence[RawTable], options: Options) -> Contents:
     """What tables that may point to each other say."""
     drafts = [drafted(table, options, in_database=True) for table in tables if len(table)]
     empty = [f"{table.title}: empty." for table in tables if not len(table)]

@@ -7,7 +7,7 @@ import polars as pl
 
 from mollifier.datalog._reading.columns import folded
 from mollifier.datalog._reading.contents import TRIPLE
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.errors import MollifierError
 
 REPAIR_WORDS = ("repair", "fix", "instead")  # Verdicts that accept what the audit offers instead.
@@ -21,7 +21,7 @@ _CONVERTED = re.compile(
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,10})(?:\.\d{0,5}[1-9])?")  # Spreadsheets keep these.
 
 
-def place_of(table: Table, name: str) -> int | None:
+def place_of(table: RawTable, name: str) -> int | None:
     names = list(map(folded, (table.header or ())[: table.width]))
     return names.index(name) if name in names else None
 
@@ -30,7 +30,7 @@ def unguarded(names: pl.Expr) -> pl.Expr:
     return names.str.replace(_GUARDED, "${1}")
 
 
-def exact_names(table: Table) -> list[list[str]] | None:
+def exact_names(table: RawTable) -> list[list[str]] | None:
     """The column `fact`: each row's three names as JSON, and then perhaps those of its repair."""
     if (place := place_of(table, "fact")) is None or not table[place].str.starts_with('["').any():
         return None
@@ -72,7 +72,7 @@ def _is_edit(written: str, found: str) -> bool:
     return not (is_recoded or is_unguarded) and (is_word or not _CONVERTED.fullmatch(found))
 
 
-def corrected(table: Table, rows: pl.DataFrame, exact: list[list[str]] | None) -> pl.DataFrame:
+def corrected(table: RawTable, rows: pl.DataFrame, exact: list[list[str]] | None) -> pl.DataFrame:
     """A row with a correction, or whose repair is accepted, is false, and its replacement true."""
     verdicts, typed, offers = (
         pl.repeat("", len(table), eager=True) if place is None else table[place]

@@ -16,7 +16,7 @@ from mollifier.datalog._reading.columns import (
     listed,
     words_in,
 )
-from mollifier.datalog._reading.table import Row, Table
+from mollifier.datalog._reading.table import RawTable, Row
 from mollifier.datalog._reading.truth import is_truth, is_weight_name
 from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
@@ -34,7 +34,7 @@ _HEADINGS = _KEY_NAMES | {"person", "user", "item", "product", "title", "categor
 _HEADINGS |= {"gender", "age", "city", "country", "capital", "region", "status", "class", "group"}
 
 
-def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
+def find_roles(table: RawTable, words: Sequence[str]) -> tuple[RawTable, list[int]]:
     """A table's data, and the columns that the user's `words`, its header or its contents pick.
 
     They are the subject, relation and object, or for an edge list the subject and object.
@@ -54,12 +54,12 @@ def find_roles(table: Table, words: Sequence[str]) -> tuple[Table, list[int]]:
     return table, _by_contents(table) if table.header is None else _by_position(table, table.header)
 
 
-def facts_header(table: Table) -> Row | None:
+def facts_header(table: RawTable) -> Row | None:
     """The row that names a subject and an object, and perhaps a relation."""
     return layout.usual_header(table, FACTS) or layout.usual_header(table, EDGES)
 
 
-def _data(table: Table, words: Sequence[str]) -> Table:
+def _data(table: RawTable, words: Sequence[str]) -> RawTable:
     """A text table or a sheet without its header, if it has one, and what stands above that."""
     if header := layout.named_header(table, words) or facts_header(table):
         return layout.under(table, header)
@@ -69,7 +69,7 @@ def _data(table: Table, words: Sequence[str]) -> Table:
     return data
 
 
-def _names_columns(first: Row, table: Table) -> bool:
+def _names_columns(first: Row, table: RawTable) -> bool:
     """Whether a row is a header although it lacks the usual names."""
     if layout.recurs(first, first.filled, table):
         return False
@@ -112,7 +112,7 @@ def _is_stranger(names: Sequence[str], rest: pl.DataFrame) -> bool:
     return not rest.select(pl.any_horizontal(pl.exclude("line").is_in(names)).any()).item()
 
 
-def _by_header(table: Table, header: list[str]) -> list[int] | None:
+def _by_header(table: RawTable, header: list[str]) -> list[int] | None:
     """The columns that have the usual names, unless their contents show otherwise."""
     if not EDGES.recognises(header):
         return None
@@ -147,7 +147,7 @@ def _holds_relations(cells: pl.Series, name: str) -> bool:
     return not (words <= DIRECTIONS or (name == "label" and is_truth(cells)))
 
 
-def _by_position(table: Table, header: list[str]) -> list[int]:
+def _by_position(table: RawTable, header: list[str]) -> list[int]:
     """The columns under a header that does not name them."""
     named = [place for place, name in enumerate(header) if name]
     is_unique = table[named[0]].is_unique().all()
@@ -176,7 +176,7 @@ def _by_position(table: Table, header: list[str]) -> list[int]:
     raise wide.EntityTable(table, header)
 
 
-def _by_contents(table: Table) -> list[int]:
+def _by_contents(table: RawTable) -> list[int]:
     """The columns of a table with no header: its first, unless the others could be meant."""
     used = layout.used_columns(table, FACTS, len(EDGES))
     if len(used) > 2 and layout.own_width(table) <= used[2]:  # A few rows have a stray cell.
@@ -207,7 +207,7 @@ def _by_contents(table: Table) -> list[int]:
     return places
 
 
-def _is_weighted_edge_list(table: Table, places: list[int]) -> bool:
+def _is_weighted_edge_list(table: RawTable, places: list[int]) -> bool:
     """Whether rows such as `0 1 3` are as NetworkX writes them: two nodes and a weight.
 
     Relations that are numbered start from 0, are fewer than entities, and join a pair repeatedly.
@@ -228,7 +228,7 @@ def _is_weighted_edge_list(table: Table, places: list[int]) -> bool:
     return not (last == "0").any() and 2 * middle.n_unique() > ends
 
 
-def _in_order(table: Table, places: list[int]) -> list[int]:
+def _in_order(table: RawTable, places: list[int]) -> list[int]:
     """Three columns in the order of their roles. The two that share their names are the ends."""
     spread = table.cells.gather_every(len(table) // _SPREAD + 1)
     columns = [spread[str(place)] for place in places]
@@ -265,7 +265,7 @@ def _joins(relations: set[str], ends: set[str], middle: set[str]) -> bool:
     return is_apart and len(ends & middle) > 1 and len(relations) < len(middle)
 
 
-def _is_wide(table: Table, places: list[int]) -> bool:
+def _is_wide(table: RawTable, places: list[int]) -> bool:
     """Whether a first row of words could head a table with a row for each entity, and no links."""
     subjects, objects = table[places[0]], table[places[2]]
     is_worded = not table.header and not any(map(_has_digits, table.head[0].cells))
@@ -276,7 +276,7 @@ def _overlap(some: set[str], others: set[str]) -> float:
     return len(some & others) / max(1, len(some | others))
 
 
-def _reads_as_facts(table: Table, places: list[int], extra: list[int]) -> bool:
+def _reads_as_facts(table: RawTable, places: list[int], extra: list[int]) -> bool:
     """Whether few relations join many entities, and the rest are weights, dates or remarks."""
     columns = zip(*(row.at(places) for row in table.head), strict=True)
     subjects, relations, objects = (set(column) for column in columns)
@@ -288,7 +288,7 @@ def _reads_as_facts(table: Table, places: list[int], extra: list[int]) -> bool:
     return annotated and not value_type(table[places[0]])
 
 
-def _starts_with_a_stranger(table: Table, places: list[int]) -> bool:
+def _starts_with_a_stranger(table: RawTable, places: list[int]) -> bool:
     """Whether the first row shares no name with the rest, in a table whose relations recur."""
     relations = pl.Series([row.at(places)[1] for row in table.head])
     if len(relations) < _ENOUGH or relations.is_unique().arg_true().to_list() != [0]:
@@ -296,7 +296,7 @@ def _starts_with_a_stranger(table: Table, places: list[int]) -> bool:
     return _is_stranger(table.head[0].at(places), table.cells[1:])
 
 
-def _not_facts(table: Table, problem: str, key: int) -> MollifierError:
+def _not_facts(table: RawTable, problem: str, key: int) -> MollifierError:
     """A refusal that points to --nodes if each row has a key of its own."""
     where = table.where()
     keyed = len(table) > 1 and table[key].n_unique() > 0.9 * len(table)

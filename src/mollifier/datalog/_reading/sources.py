@@ -34,7 +34,7 @@ from mollifier.datalog._reading.options import Assignments, Options, assignments
 from mollifier.datalog._reading.pieces import is_large_table, read_pieces
 from mollifier.datalog._reading.queries import Query, queries
 from mollifier.datalog._reading.spill import Spill
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.errors import MollifierError
 
 Source = PathLike | Facts | pl.DataFrame | pl.LazyFrame | Iterable[Sequence[Any]]
@@ -250,7 +250,11 @@ def _values(source: Any, options: Options) -> Contents:
 
 
 def _part(
-    source: Any, shape: Shape, reader: Callable[[Table], Contents], options: Options, kept: str = ""
+    source: Any,
+    shape: Shape,
+    reader: Callable[[RawTable], Contents],
+    options: Options,
+    kept: str = "",
 ) -> Contents:
     """What `reader` makes of each table, or the `kept` part of a source such as RDF."""
     found = formats.opened(source, shape, options)

@@ -38,7 +38,7 @@ class Link(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """Rows that are not empty. `cells` has the text columns "0", "1", … and then "line".
 
     `head` holds the first rows, each as long as it was written. A text file or a sheet has no
@@ -70,7 +70,7 @@ class Table:
         columns: Sequence[pl.Series],
         header: Sequence[str] | None,
         lines: Sequence[int] | None = None,
-    ) -> "Table":
+    ) -> "RawTable":
         """A table of these text columns, whose rows are numbered from 1 or by `lines`."""
         cells = pl.DataFrame({str(place): each for place, each in enumerate(columns)}).fill_null("")
         numbers = pl.int_range(1, len(cells) + 1)
@@ -103,7 +103,7 @@ class Table:
         named = self.header and place < len(self.header) and self.header[place]
         return f"column {named!r}" if named else f"column {place + 1}"
 
-    def filter(self, kept: pl.Expr | pl.Series) -> "Table":
+    def filter(self, kept: pl.Expr | pl.Series) -> "RawTable":
         mask = self.cells.select(kept).to_series()
         if not (dropped := len(self) - int(mask.sum())):
             return self

@@ -8,7 +8,7 @@ import polars as pl
 from mollifier._runtime.progress import log
 from mollifier.datalog._reading.columns import folded
 from mollifier.datalog._reading.reviews import REPAIR_WORDS
-from mollifier.datalog._reading.table import SAMPLE, Table
+from mollifier.datalog._reading.table import SAMPLE, RawTable
 from mollifier.errors import MollifierError
 
 
@@ -58,7 +58,7 @@ def is_truth(cells: pl.Series) -> bool:
     return set(_plain(cells.unique())) <= _TRUE | _FALSE | {""}
 
 
-def is_review(table: Table) -> bool:
+def is_review(table: RawTable) -> bool:
     """Whether a table is what `predict` or `audit` wrote."""
     names = set(map(folded, table.header or ()))
     return "probability" in names and ("verdict" in names or {"score", "explained"} <= names)
@@ -69,7 +69,7 @@ def is_weight_name(name: str) -> bool:
 
 
 def judgement(
-    table: Table, places: Sequence[int], given: bool = False, is_edge_list: bool = False
+    table: RawTable, places: Sequence[int], given: bool = False, is_edge_list: bool = False
 ) -> Judgement:
     """What the columns at `places` say. If they are `given`, the user says that they judge."""
     header = table.header or []
@@ -104,7 +104,9 @@ def judgement(
     return Judgement(true, None, judges, reading)
 
 
-def _weights(table: Table, names: Mapping[int, str], given: bool) -> tuple[int, pl.Series] | None:
+def _weights(
+    table: RawTable, names: Mapping[int, str], given: bool
+) -> tuple[int, pl.Series] | None:
     """Of the columns with these names, the one that most surely holds weights, and its numbers."""
     named = [place for name in _WEIGHT_NAMES for place in names if names[place] == name]
     for place in names if given or table.header is None else named:
@@ -119,7 +121,7 @@ def _weights(table: Table, names: Mapping[int, str], given: bool) -> tuple[int, 
 
 
 def _judging_columns(
-    table: Table, names: Mapping[int, str], given: bool, is_edge_list: bool
+    table: RawTable, names: Mapping[int, str], given: bool, is_edge_list: bool
 ) -> list[int]:
     """`verdict` alone, or else the columns that are named for truth, or else those that look so."""
     if verdicts := [place for place in names if names[place] == "verdict"]:
@@ -135,7 +137,7 @@ def _judging_columns(
     return [place for place in others if _judges(table, place, names[place], given, is_edge_list)]
 
 
-def _judges(table: Table, place: int, name: str, given: bool, is_edge_list: bool) -> bool:
+def _judges(table: RawTable, place: int, name: str, given: bool, is_edge_list: bool) -> bool:
     """Whether a column says which rows are true. The vaguer its name, the plainer its words."""
     cells = table[place].filter(table[place] != "")
     first = _plain(cells.head(SAMPLE))
@@ -175,7 +177,7 @@ def _judges(table: Table, place: int, name: str, given: bool, is_edge_list: bool
     return False
 
 
-def _verdicts(table: Table, place: int, negating: bool) -> pl.Series:
+def _verdicts(table: RawTable, place: int, negating: bool) -> pl.Series:
     words = _plain(table[place])
     if is_review(table):
         words = words.replace(list(REPAIR_WORDS), "wrong")

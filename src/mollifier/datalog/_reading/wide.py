@@ -7,7 +7,7 @@ import polars as pl
 
 from mollifier.datalog._reading.columns import FACTS, folded, listed
 from mollifier.datalog._reading.secrets import secret_kind
-from mollifier.datalog._reading.table import Table
+from mollifier.datalog._reading.table import RawTable
 from mollifier.datalog._reading.values import value_type
 from mollifier.errors import MollifierError
 
@@ -24,12 +24,12 @@ _PAIRS = ("subject object", "head tail", "source target", "src dst", "from to", 
 class EntityTable(MollifierError):
     """A table holds no facts, but has a header and a row for each entity."""
 
-    def __init__(self, table: Table, header: Sequence[str]) -> None:
+    def __init__(self, table: RawTable, header: Sequence[str]) -> None:
         found = f"{listed(header)} does not name the {FACTS}"
         super().__init__(f"{table.where()}: {found}. {FACTS.advice}")
 
 
-def has_chance_ends(table: Table, header: Sequence[str], ends: Sequence[int]) -> bool:
+def has_chance_ends(table: RawTable, header: Sequence[str], ends: Sequence[int]) -> bool:
     """Whether a wide table's columns such as `source` and `value` are no ends of an edge."""
     names = [folded(header[place]) for place in ends]
     is_reserved = any(header[place][0] in ":~_" for place in ends)  # By a graph database.
@@ -45,7 +45,7 @@ def has_chance_ends(table: Table, header: Sequence[str], ends: Sequence[int]) ->
     return bool(is_class) or (names[1] == "value" and not is_pair)
 
 
-def cannot_hold_facts(table: Table, header: Sequence[str], places: Sequence[int]) -> bool:
+def cannot_hold_facts(table: RawTable, header: Sequence[str], places: Sequence[int]) -> bool:
     """Whether two or three columns hold quantities for names, have gaps, or hold a secret."""
     if any(holds_quantities(table[place]) for place in places[:2]):
         return True

@@ -19,7 +19,7 @@ from mollifier.datalog._reading.sql.connecting import (
     reason_of,
     url_connection,
 )
-from mollifier.datalog._reading.table import LISTS, Link, Table
+from mollifier.datalog._reading.table import LISTS, Link, RawTable
 from mollifier.errors import MollifierError
 
 _BATCH = 10_000  # Rows that are Python objects at one time.
@@ -51,7 +51,7 @@ class Stored:
 
 def file_tables(
     path: str, tables: Sequence[str] = (), skip: Sequence[str] = (), seen: set[str] | None = None
-) -> list[Table]:
+) -> list[RawTable]:
     """The tables of a SQLite or DuckDB file: those of `tables` or else all, but none of `skip`.
 
     `seen` gains the words of `tables` and `skip` that name a table.
@@ -62,7 +62,7 @@ def file_tables(
 
 def url_tables(
     text: str, tables: Sequence[str] = (), skip: Sequence[str] = (), seen: set[str] | None = None
-) -> list[Table]:
+) -> list[RawTable]:
     """The same at a SQLAlchemy URL. A table outside the default schema is `SCHEMA.TABLE`."""
     with url_connection(text) as connection:
         return _Reader(without_password(text), connection, tables, skip).tables(seen)
@@ -77,7 +77,7 @@ class _Reader:
         self._dialect = connection.dialect.name
         self._catalogue = Catalogue(connection, tables, skip)
 
-    def tables(self, seen: set[str] | None) -> list[Table]:
+    def tables(self, seen: set[str] | None) -> list[RawTable]:
         catalogue = self._catalogue
         if seen is not None:
             seen.update(entry.title for entry in catalogue.entries)
@@ -110,9 +110,9 @@ class _Reader:
         is_needed = self._dialect == "postgresql"
         return self._connection.begin_nested() if is_needed else contextlib.nullcontext()
 
-    def _table(self, stored: Stored, cells: list[pl.Series], links: tuple[Link, ...]) -> Table:
+    def _table(self, stored: Stored, cells: list[pl.Series], links: tuple[Link, ...]) -> RawTable:
         title = stored.entry.title
-        table = Table.of(f"{self._name}, table {title!r}", cells, stored.header)
+        table = RawTable.of(f"{self._name}, table {title!r}", cells, stored.header)
         declared = tuple(column.type for column in stored.columns)
         table = replace(table, title=title, declared=declared, nested=stored.nested, stored=stored)
         return replace(table, key=stored.key, links=links)

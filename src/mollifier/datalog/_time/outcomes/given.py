@@ -11,7 +11,7 @@ from mollifier.datalog._graph import schema
 from mollifier.datalog._reading import formats, layout
 from mollifier.datalog._reading.columns import Shape, folded, listed, stem
 from mollifier.datalog._reading.options import Options
-from mollifier.datalog._reading.table import Table, whole_numbers
+from mollifier.datalog._reading.table import RawTable, whole_numbers
 from mollifier.datalog._reading.values import moments, numbers, value_type
 from mollifier.datalog._time.outcomes.examples import YES_OR_NO, Examples
 from mollifier.datalog._time.outcomes.subjects import Kind, Subjects, kinds, names_in
@@ -32,7 +32,7 @@ _MOST_CLASSES = 64
 class Given(NamedTuple):
     """The rows that have an outcome, as text."""
 
-    table: Table
+    table: RawTable
     header: list[str]
     entities: pl.Series
     dates: pl.Series
