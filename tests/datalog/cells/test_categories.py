@@ -128,12 +128,12 @@ def test_a_column_of_noise_is_left_alone():
 def test_cells_that_are_empty_in_blocks_are_not_overclaimed():
     """An order's lines share a warehouse, and whole orders lack it."""
     rng = np.random.default_rng(0)
-    orders = np.repeat(np.arange(120), 5)
-    warehouses = rng.choice(["north", "south", "east"], 120)[orders]
+    orders = np.repeat(np.arange(300), 3)
+    warehouses = rng.choice(["north", "south", "east"], 300)[orders]
     frame = keyed(batch=[f"b{n}" for n in orders], warehouse=warehouses)
-    found = Cells(datalog.read(emptied(frame, "warehouse", np.flatnonzero(orders < 30)))).suggest(
-        "warehouse"
-    )
+    found = Cells(
+        datalog.read(emptied(frame, "warehouse", np.flatnonzero(orders % 4 == 0)))
+    ).suggest("warehouse")
     assert found.quality.quality < 0.6
     assert found.probabilities.max() < 0.6
 

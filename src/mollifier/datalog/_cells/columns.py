@@ -224,33 +224,25 @@ class Cells:
         """For the empty cells from row `first` on."""
         own, clues = self.model(relation), self.clues(relation)
         rows = first + np.flatnonzero(self._is_empty(relation)[first:])
-        exempt = [each and each.reason for each in self.exempt(relation)[rows].tolist()]
-        quality = own.model.quality
-        usual = "median" if own.numbers else "commonest value"
-        left = (
-            None if quality.is_better else f"on held-out cells it does no better than its {usual}"
-        )
-        if own.numbers:
-            values, low, high, _ = own.numbers(clues, rows)
-            if any(each and each.is_not_yet for each in self.exempt(relation).tolist()):
-                for place in np.flatnonzero(values + high >= 2 * np.nanmax(clues.lent)).tolist():
+        exemptions, quality = self.exempt(relation), own.model.quality
+        exempt = [each and each.reason for each in exemptions[rows].tolist()]
+        applies = np.array([each.applies if each else 1 for each in exemptions[rows].tolist()])
+        ends: list[Any]
+        if own.categories:
+            names, classes, chances = own.categories(clues, rows)
+            values, chance, ends = np.array(names, object)[classes[:, 0]], chances[:, 0], [None] * 2
+        else:
+            assert own.numbers
+            (values, *ends, _), chance = own.numbers(clues, rows), np.full(len(rows), COVERAGE)
+            if any(each and each.is_not_yet for each in exemptions.tolist()):
+                for place in np.flatnonzero((values + ends[1]) / 2 >= np.nanmax(clues.lent)):
                     exempt[place] = exempt[place] or "it may lie after the latest one in the table"
-            return Suggestions(
-                relation,
-                rows,
-                values,
-                np.full(len(rows), COVERAGE),
-                low,
-                high,
-                exempt,
-                quality,
-                left,
-            )
-        assert own.categories
-        names, classes, chances = own.categories(clues, rows)
-        best = np.array(names, object)[classes[:, 0]]
+        left = None
+        if not quality.is_better and None in exempt:
+            usual = "median" if own.numbers else "commonest value"
+            left = f"on held-out cells it does no better than its {usual}"
         return Suggestions(
-            relation, rows, best, chances[:, 0].astype(float), None, None, exempt, quality, left
+            relation, rows, values, chance * applies, ends[0], ends[1], exempt, quality, left
         )
 
     def distribution(self, relation: str, rows: Rows, *, stored: bool = False) -> Distribution:
@@ -323,26 +315,16 @@ class Cells:
 
     def _learn(self, relation: str, as_empty: bool) -> ColumnModel:
         """With `as_empty`, held-out cells are hidden in the patterns in which cells are empty."""
-        clues, seed, hiding = (
-            selection.narrowed(self.clues(relation)),
-            self.learned.seed,
-            Hiding({}, None, 0.0),
-        )
-        table, column = self.columns[relation]
+        (table, column), seed = self.columns[relation], self.learned.seed
+        clues, hiding = selection.narrowed(self.clues(relation)), Hiding({}, None, 0.0)
         if as_empty and column.cells.has_nulls():
             cells = [name for name in self._table(table).cells if name in clues.features]
-            is_wanted = self.is_wanted(relation)
-            hiding = Hiding.like_the_empty(
-                clues, cells, is_wanted if is_wanted.any() else self._is_empty(relation)
-            )
+            hiding = Hiding.like_the_empty(clues, cells, self.is_wanted(relation))
         hidden, names = hiding.applied(clues), [relation, *clues.features, *clues.ties]
+        sample = sample_of(hidden, seed)
         if is_quantity(column):
-            return ColumnModel(
-                None, number_learning.learn(hidden, sample_of(hidden, seed), seed), names, hiding
-            )
-        return ColumnModel(
-            category_learning.learn(hidden, sample_of(hidden, seed), seed), None, names, hiding
-        )
+            return ColumnModel(None, number_learning.learn(hidden, sample, seed), names, hiding)
+        return ColumnModel(category_learning.learn(hidden, sample, seed), None, names, hiding)
 
     def _table(self, table: Table) -> TableClues:
         with self._lock:
