@@ -20,6 +20,15 @@ class CountedRule(RuleShare):
         return super().to_json() | {"right": self.right, "tried": self.tried}
 
 
+@dataclass(frozen=True)
+class CellAnswer(Answer):
+    """An answer for a cell. In a table of answers, its proofs' notes are its `reasons`."""
+
+    def to_row(self) -> frames.Row:
+        notes = (proof.derivation.note for proof in self.proofs)
+        return super().to_row() | {"reasons": "; ".join(filter(None, notes))}
+
+
 @dataclass(frozen=True, kw_only=True)
 class EstimateProof(Proof):
     """A proof of an estimate. `value` is what it suggests, alone or with the row's other cells."""

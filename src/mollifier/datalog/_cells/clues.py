@@ -13,6 +13,8 @@ from mollifier.datalog._cells.features import Feature
 from mollifier.datalog._language.syntax import Atom, Rule, plain_atoms
 from mollifier.datalog._trees import Rows
 
+_MOST_EXAMPLES = 5000
+
 # For each row, how much each split's model counts. A row's shares add up to 1.
 Shares = Float[np.ndarray, "rows splits"]
 
@@ -139,6 +141,11 @@ class Clues:
     @cached_property
     def known(self) -> Rows:
         return np.flatnonzero(~np.isnan(self.lent))
+
+    @cached_property
+    def examples(self) -> Rows:
+        """The known rows on which a rule is tried, to say how often it is right."""
+        return self.known[:: 1 + len(self.known) // _MOST_EXAMPLES]
 
 
 class Reason(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mollifier.datalog._answers.answer import Answer, Factor, Proof
-from mollifier.datalog._answers.estimate import CountedRule, Estimate, EstimateProof
+from mollifier.datalog._answers.estimate import CellAnswer, CountedRule, Estimate, EstimateProof
 from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.categories import CategoryModel
 from mollifier.datalog._cells.clues import Clues, Reason, Shares, Term
@@ -60,7 +60,7 @@ def category_answers(
             evidence.add(term, reason._replace(rule=rule, note=note), right, tried)
         fact = (clues.entities[row], clues.target.column, name)
         chance = 0.0 if (row, name) in clues.denied else probability
-        yield Answer(
+        yield CellAnswer(
             name,
             fact,
             probability,

@@ -1,7 +1,7 @@
 """Linear models over a row's features: a robust one for numbers, and a logistic one for classes."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,13 +10,19 @@ from jaxtyping import Float, Int
 
 from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.clues import Clues, Reason, Shares, Term, within
-from mollifier.datalog._cells.features import Input, matrix
+from mollifier.datalog._cells.features import VALUE, Input, matrix
 from mollifier.datalog._cells.scales import Scale, is_skewed, typical_size
+from mollifier.datalog._language.syntax import Compound
 from mollifier.datalog._trees import Rows, Split
 
 _CLIP = 2.0  # An input counts as no farther outside its usual range than so many times its width.
 _REWEIGHTINGS = 6
 _OUTLIER = 2.0  # An error of so many times the median one halves an example's weight.
+_COMPARISONS: dict[int, tuple[str, Callable[..., np.ndarray]]] = {
+    -1: ("<", np.less),
+    0: ("=:=", np.equal),
+    1: (">", np.greater),
+}
 _SHRINKING = 0.02  # Added to each input's variance within a class, which may else be 0.
 _LOGISTIC_C = 0.5  # The inverse of the penalty, as scikit-learn counts it.
 
@@ -178,12 +184,17 @@ def _completed(table: np.ndarray, precision: np.ndarray) -> np.ndarray:
 
 
 def _reason(clues: Clues, name: str, row: int) -> Reason:
-    feature = clues.features[name]
+    """A number's rule says on which side of the typical value it lies."""
+    feature, rows = clues.features[name], clues.examples
     value, note = float(feature.values[row]), ""
+    compare: Callable[..., np.ndarray]
     if feature.categories:
-        body = wording.having(feature.body, feature.categories[int(value)])
+        body, compare = wording.having(feature.body, feature.categories[int(value)]), np.equal
     else:
         own, usual = (wording.short_text(each, feature.is_date) for each in (value, feature.median))
-        body = list(feature.body)
+        operator, compare = _COMPARISONS[int(np.sign(value - feature.median))]
+        body, value = [*feature.body, Compound.of(operator, VALUE, usual)], feature.median
         note = f"{wording.called(feature)} is {own}, where {usual} is typical"
-    return Reason(wording.rule_for(clues.target, wording.ANSWER, body), feature.facts(row), note)
+    targets = clues.lent[rows[compare(feature.values[rows], value)]]
+    rule = wording.rule_for(clues.target, wording.ANSWER, body)
+    return Reason(rule, feature.facts(row), note, targets)

@@ -206,7 +206,7 @@ class _Learner:
 
 def _step(values: np.ndarray, is_date: bool) -> float:
     """The coarsest unit of which all values are multiples: a day or a power of ten."""
-    steps = (DAY, 60.0, 1.0) if is_date else (1.0, 0.1, 0.01, 0.001, 0.0001)
+    steps = (DAY, 60.0, 1.0) if is_date else [10.0**power for power in range(3, -5, -1)]
     for step in steps:
         multiples = values / step
         if np.abs(multiples).max() >= 1 and np.abs(multiples - np.round(multiples)).max() < 1e-6:

@@ -14,7 +14,6 @@ from mollifier.datalog._cells.features import Feature, Input, matrix
 from mollifier.datalog._language.syntax import Atom, Compound, Value, Variable
 from mollifier.datalog._trees import Rows, Trees
 
-_ROWS_TO_COUNT = 5000  # The most rows on which a rule is tried, to say how often it is right.
 _ROWS_AT_ONCE = 256
 
 
@@ -114,7 +113,7 @@ class _Rules:
 
     def __init__(self, thresholds: Thresholds, clues: Clues) -> None:
         self._thresholds, self._clues = thresholds, clues
-        self._rows = clues.known[:: 1 + len(clues.known) // _ROWS_TO_COUNT]
+        self._rows = clues.examples
         self._table: Callable[[], np.ndarray] = cache(
             lambda: matrix(clues.features, thresholds.inputs, self._rows).T.copy()
         )
