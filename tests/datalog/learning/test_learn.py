@@ -107,10 +107,10 @@ def family(size):
     return [[f"p{child // 2}", "parent", f"p{child}"] for child in range(2, size)]
 
 
-@pytest.mark.parametrize("step", [1, 3])
-def test_true_examples_alone_give_the_rule_that_proves_little_else(step):
-    true = [[f"p{child // 4}", "grandparent", f"p{child}"] for child in range(4, 64, step)]
-    program = datalog.learn([{"facts": family(64), "true": true}])
+@pytest.mark.parametrize(("size", "step"), [(6, 1), (64, 1), (64, 3)])
+def test_true_examples_alone_give_the_rule_that_proves_little_else(size, step):
+    true = [[f"p{child // 4}", "grandparent", f"p{child}"] for child in range(4, size, step)]
+    program = datalog.learn([{"facts": family(size), "true": true}])
     assert program.to_json()["clauses"] == ["grandparent(X, Y) :- parent(X, Z), parent(Z, Y)"]
 
 

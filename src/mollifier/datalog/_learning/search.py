@@ -49,7 +49,8 @@ def _chosen(programs: Sequence[Judged]) -> Judged:
 
 def _worth(program: Judged) -> float:
     """How long a program with no mistakes may be, and still be preferred to this one."""
-    return program.size + (program.cost[0] - program.size) * _EXACT_MISTAKE / MISTAKE
+    mistakes = max((program.cost[0] - program.size) / MISTAKE, min(1, program.mistakes))
+    return program.size + _EXACT_MISTAKE * mistakes
 
 
 class _Search:
@@ -98,10 +99,9 @@ class _Search:
     def _cover(self, longest: int, exactly: bool) -> None:
         """To cover `exactly`, it gives up once clauses cover too little to finish in the room."""
         program, work = self._empty, _COVER_WORK if self._chosen.mistakes else _POLISH_WORK
-        # An unlisted atom is no sure mistake, so there an exact fit is worth only what it saves.
-        room = min(
-            _LONGEST_EXACT, self._chosen.cost[0] if self._task.open else _worth(self._chosen)
-        )
+        room = min(_LONGEST_EXACT, _worth(self._chosen))
+        if self._task.open:  # An unlisted atom is no sure mistake, so a long fit must save bits.
+            room = min(room, max(self._chosen.cost[0], 2 * _EXACT_MISTAKE))
         for head, refiner in self._refiners.items():
             while left := len(set(self._task.samples[head].true) - program.derived[head]):
                 aim, before, best = self._aim(head, program), refiner.work, None

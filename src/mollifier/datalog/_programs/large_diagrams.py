@@ -85,7 +85,7 @@ def _apply(
     while True:
         if top >= 0 and stack[top, 3] == outcomes[stack[top, 2]]:  # All its children are made.
             a, b, level, size = stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3]
-            made, code, alike = int(stack[top, 4]), np.int64(level), True
+            made, code, alike = int(stack[top, 4]), int(level), True
             for place in range(size):
                 code = (code + stack[top, 4 + place]) * _MIX
                 alike &= stack[top, 4 + place] == made
