@@ -19,8 +19,8 @@ _PRIORS = USUAL_RATE * np.array([1, 0.5, 0.5, 0.5, 0.05, 0.2, 0.2, 0.2, 0.4])
 _MOST_CANDIDATES = 8  # Inputs among which a column's formulas are sought.
 _MOST_FORMULAS = 24  # For one column. Rows that would need yet another are judged by it alone.
 _MOST_HINTS = 2
-_FITTED_ROWS = 6000
-_ROUNDS = 6
+_FITTED_ROWS = 5000
+_ROUNDS = 4
 _WORTH_ASKING = 0.02  # From these odds of being wrong, a formula with other inputs is asked too.
 _AS_CLOSE = 4.0  # If its errors are under this many times the first's,
 _SECOND_OPINION = 0.1  # its likelihood is added with this weight.
@@ -32,7 +32,7 @@ _MAGNITUDES = 20.0  # The natural logarithm of the range over which those spread
 
 
 class Weighed(NamedTuple):
-    """For each cell: its likelihood if right, and if each kind of slip, times that kind's rate."""
+    """For each cell, its likelihood if it is right, and if it is each kind of slip."""
 
     right: np.ndarray
     slips: np.ndarray
@@ -98,7 +98,7 @@ class Amounts:
 
     def _weighed(self, check: _Check, inputs: Inputs, rows: Rows, values: np.ndarray) -> Weighed:
         ranges = self._ranges(check.formula, inputs, rows, values)
-        right, wrong = self._likelihoods(check.scatter, ranges, values)
+        right, wrong = _likelihoods(check.scatter, ranges, self._looks(values))
         wrong *= check.rates
         if self._zeros:
             zeros = check.zeros[check.bands.searchsorted(check.formula.line(inputs, rows))]
@@ -188,14 +188,14 @@ class Amounts:
         if not len(rows) and formula.reads:
             return self._fitted(self._search.best([], self._scales))
         ranges = self._ranges(formula, inputs, rows, values := self._stored[rows])
-        low, high = ranges[:, :, 0]
+        (low, high), looks = ranges[:, :, 0], self._looks(values)
         errors = low + (high - low) * np.random.default_rng(0).random(len(rows))
         is_fitted = ~np.isnan(self._search.target[rows])
         rates, right = _PRIORS + self._mended, np.ones(len(rows))
         rates[OTHER] += self._drawn_share(formula, rows[is_fitted])
         for _ in range(_ROUNDS):
             scatter = Scatter.fit(errors, right * is_fitted)
-            as_written, found = self._likelihoods(scatter, ranges, values)
+            as_written, found = _likelihoods(scatter, ranges, looks)
             chances = slips.posteriors(as_written, found * rates) * ~self._sure[rows, None]
             before, right = right, 1 - chances.sum(axis=1)
             found = np.array([slips.sure_count(each) for each in chances.T])
@@ -254,11 +254,10 @@ class Amounts:
     def _true(self, values: np.ndarray) -> np.ndarray:
         return values[:, None] / np.append(1, FACTORS)
 
-    def _likelihoods(
-        self, scatter: Scatter, ranges: np.ndarray, values: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _looks(self, values: np.ndarray) -> np.ndarray:
+        """What each number's sign and digits say of it as it is and as each slip, in any row."""
         true = self._true(values)
-        masses = scatter.between(*ranges) * self._heaping(true)
+        masses = self._heaping(true)
         if not self._is_signed:
             masses[true < 0] *= _STRAY_SIGN
         # A number that is ten times too low may have been rounded, and then stands for several.
@@ -273,7 +272,13 @@ class Amounts:
         wild = self._step / (np.abs(values) + self._step) / _MAGNITUDES
         other = (1 - _WILD) * drawn * self._step / (2 * reach) + _WILD * wild
         other *= self._heaping(values)
-        return masses[:, 0] + TINY, np.column_stack([masses[:, 1:], other])
+        return np.column_stack([masses, other])
+
+
+def _likelihoods(scatter: Scatter, ranges: np.ndarray, looks: np.ndarray) -> Weighed:
+    found = looks.copy()
+    found[:, :-1] *= scatter.between(*ranges)
+    return Weighed(found[:, 0] + TINY, found[:, 1:])
 
 
 def _roundness(values: np.ndarray, step: float, most: int) -> np.ndarray:

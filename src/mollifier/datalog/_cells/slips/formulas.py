@@ -18,7 +18,7 @@ Inputs = Mapping[
 ]  # For the same rows: numbers, or categories' codes. NaN is unknown.
 
 _MOST_TERMS, _MOST_GROUPS = 5, 2
-_SEARCH_ROWS = 1500
+_SEARCH_ROWS = 1200
 _FEWEST_ROWS = 12
 _FEWEST_IN_GROUP = 4
 _LEAST_GAIN = 0.035  # In the mean logarithm of the errors' sizes.
@@ -282,7 +282,9 @@ def _robust_lines(
 def _sorted_by_group(codes: np.ndarray, values: np.ndarray) -> tuple[Rows, np.ndarray, np.ndarray]:
     """The places of known cells by group and then by value, and each group's start and size."""
     known = np.flatnonzero(~np.isnan(codes + values))
-    order = known[np.lexsort((values[known], codes[known]))]
+    order = known[np.argsort(values[known])]
+    narrow = np.min_scalar_type(int(codes[known].max(initial=0)))  # Short integers sort by radix.
+    order = order[np.argsort(codes[order].astype(narrow), kind="stable")]
     sizes = np.bincount(codes[order].astype(int))
     return order, np.cumsum(sizes) - sizes, sizes
 

@@ -22,7 +22,7 @@ from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, fitted_rat
 from mollifier.datalog._trees import Rows
 
 _FEWEST_CELLS = 12
-_SUSPECT = 0.02  # A cell that alone is wrong with this chance is set against its row's others.
+_SUSPECT = 0.005  # A cell that alone is wrong with this chance is set against its row's others.
 _MOST_BLAMED = 3  # Cells of one row that are blamed in turn.
 _MOST_SWAPPED = 8  # A column is tried for swaps with those that stand this near it.
 _MOST_DATES = 3  # The time between each two of which is an input.
@@ -229,7 +229,7 @@ class _Suspects:
     def _swaps(self) -> Iterator[_Verdict]:
         places = np.arange(len(self._rows))
         alone = {name: self._weigh(name, places) for name in self._names}
-        is_suspect = {n: each.wrong >= 0.2 * each.right for n, each in alone.items()}
+        is_suspect = {n: each.wrong >= _SUSPECT * each.right for n, each in alone.items()}
         found = []
         for (near, first), (far, second) in itertools.combinations(enumerate(self._names), 2):
             differs = np.abs(self._inputs[first] - self._inputs[second]) > 0
