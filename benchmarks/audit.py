@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 
 from mollifier import datalog
-from mollifier.datalog._answers.labels import Labels
+from mollifier.datalog._cells.columns import Cells
 from mollifier.datalog._cells.slips import Audit
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -36,7 +36,7 @@ CLEAN = {
 def flagged(facts):
     """The doubts under 0.5, and the CPU seconds that they took."""
     start = time.process_time()
-    audit = Audit(facts, Labels(facts.labels))
+    audit = Audit(Cells(facts))
     count = sum(audit.count(name, 0.5) for name in audit.relations)
     doubts = [audit.doubt(cell, 1) for cell in audit.worst(audit.relations, count)]
     return doubts, time.process_time() - start

@@ -383,7 +383,7 @@ class Model:
             return None
         from mollifier.datalog._cells.slips import Audit  # A graph alone opens without Polars.
 
-        return Audit(self._graph.facts, Labels(self._labels))
+        return Audit(self._cells)
 
     @cached_property
     def _facts(self) -> Facts:

@@ -47,8 +47,9 @@ class Repair(Answer):
         return super().to_json() | {"value": self.value}
 
     def _lines(self) -> Iterator[str]:
-        shown = fact_text(self.fact, self.labels)
-        yield f"{shown}  probability {self.probability:.2f}"
+        is_row = self.entity in self.labels and self.label != self.text
+        shown = f"{self.text} ({self.label})" if is_row else self.text
+        yield f"{printable(shown)}  probability {self.probability:.2f}"
 
 
 @dataclass(frozen=True)

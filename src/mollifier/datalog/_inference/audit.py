@@ -66,9 +66,9 @@ def _explanations(
     found = np.flatnonzero(better[:, 2] != edges[:, 2])
     chances = np.zeros((2, len(places)))
     chances.flat[found] = rest.probabilities.of(facts_of(better[found]), options.missing)
-    # Another answer from the far end is no alternative, unless that end has only one.
-    is_single = [rest.conflicts.is_functional(way) for way in edges[len(places) :, 0].tolist()]
-    chances[1] *= is_single
+    # Another answer is no alternative where an entity may have both, as with two spouses.
+    is_single = [rest.conflicts.is_functional(way) for way in edges[:, 0].tolist()]
+    chances *= np.reshape(is_single, chances.shape)
     offered = (chances >= _WORTH_OFFERING) & (chances >= chances[0])
     offers = better.reshape(2, -1, 3).swapaxes(0, 1)[offered.T]
     answers = zip(rest.judge(offers, options), graph.contains(facts_of(offers)), strict=True)

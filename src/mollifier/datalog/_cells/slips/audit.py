@@ -8,11 +8,12 @@ import numpy as np
 from mollifier._runtime.progress import progress
 from mollifier.datalog._answers.answer import Proof
 from mollifier.datalog._answers.doubt import Doubt, Place, Repair
-from mollifier.datalog._answers.labels import Labels
+from mollifier.datalog._cells.columns import Cells
 from mollifier.datalog._cells.gathering import LOOSE, loose_table
 from mollifier.datalog._cells.slips import (
     dates,
     groups,
+    learned,
     linking,
     numbers,
     patterns,
@@ -21,7 +22,7 @@ from mollifier.datalog._cells.slips import (
     strays,
 )
 from mollifier.datalog._cells.slips.sheet import Fact, Finding, Sheet
-from mollifier.datalog._graph.facts import Attribute, Facts
+from mollifier.datalog._graph.facts import Attribute
 from mollifier.datalog._graph.measurements import Measurements
 from mollifier.datalog._graph.schema import STATING
 from mollifier.datalog._language.proofs import Derivation
@@ -43,7 +44,8 @@ class Judged(NamedTuple):
 class Audit:
     """The verdicts on all stored cells. Reasons and repairs are only worked out for a `doubt`."""
 
-    def __init__(self, facts: Facts, labels: Labels) -> None:
+    def __init__(self, cells: Cells) -> None:
+        facts, labels, unsettled = cells.facts, cells.labels, []
         tables = filter(None, [*facts.tables, loose_table(facts)])
         self._sheets = [Sheet(table, facts, labels) for table in tables if len(table)]
         self._facts, self._labels = facts, labels
@@ -53,13 +55,15 @@ class Audit:
                 strays.judge_swaps(sheet)
                 for name, column in sheet.columns.items():
                     strays.judge_unreadable(sheet, name, by_name.get(column.target or ""))
-                _judge_choices(sheet)
+                settled = _judge_choices(sheet)
+                unsettled += [(sheet, name) for name in sheet.choices if name not in settled]
                 advance()
             dated = [sheet for sheet in self._sheets if sheet.of_type("date")]
             dates.judge(dated, list(linking.between(dated, facts)))
             for sheet in self._sheets:
                 numbers.judge(sheet)
                 advance()
+            learned.judge(cells, unsettled)
 
     @property
     def relations(self) -> list[str]:
@@ -116,7 +120,7 @@ class Audit:
         fact = (sheet.table.rows[row], name, entity)
         premises = tuple(Derivation(atom, atom) for atom in map(_atom, found.grounds))
         derivation = Derivation(_atom(fact), None, found.rule, premises)
-        shown = [Proof("cells", 1.0, 1.0, derivation, self._labels)] if premises else []
+        shown = [Proof("cells", 1.0, 1.0, derivation, self._labels)] if premises else found.proofs
         value = found.repair if kind == "number" else text
         return Repair(
             entity,
@@ -131,7 +135,8 @@ class Audit:
         )
 
 
-def _judge_choices(sheet: Sheet) -> None:
+def _judge_choices(sheet: Sheet) -> list[str]:
+    """Returns the columns that need no model."""
     cleaned = {
         name: sheet.trusted[name]
         if sheet.columns[name].type == "link"
@@ -141,13 +146,12 @@ def _judge_choices(sheet: Sheet) -> None:
     for name in sheet.of_type("number") if cleaned else ():
         values = sheet.trusted[name]
         distinct = np.unique(values[is_known := ~np.isnan(values)])
-        if len(distinct) < is_known.sum() / 2:
+        if len(distinct) < is_known.sum() / 2 and not (distinct % 1).any():  # Such as postcodes.
             cleaned[name] = np.where(is_known, distinct.searchsorted(values), np.nan)
     for name, column in sheet.columns.items():
         if column.type in ("category", "code"):
             patterns.judge(sheet, name)
-    groups.judge(sheet, cleaned)
-    reports.judge(sheet, cleaned)
+    return [*groups.judge(sheet, cleaned), *reports.judge(sheet, cleaned)]
 
 
 def _atom(fact: Fact) -> Atom:

@@ -32,7 +32,9 @@ _STRICT = 0.9  # With this share of such groups, a dependency is a rule of the t
 _NATURAL_RATE = 0.07  # Exceptions at this rate are as likely natural as slips. Twice it, in a rule.
 _NEAR_SPELLING = 30  # How much likelier an exception is a slip if it is spelt almost alike.
 _MOST_SPELT = 20_000
+_MERELY_RARE = 0.45
 _FEWEST_ALIKE = 4
+_SETTLED = 0.8
 _UNSEEN = 1e-9
 
 
@@ -83,8 +85,16 @@ class _Testimony(NamedTuple):
     usual: np.ndarray  # The commonest value in its group.
 
 
-def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> None:
-    """`cleaned` has the codes of each column that can group rows, with misspellings mended."""
+def trust_in(rate: float, natural: float = _NATURAL_RATE) -> float:
+    """The chance that exceptions at this rate are slips, and not the nature of their column."""
+    return 1 / (1 + (rate / natural) ** 4)
+
+
+def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> list[str]:
+    """Returns the columns that dependencies settle: those where they vouch for nearly every cell.
+
+    `cleaned` has the codes of each column that can group rows, with misspellings mended.
+    """
     heard = {name: _testimonies(sheet, name, cleaned) for name in sheet.choices}
     heard = {name: own for name, own in heard.items() if own}
     wrong = {name: _combined(own) for name, own in heard.items()}
@@ -94,6 +104,8 @@ def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> None:
     for name, own in heard.items():
         rows = np.flatnonzero(wrong[name])
         sheet.record(name, rows, wrong[name][rows], partial(_finding, sheet, name, own, cleaned))
+    vouched = {name: np.max([each.vouched for each in own], axis=0) for name, own in heard.items()}
+    return [n for n, own in vouched.items() if own[~np.isnan(cleaned[n])].mean() > _SETTLED]
 
 
 def _testimonies(sheet: Sheet, name: str, cleaned: Mapping[str, np.ndarray]) -> list[_Testimony]:
@@ -125,10 +137,14 @@ def _testimony(sheet: Sheet, name: str, key: str, tally: Tally) -> _Testimony:
     in_mixture = (counts - 1 + variety * shares) / (sizes - 1 + variety)
     wrong = is_one * (1 - is_true) + (1 - is_one) * np.minimum(rate * drawn / in_mixture, 1) / 4
     natural = max(_NATURAL_RATE * (1 + (share >= _STRICT)), 3 * mended / len(tally.rows))
-    trust = 1 / (1 + (rate / natural) ** 4)
+    trust = trust_in(rate, natural)
     wrong *= trust * (best != np.arange(len(best)))
+    # A value that is no group's usual one was not drawn from elsewhere, so it may just be rare.
+    at_home = np.bincount(tally.values, counts * (best == np.arange(len(best))) * (counts > 1))
+    is_homeless = (at_home < totals / 4)[tally.values]
+    wrong[is_homeless & ((totals[tally.values] > 2) | (share < _STRICT))] *= _MERELY_RARE
     if sheet.columns[name].type != "link":
-        wrong = _with_spelling(sheet, name, tally, best, wrong)
+        _add_spelling(sheet, name, tally, best, is_homeless, wrong)
     vouched = trust * is_one * is_true * (1 - 0.1 ** (counts - 1))
     found = np.zeros((2, len(sheet)), np.float32)
     found[:, tally.rows] = np.array([np.minimum(wrong, 0.999), vouched])[:, tally.pair_of_row]
@@ -137,17 +153,16 @@ def _testimony(sheet: Sheet, name: str, key: str, tally: Tally) -> _Testimony:
     return _Testimony(key, *found, usual)
 
 
-def _with_spelling(
-    sheet: Sheet, name: str, tally: Tally, best: np.ndarray, wrong: np.ndarray
-) -> np.ndarray:
+def _add_spelling(
+    sheet: Sheet,
+    name: str,
+    tally: Tally,
+    best: np.ndarray,
+    is_homeless: np.ndarray,
+    wrong: np.ndarray,
+) -> None:
     """More doubt for an exception that no group has as its usual value, if it looks mistyped."""
-    counts, values, is_best = (
-        tally.counts,
-        sheet.features[name].categories,
-        best == np.arange(len(best)),
-    )
-    at_home = np.bincount(tally.values, counts * is_best * (counts > 1))
-    is_homeless = (at_home < np.bincount(tally.values, counts) / 4)[tally.values]
+    counts, values = tally.counts, sheet.features[name].categories
     is_exception = (counts[best] > 2 * counts) & (counts[best] > 0.6 * tally.sizes[tally.groups])
     pairs = np.flatnonzero(is_exception & is_homeless)[:_MOST_SPELT]
     texts = (
@@ -158,7 +173,6 @@ def _with_spelling(
     wrong[near] = expit(logit(wrong[near]) + np.log(_NEAR_SPELLING))
     if len(near) > 2 and len(near) > 0.7 * np.count_nonzero(is_exception):  # It is a habit, then.
         wrong[near] = np.maximum(wrong[near], 0.9)
-    return wrong
 
 
 def _spare_explained(

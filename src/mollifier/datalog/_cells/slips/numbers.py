@@ -158,7 +158,8 @@ class _Numbers:
             return False
         if len(positive) < _FEWEST_CELLS or len(negative) > max(2, _MOST_STRAY * len(positive)):
             return True
-        if np.median(-values[negative]) < np.quantile(positive, 0.02):
+        least, low, high = np.quantile(positive, [0.02, 0.12, 0.9])
+        if np.median(-values[negative]) < (low if least < high / 100 else least):
             return True
         marks = [self.inputs[other] < 0 for other in names if other != name]
         for codes in (self.inputs[other] for other in self.sheet.choices):

@@ -17,7 +17,7 @@ from mollifier.datalog._cells.slips.spelling import is_near
 _NUMBER, _SLOT = r"\d+", "\x00"
 _COMMON = 0.03  # A pattern is common if it has this share of the cells.
 _COVERED = 0.9  # Common patterns must hold this share.
-_FEWEST = 20  # Cells of a pattern that others may be near misses of.
+_FEWEST = 40  # Cells of a pattern that others may be near misses of.
 _SHORTEST = 4  # Shorter patterns, as in seats `C12` and `D12`, are near one another by nature.
 _RARE = 0.01  # The most cells that a near miss has, over those of the pattern that is meant.
 _MOST_TRIED = 5000

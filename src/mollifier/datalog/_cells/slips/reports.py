@@ -27,7 +27,8 @@ _FEWEST_SHARED = 20
 _MOST_SOURCES = 2000
 
 
-def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> None:
+def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> list[str]:
+    """Returns the columns that hold reports, and those that say on what and by whom."""
     if found := _layout(sheet, cleaned):
         thing, source, reported = found
         things = cleaned[thing] + 0 * cleaned[source]  # Unknown where the source is.
@@ -38,6 +39,8 @@ def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> None:
             wrong = (1 - chances) * np.where(best == np.arange(len(best)), 0.49, 0.99)
             explain = partial(_finding, sheet, name, thing, cleaned, tally, best, chances)
             sheet.record(name, tally.rows, wrong[tally.pair_of_row], explain)
+        return [thing, source, *reported]
+    return []
 
 
 def _layout(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> tuple[str, str, list[str]] | None:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool
 
+from mollifier.datalog._answers.answer import Proof
 from mollifier.datalog._answers.labels import Labels
 from mollifier.datalog._cells.features import Feature
 from mollifier.datalog._cells.gathering import LOOSE, TableClues, is_quantity
@@ -37,6 +38,7 @@ class Finding(NamedTuple):
     grounds: Sequence[Fact] = ()
     conflicts: Sequence[Fact] = ()
     rule: Rule | None = None
+    proofs: Sequence[Proof] = ()  # In place of `rule` and `grounds`, if a model gave the repair.
     text: str = ""  # The repair as it is to be written, if not as most of its column's cells are.
 
 

@@ -119,6 +119,8 @@ def _neighbours(texts: Sequence[str], counts: np.ndarray) -> np.ndarray:
         is_close = distances <= np.minimum(reach[some, None], reach[: len(common)])
         for near, far in np.argwhere(is_close)[: _MOST_NEIGHBOURS * len(distances)].tolist():
             if far < (near := near + first) and (pair := _kind(plain[near], plain[far], words)):
+                if texts[order[near]].isascii() != texts[order[far]].isascii():  # As Éric and Eric.
+                    pair = max(pair, (_SLIP, 1))
                 found.append((order[near], order[far], *pair))
     return np.array(found, int).reshape(-1, 4).T
 

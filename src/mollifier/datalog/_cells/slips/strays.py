@@ -60,7 +60,9 @@ def judge_unreadable(sheet: Sheet, name: str, target: Sheet | None) -> None:
         wrong = np.where(alike > max(3, 0.01 * len(sheet)), 0.3, 0.97 if share < 0.2 else 0.4)
     else:
         # A word that recurs, as in "unknown", "before 1461" or "<0.5", is no slip of the fingers.
-        words = texts.str.to_lowercase().str.extract(r"^\s*(\pL{2,}|[<>~≤≥?-])|(\pL{3,})\W*$", 0)
+        words = texts.str.to_lowercase().str.extract(
+            r"^\D*$|^\s*(\pL{2,}|[<>~≤≥?-])|(\pL{3,})\W*$", 0
+        )
         shapes = words.fill_null(texts.str.replace_all(r"\d+", "0"))
         alike = shapes.to_frame().select(pl.len().over(pl.first())).to_series().to_numpy()
         is_habit = alike > np.where(words.is_null(), max(5, 0.02 * len(sheet)), 2)
