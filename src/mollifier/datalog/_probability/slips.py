@@ -40,7 +40,7 @@ def sure_count(chances: Cells) -> float:
     return float(np.sum(chances, where=chances > _SURE))
 
 
-def fitted_rates(found: np.ndarray, cells: int, priors: np.ndarray | float) -> np.ndarray:
+def fitted_rates(found: np.ndarray | float, cells: int, priors: np.ndarray | float) -> np.ndarray:
     """The rates at which so many slips of each kind were `found` among `cells`."""
     return np.minimum((found + priors * _PRIOR_CELLS) / (cells + _PRIOR_CELLS), _MOST_RATE)
 

@@ -149,12 +149,14 @@ class Amounts:
         waiting = [(without, np.arange(len(rows)))]
         while waiting:
             without, places = waiting.pop()
-            check = self._check(without) if len(places) else None
-            for name in check.formula.reads if check else ():
+            if not len(places):
+                continue
+            check = self._check(without)
+            for name in check.formula.reads:
                 lacks = np.isnan(check.formula.term(name, inputs[name][rows[places]]))
                 waiting.append((without | {name}, places[lacks]))
                 places = places[~lacks]
-            if check and len(places):
+            if len(places):
                 yield check, places
 
     def _check(self, without: frozenset[str]) -> _Check:

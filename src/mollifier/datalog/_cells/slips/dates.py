@@ -151,6 +151,9 @@ class _Case(NamedTuple):
     against: list[tuple[_Side, int]]  # The witnesses that the repair suits most, the best first.
 
 
+_Blamed = dict[_Cell, tuple[float, Finding | _Case]]  # The chance that each is wrong, and why.
+
+
 def judge(sheets: Sequence[Sheet], links: Sequence[Linking]) -> None:
     columns = {
         sheet: [
@@ -228,7 +231,7 @@ def _blame(cells: list[_Cell]) -> None:
             heapq.heappush(waiting, (-cases[cell].odds, place, cell))
             continue
         case = cases.pop(cell)
-        blamed = {cell: (float(expit(case.odds)), case)}
+        blamed: _Blamed = {cell: (float(expit(case.odds)), case)}
         if case.odds > 0:
             rivals = [each for each in cell.neighbours() if each in cases]
             blamed = _swap(cell, case) or _against_rivals(cell, case, rivals, cases)
@@ -242,7 +245,7 @@ def _blame(cells: list[_Cell]) -> None:
 
 def _against_rivals(
     cell: _Cell, case: _Case, rivals: list[_Cell], cases: dict[_Cell, _Case]
-) -> dict[_Cell, tuple[float, Finding | _Case]]:
+) -> _Blamed:
     """Take the cell out. The rivals that then look right were the other ways to explain it."""
     cell.dates.values[cell.row] = np.nan
     cleared = [each for each in rivals if cases[each].odds > 0 > _case(each).odds]
@@ -253,7 +256,7 @@ def _against_rivals(
     return dict(zip([cell, *cleared], verdicts, strict=True))
 
 
-def _swap(cell: _Cell, case: _Case) -> dict[_Cell, tuple[float, Finding | _Case]]:
+def _swap(cell: _Cell, case: _Case) -> _Blamed:
     """Both cells, if a swap with another of its row is likelier than a slip of its own."""
     own, row = cell
     for side, _ in cell.witnesses():

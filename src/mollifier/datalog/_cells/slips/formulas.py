@@ -195,8 +195,8 @@ class Search(NamedTuple):
         more = [formula.scaled(self.inputs[name][rows]) if name else zeros for name in names]
         weights, errors = _robust_lines(np.array([[*own, each] for each in more]), target, step)
         found = []
-        for name, line, after in zip(names, weights.tolist(), errors, strict=True):
-            terms = dict(zip([*formula.weights, *filter(None, [name])], line[1:], strict=False))
+        for added, line, after in zip(names, weights.tolist(), errors, strict=True):
+            terms = dict(zip([*formula.weights, *filter(None, [added])], line[1:], strict=False))
             better = replace(formula, constant=line[0], weights=terms)
             found.append((*_gain(before, np.abs(after), step), better))
         return found

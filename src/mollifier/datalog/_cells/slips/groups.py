@@ -98,8 +98,8 @@ def judge(sheet: Sheet, cleaned: Mapping[str, np.ndarray]) -> list[str]:
     heard = {name: _testimonies(sheet, name, cleaned) for name in sheet.choices}
     heard = {name: own for name, own in heard.items() if own}
     wrong = {name: _combined(own) for name, own in heard.items()}
-    for name, own in wrong.items():
-        _spare_explained(sheet, name, own, cleaned)
+    for name, chances in wrong.items():
+        _spare_explained(sheet, name, chances, cleaned)
     _blame_fewest(heard, wrong)
     for name, own in heard.items():
         rows = np.flatnonzero(wrong[name])
@@ -150,7 +150,7 @@ def _testimony(sheet: Sheet, name: str, key: str, tally: Tally) -> _Testimony:
     found[:, tally.rows] = np.array([np.minimum(wrong, 0.999), vouched])[:, tally.pair_of_row]
     usual = np.zeros(len(sheet), np.int32)
     usual[tally.rows] = tally.values[best][tally.pair_of_row]
-    return _Testimony(key, *found, usual)
+    return _Testimony(key, found[0], found[1], usual)
 
 
 def _add_spelling(

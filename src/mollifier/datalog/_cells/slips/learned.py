@@ -62,8 +62,8 @@ def _judge(cells: Cells, sheet: Sheet, name: str) -> None:
     changing = 1 - shares[codes[sample[is_sure]].astype(int)].mean()  # Of slips, those that show.
     found = np.count_nonzero(own[is_sure] < best[is_sure]) + len(sheet.corrected(name)) / 2
     rate = max(
-        found / (is_sure.sum() * changing + 1),
-        float(fitted_rates(np.array(found), len(sample), USUAL_RATE)),
+        (found - 1) / (is_sure.sum() * changing + 1),
+        float(fitted_rates(found, len(sample), USUAL_RATE)),
     )
     # Where the model also errs often on the other cells, its sure misses are likely its own fault.
     trust = trust_in(rate) / (1 + (np.mean(own < best) / (3 * rate + 0.02)) ** 2)

@@ -40,7 +40,7 @@ def judge(sheet: Sheet, name: str) -> None:
         }
         if not usual or sum(common.values()) < _COVERED * some.count():
             return
-    meant = {}
+    meant: dict[str, str] = {}
     for pattern, count in counts.filter(~is_common).head(_MOST_TRIED).iter_rows():
         for other in usual:
             is_plural = other == pattern + "s"

@@ -73,7 +73,7 @@ class Sheet:
     def __init__(self, table: Table, facts: Facts, labels: Labels) -> None:
         self.table, self.labels = table, labels
         self.columns = {c.relation: c for c in table.columns if c.type not in ("key", "list")}
-        self.features: dict[str, Feature] = TableClues(table, facts, (), ()).cells
+        self.features: dict[str, Feature] = TableClues(table, facts, (), (), None).cells
         self.trusted = {name: feature.values for name, feature in self.features.items()}
         self.verdicts = {name: Verdicts(len(table)) for name in self.columns}
         self._notations: dict[str, notation.Numbers | notation.Dates] = {}

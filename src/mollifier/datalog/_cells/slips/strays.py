@@ -85,7 +85,9 @@ def _odd(sheet: Sheet, name: str) -> np.ndarray:
 def _lone_share(sheet: Sheet, name: str) -> float:
     """Of a column's values, those in one cell only. With many, a new one is no surprise."""
     cells = sheet.columns[name].cells.gather(sheet.sample).drop_nulls()
-    return 0.0 if is_quantity(sheet.columns[name]) else cells.is_unique().sum() / cells.n_unique()
+    return (
+        0.0 if is_quantity(sheet.columns[name]) else int(cells.is_unique().sum()) / cells.n_unique()
+    )
 
 
 def _swapped(sheet: Sheet, name: str, other: str, row: int) -> Finding:
