@@ -1,6 +1,6 @@
 """What both kinds of forecast are asked, and what they add to an answer."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from mollifier.datalog._answers import frames
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.estimate import Estimate
 from mollifier.datalog._cells.aggregates.describing import span_text
+from mollifier.datalog._graph.names import Names
 from mollifier.datalog._inference.rules import LearnedRule, LearnedRules
 from mollifier.datalog._language.syntax import Atom, Term, Variable
 from mollifier.datalog._time.dates import date_text
@@ -96,7 +97,7 @@ def dated(answer: Answer, time: float, within: float | None) -> DatedAnswer:
     return kind(**own, date=date_text(time), within=span_text(within) if within else "")
 
 
-def name_in(term: Term, names: Container[str]) -> str | None:
+def name_in(term: Term, names: Names | Sequence[str]) -> str | None:
     """The name that a term gives. In `buys(Alice, X)`, Alice reads as a variable but is a name."""
     if not isinstance(term, Variable):
         return term

@@ -65,6 +65,7 @@ class _Reached:
         known = np.full(len(rows), ALWAYS) if is_given else database.known(table, rows)
         anchors, self._known = database.follow(route.up, rows, known)
         self._anchors = np.where(self._known < times, anchors, -1)
+        self._last: tuple[Measure, np.ndarray] | None = None
         self._delayed: dict[str, _Past] = {}
 
     def feature(self, aggregate: Aggregate) -> Feature:
@@ -136,6 +137,8 @@ class _Reached:
         if measure.category is not None:
             code = database.code(measure.cell, measure.category)
             return np.where(np.isnan(values), np.nan, values == code), known
+        if measure.relative_to:
+            values = values / database.levels(measure.cell, measure.relative_to)[rows]
         if database.when and database.column(measure.cell).type == "date":
             values = np.where(np.isfinite(own_times), values - own_times, np.nan) / DAY
         return values, known
@@ -166,7 +169,12 @@ class _Reached:
     def _of_measure(self, aggregate: Aggregate, past: _Past) -> np.ndarray:
         """A row with no value neither counts nor ages the others."""
         assert aggregate.measure is not None
-        values = self._measured(aggregate.measure, past.timeline.items)[0]
+        if self._last is None or self._last[0] != aggregate.measure:  # Statistics come in runs.
+            self._last = (
+                aggregate.measure,
+                self._measured(aggregate.measure, past.timeline.items)[0],
+            )
+        values = self._last[1]
         has_value, statistic = ~np.isnan(values), aggregate.statistic
         kept = float(statistic != "latest")
         if statistic == "mean" and aggregate.scale:

@@ -10,12 +10,14 @@ import numpy as np
 import polars as pl
 from jaxtyping import Float64, Int64
 
-from mollifier.datalog._cells.aggregates.timeline import ALWAYS, NEVER
+from mollifier.datalog._cells.aggregates.timeline import ALWAYS, NEVER, Timeline
 from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._language.syntax import Atom, Value
 
 Places = Int64[np.ndarray, " some"]  # Rows of a table, with -1 for none.
 Times = Float64[np.ndarray, " some"]
+
+LEAST_FOR_LEVEL = 100  # Rows, whose mean is a column's level at some time.
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Database:
     def __init__(self, tables: Sequence[Table], when: Collection[str] = ()) -> None:
         self.tables, self.when = {table.name: table for table in tables}, frozenset(when)
         self.parents, self.coded = cache(self._find_parents), cache(self._find_codes)
+        self.levels = cache(self._find_levels)
 
     def column(self, cell: Cell) -> Column:
         return self.tables[cell.table].column(cell.column)
@@ -153,6 +156,17 @@ class Database:
 
     def _find_parents(self, link: Cell) -> Places:
         return self.places(self.target(link), self.column(link).values)
+
+    def _find_levels(self, cell: Cell, window: float) -> Float64[np.ndarray, " rows"]:
+        """For each row, a column's mean over the `window` that ends with the row's own date."""
+        values, times = self.coded(cell).values, self.times[cell.table]
+        timeline = Timeline(np.where(np.isnan(values), -1, 0), times)
+        sums, whole = np.append(0, np.cumsum(values[timeline.items])), np.zeros(len(times), int)
+        ends = timeline.before(whole, np.nextafter(times, np.inf)).ends
+        starts = np.minimum(timeline.before(whole, times - window).ends, ends - LEAST_FOR_LEVEL)
+        starts = np.maximum(starts, 0)
+        means = (sums[ends] - sums[starts]) / np.maximum(1, ends - starts)
+        return np.where(means > 0, means, np.nan)
 
     def _find_codes(self, cell: Cell) -> Coded:
         values = self.column(cell).values

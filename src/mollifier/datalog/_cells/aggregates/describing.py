@@ -87,6 +87,8 @@ def _measure_words(database: Database, measure: Measure) -> str:
         return f"no {name}"
     if measure.category is not None:
         return f"{name} {measure.category.rpartition('=')[2]}"
+    if measure.relative_to:
+        return f"{name} (as a multiple of the usual)"
     is_delay = database.when and database.column(measure.cell).type == "date"
     return f"days to {name}" if is_delay else name
 
@@ -104,6 +106,8 @@ def _operation(aggregate: Aggregate) -> Atom:
         name = {"mean": "share", "sum": "count", "latest": "latest"}[name]
         name += "_empty" if measure.is_empty else "_equal"
         arguments += [] if measure.category is None else [measure.category]
+    if measure and measure.relative_to:
+        name = f"relative_{name}"
     if aggregate.scale and aggregate.statistic == "mean":
         name, arguments = f"recent_{name}", [*arguments, Value(f"{aggregate.scale:g}")]
     elif aggregate.scale:

@@ -1,17 +1,18 @@
 """Which aggregates a table gets. They are chosen once, and can be computed over other rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mollifier.datalog._cells.aggregates.database import Cell, Database
+from mollifier.datalog._cells.aggregates.database import LEAST_FOR_LEVEL, Cell, Database
 from mollifier.datalog._cells.aggregates.timeline import NEVER
 
 HALF_LIVES = (2.0, 8.0, 32.0)  # Of running means, in rows.
 
 _MOST_CATEGORIES = 4  # Of one column, whose shares are taken.
 _LEAST_SHARE = 0.04  # Of a table's rows, that a category or an empty cell needs to be counted.
+_ERAS, _DRIFT = 8, 1.5  # A column has drifted if its mean in one era is this many times another's.
 _SAMPLE = 20_000  # So many rows show which categories are common.
 
 
@@ -33,12 +34,14 @@ class Measure:
     """A number for each row that is read: its `cell`, or that of the parent that `via` leads to.
 
     With a `category` it is 1 where the cell has that, and with `is_empty` 1 where it has nothing.
+    With `relative_to`, it is a multiple of the column's mean over that many seconds up to its row.
     """
 
     cell: Cell
     via: list[Cell] = field(default_factory=list)
     category: str | None = None
     is_empty: bool = False
+    relative_to: float = 0.0
 
     @property
     def is_share(self) -> bool:
@@ -78,21 +81,29 @@ def plan(
     *,
     windows: Sequence[float] = (),
     until: float = NEVER,
+    keeps_levels: bool = False,
 ) -> list[Aggregate]:
     """At most `most` aggregates for the rows of `table`, those that follow fewest links first.
 
     Without dates, none reads a row of `table`, so no cell can give itself away. With dates they
     include the row's own cells, and counts over `windows`. Only rows before `until` are looked at.
+    A number that has drifted is read relative to its time, and with `keeps_levels` also as it is.
     """
-    planner = _Planner(database, table, windows, until)
+    planner = _Planner(database, table, windows, until, keeps_levels)
     found = [each for route in planner.routes() for each in planner.aggregates(route)]
     return sorted(found, key=lambda each: len(each.cells))[:most]
 
 
 class _Planner:
     def __init__(
-        self, database: Database, table: str, windows: Sequence[float], until: float
+        self,
+        database: Database,
+        table: str,
+        windows: Sequence[float],
+        until: float,
+        keeps_levels: bool,
     ) -> None:
+        self._keeps_levels = keeps_levels
         self._database, self._table, self._windows, self._until = database, table, [*windows], until
         self._barred = None if database.when else table
 
@@ -103,15 +114,28 @@ class _Planner:
         for link in self._links_to(self._table):
             yield Route(down=[link])
             yield from (Route(down=[lower, link]) for lower in self._links_to(link.table))
-            if database.when and database.is_dated(link.table):
-                for up in self._links_from(link.table, but=[link]):
-                    for down in self._links_to(database.target(up)):
-                        if database.is_dated(down.table):
-                            yield Route(latest=link, up=[up], down=[down])
+        for link, up in self._latest_parents() if database.when else ():
+            dated = (d for d in self._links_to(database.target(up)) if database.is_dated(d.table))
+            yield from (Route(latest=link, up=[up], down=[down]) for down in dated)
         for link in self._links_from(self._table):
             yield Route(up=[link])
             yield from (Route(up=[link, on]) for on in self._links_from(database.target(link)))
             yield from (Route(up=[link], down=[on]) for on in self._links_to(database.target(link)))
+
+    def _latest_parents(self) -> Iterable[tuple[Cell, Cell]]:
+        """Links down to dated rows and on up, as from a driver to a result and on to its team.
+
+        Of several tables that lead to one parent, the largest. A parent that dates the row, as a
+        race does, is the same for all who took part, and so is left out.
+        """
+        database, found = self._database, {}
+        for link in sorted(
+            self._links_to(self._table), key=lambda c: len(database.tables[c.table])
+        ):
+            if database.is_dated(link.table):
+                for up in self._links_from(link.table, but=[link, *database.dated_by[link.table]]):
+                    found[up.column] = link, up
+        return found.values()
 
     def aggregates(self, route: Route) -> Iterator[Aggregate]:
         database = self._database
@@ -155,13 +179,30 @@ class _Planner:
             if not len(filled) or np.ptp(filled) == 0:
                 continue
             if not (categories := database.coded(cell).categories):
-                yield measure
+                yield from self._amounts(measure, values, since)
                 continue
             found, counts = np.unique(filled.astype(int), return_counts=True)
             most = 1 if len(found) == 2 else _MOST_CATEGORIES
             for place in np.argsort(-counts, kind="stable")[:most]:
                 if counts[place] >= usual[0]:
                     yield replace(measure, category=categories[found[place]])
+
+    def _amounts(self, measure: Measure, values: np.ndarray, times: np.ndarray) -> list[Measure]:
+        """A column whose level has drifted, as prices do, will drift again.
+
+        A bound on it would soon be out of date, so it is read relative to its level at the time.
+        """
+        is_used = ~np.isnan(values) & np.isfinite(times) & (times < self._until)
+        values = values[is_used][np.argsort(times[is_used], kind="stable")]
+        is_number = self._database.column(measure.cell).type == "number" and not measure.via
+        if not (self._windows and is_number and len(values) >= _ERAS * LEAST_FOR_LEVEL):
+            return [measure]
+        eras = np.array_split(np.minimum(values, np.quantile(values, 0.99)), _ERAS)
+        means, errors = np.array([[era.mean(), era.std() / len(era) ** 0.5] for era in eras]).T
+        if values.min() < 0 or max(means - 2 * errors) <= _DRIFT * min(means + 2 * errors):
+            return [measure]
+        relative = replace(measure, relative_to=float(np.median(self._windows)))
+        return [relative, measure] if self._keeps_levels else [relative]
 
     def _cells(self, table: str) -> list[Cell]:
         columns = self._database.tables[table].columns

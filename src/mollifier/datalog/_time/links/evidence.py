@@ -106,7 +106,7 @@ class Index:
 
     def __init__(self, history: History, clock: Clock) -> None:
         self.history, self.clock, self.walker = history, clock, Walker(history, clock)
-        entities, directions = len(history.entities), 2 * len(history.relations)
+        entities, directions = len(history.entities), history.direction_count
         keys = {
             "same": lambda source, way, target: (source * directions + way) * entities + target,
             "pair": lambda source, way, target: source * entities + target,
@@ -152,16 +152,20 @@ class Index:
         columns = [counts[a] / (counts[b] + _SMOOTHING) if b else counts[a] for a, b in COUNTS]
         columns += [values_at(walked[walk.hops], candidates)[:, None] for walk in WALKS]
         owners, edges = self.recent_edges(cells, targets)
-        places = self.history.directions[edges] * AGE_BANDS
-        places += self.clock.bands(cells.times[owners] - self.history.times[edges])
+        places = self.columns(edges, cells.times[owners])
         starts = np.searchsorted(owners, np.arange(len(targets) + 1))
         recent = csr_array(
             (np.ones(len(edges), np.float32), places.astype(np.int32), starts.astype(np.int32)),
-            (len(targets), 2 * len(self.history.relations) * AGE_BANDS),
+            (len(targets), self.history.direction_count * AGE_BANDS),
         )
         features = np.sqrt(np.hstack(columns))
         own = (queries.directions, self.context(queries), candidates.indptr, targets)
         return Evidence(*own, features, recent)
+
+    def columns(self, edges: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Where in `Evidence.recent` each edge stands, at its age at that time."""
+        bands = self.clock.bands(times - self.history.times[edges])
+        return self.history.directions[edges] * AGE_BANDS + bands
 
     def recent_edges(self, cells: Queries, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The latest edges from each cell's source to its target: the cell, and the edge."""

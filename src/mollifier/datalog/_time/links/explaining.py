@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mollifier.datalog._answers.answer import Answer, Factor, Proof, RuleShare
+from mollifier.datalog._graph.directions import is_backward, relation_of
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom, Rule, Variable
 from mollifier.datalog._time.dates import date_text
@@ -29,7 +30,7 @@ class _Term(NamedTuple):
     name: str
     kind: str
     weight: float
-    count: int
+    proofs: int
     clause: Rule | None
     best: Callable[[Atom], tuple[float, Derivation]]
 
@@ -43,9 +44,9 @@ def dated_fact(history: History, edge: int) -> Atom:
 
 def repeating(history: History, head: int, premise: int) -> Rule:
     """The rule that an edge in one direction follows an edge in another, between the same two."""
-    ends = (_Y, _X) if (head + premise) % 2 else (_X, _Y)
-    earlier = Atom(history.relations[premise // 2], (*ends, _EARLIER))
-    return Rule(Atom(history.relations[head // 2], (_X, _Y)), (earlier,))
+    ends = (_Y, _X) if is_backward(head) != is_backward(premise) else (_X, _Y)
+    earlier = Atom(history.relations[relation_of(premise)], (*ends, _EARLIER))
+    return Rule(Atom(history.relations[relation_of(head)], (_X, _Y)), (earlier,))
 
 
 def answer(
@@ -58,7 +59,8 @@ def answer(
     fact = history.fact_of(int(query.sources[0]), int(query.directions[0]), target)
     terms = sorted([*explainer.repeats(), *explainer.walks()], key=lambda term: -term.weight)
     priors = list(explainer.priors())
-    total = math.fsum(each.weight for each in (*terms, *priors) if each.weight > 0)
+    factors = [*(Factor(term.name, term.weight) for term in terms), *priors]
+    total = math.fsum(each.weight for each in factors if each.weight > 0)
     shown, others, rules = [], [], []
     for place, term in enumerate(term for term in terms if term.weight > 0):
         best = [term.best(Atom(fact[1], fact[::2]))] if place < proofs else []
@@ -66,7 +68,7 @@ def answer(
         if (rest := term.weight - sum(weight for weight, _ in best)) > 1e-12:
             others.append(Factor(term.name, rest, rest / total))
         example = best[0][1] if best else None
-        own = (term.weight / total, term.count, term.clause, example, history.labels)
+        own = (term.weight / total, term.proofs, term.clause, example, history.labels)
         rules.append(RuleShare(term.name, term.kind, term.weight, *own))
     normaliser = max(float(found.normalisers[row]), float(found.scores[cell]))
     return Answer(
@@ -78,7 +80,7 @@ def answer(
         sorted(shown, key=lambda proof: -proof.weight),
         others,
         [replace(each, share=each.weight / total) for each in priors if each.weight > 0],
-        [Factor(each.name, each.weight) for each in (*terms, *priors) if each.weight < 0],
+        [each for each in factors if each.weight < 0],
         normaliser,
         history.labels,
         rules=rules,

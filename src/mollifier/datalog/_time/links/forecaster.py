@@ -15,6 +15,13 @@ from mollifier._runtime.progress import log
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.answer import Answer, Answers
 from mollifier.datalog._cells.aggregates.describing import span_text
+from mollifier.datalog._graph.directions import (
+    backward_of,
+    forward_of,
+    is_backward,
+    opposite_of,
+    relation_of,
+)
 from mollifier.datalog._graph.index import by_value
 from mollifier.datalog._graph.names import Names
 from mollifier.datalog._inference.evaluation import Evaluation
@@ -45,7 +52,7 @@ class LinkModel:
     span: float
     within: float
     weights: Weights
-    coefficients: np.ndarray
+    calibration: probability.Calibration
 
 
 def learn(
@@ -72,7 +79,7 @@ def learn(
     wanted = sorted(set(map(names.number, targets))) or list(range(len(history.relations)))
     start = latest_stretch(history.times, _HELD_OUT) if valid is None else _start(events, valid)
     index = Index(history, clock := history.clock(start))
-    is_wanted = np.isin(history.directions // 2, wanted) & np.isfinite(history.times)
+    is_wanted = np.isin(relation_of(history.directions), wanted) & np.isfinite(history.times)
     earlier = np.flatnonzero(is_wanted & (history.times < start))
     held_out = np.flatnonzero(is_wanted & (history.times >= start))
     weights = learning.learn(index, earlier, seed, deadline) if len(earlier) else None
@@ -82,8 +89,9 @@ def learn(
             "then on. A forecast needs entities that recur, in facts of several dates."
         )
     within = within or -(-clock.step // DAY) * DAY
-    coefficients, claims, truth = probability.calibrated(
-        index, weights, start, within, wanted, seed
+    sequels = probability.Sequels.of(index, earlier)
+    calibration, claims, truth = probability.calibrated(
+        index, weights, sequels, start, within, wanted, seed
     )
     held_out = np.sort(np.random.default_rng(seed).permutation(held_out)[:_MOST_VALIDATED])
     ranks = ranking.ranks(index, weights, held_out, workers)
@@ -98,7 +106,7 @@ def learn(
         f"A probability is the chance that the fact happens within {span_text(within)}.",
     ]
     chosen = [history.relations[each] for each in wanted if targets]
-    model = LinkModel(list(history.relations), chosen, *clock, within, weights, coefficients)
+    model = LinkModel(list(history.relations), chosen, *clock, within, weights, calibration)
     return model, choices, quality, calibration_bins(claims, truth)
 
 
@@ -116,7 +124,7 @@ class LinkForecaster:
     def __init__(self, model: LinkModel, events: pl.DataFrame, labels: Mapping[str, str]) -> None:
         self._model, self._events, self._labels = model, events, labels
         self._history = history = History.of(events, model.relations, labels)
-        self._weights = model.weights.widened(2 * len(history.relations))
+        self._weights = model.weights.widened(history.direction_count)
         self._entities = Names("entity", {e: n for n, e in enumerate(history.entities)}, labels)
         self._relations = Names("relation", {r: n for n, r in enumerate(history.relations)}, labels)
         self.times = history.times
@@ -137,7 +145,8 @@ class LinkForecaster:
         return (next(answers) if isinstance(each, tuple) else each for each in asked)
 
     def predict(self, time: float, relation: str | None, options: Options) -> Iterator[Answer]:
-        queries = probability.likely_queries(self._index, time, self._chosen(relation))
+        sequels = self._model.calibration.sequels
+        queries = probability.likely_queries(self._index, sequels, time, self._chosen(relation))
         searched = int(np.clip(4 * options.top, _FEWEST_SEARCHED, _MOST_SEARCHED))
         kept = [np.empty((0, 4))]
         for first in range(0, min(searched, len(queries.times)), QUERIES_AT_ONCE):
@@ -161,7 +170,7 @@ class LinkForecaster:
         history = History.of(events, self._model.relations, self._labels)
         index = Index(history, Clock(self._model.step, self._model.span))
         edges = history.edges_of(test)
-        weights = self._model.weights.widened(2 * len(history.relations))
+        weights = self._model.weights.widened(history.direction_count)
         ranks = ranking.ranks(index, weights, edges.ravel(), workers).own.reshape(-1, 2)
         is_unseen = (history.first_seen[history.sources[edges]] >= history.times[edges]).any(axis=1)
         is_leaked = dated_facts.are_among(test, self._events)
@@ -176,7 +185,7 @@ class LinkForecaster:
             counts = int(is_unseen[rows].sum()), int(is_leaked[rows].sum())
             return len(rows), float(np.mean(1 / ranks[rows])), hits, *counts
 
-        groups = by_value(history.directions[edges[:, 0]] // 2)
+        groups = by_value(relation_of(history.directions[edges[:, 0]]))
         relations = {history.relations[r]: Evaluation(*summary(rows)) for r, rows in groups}
         seconds = clock_time.perf_counter() - start
         return Evaluation(*summary(np.arange(len(test))), seconds, dict(sorted(relations.items())))
@@ -195,7 +204,7 @@ class LinkForecaster:
     def _resolved(self, question: Question) -> tuple[int, int, int]:
         """The source, the direction, and the target or -1."""
         goal, time = question
-        forwards = 2 * self._relations.number(goal.predicate)
+        relation = self._relations.number(goal.predicate)
         names = [name_in(term, self._entities) for term in goal.arguments]
         if len(names) != 2:
             raise MollifierError(f"this relation takes two arguments, not {len(names)}.")
@@ -214,7 +223,9 @@ class LinkForecaster:
                     f"nothing is known of {name!r} before {date_text(time)}: its first fact is of "
                     f"{date_text(first)}. Ask about a later date."
                 )
-        return (object_, forwards + 1, -1) if subject < 0 else (subject, forwards, object_)
+        if subject < 0:
+            return object_, backward_of(relation), -1
+        return subject, forward_of(relation), object_
 
     def _answers(
         self, queries: Queries, targets: np.ndarray, options: Options
@@ -269,17 +280,17 @@ class LinkForecaster:
         return np.isin(found.evidence.targets, self._candidates(options.candidates))
 
     def _chances(self, found: Scored) -> np.ndarray:
-        return probability.chances(self._model.coefficients, found)
+        return self._model.calibration(found)
 
     def _chances_of_facts(self, found: Scored, cells: np.ndarray) -> np.ndarray:
         """A fact has one probability, from whichever end it is asked: that from its subject."""
         chances, asked = self._chances(found)[cells], found.queries.at(found.evidence.rows[cells])
-        backward = np.flatnonzero(asked.directions % 2)
+        backward = np.flatnonzero(is_backward(asked.directions))
         for first in range(0, len(backward), QUERIES_AT_ONCE):
             some = backward[first : first + QUERIES_AT_ONCE]
             objects, directions, times = asked.at(some)
             subjects = found.evidence.targets[cells[some]]
-            turned = self._scored(Queries(subjects, directions - 1, times), None, objects)
+            turned = self._scored(Queries(subjects, opposite_of(directions), times), None, objects)
             is_own = turned.evidence.targets == objects[turned.evidence.rows]
             chances[some] = self._chances(turned)[is_own]
         return chances

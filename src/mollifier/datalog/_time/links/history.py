@@ -10,6 +10,7 @@ import polars as pl
 from jaxtyping import Float32, Float64, Int64
 
 from mollifier.datalog._cells.aggregates.timeline import ALWAYS
+from mollifier.datalog._graph.directions import forward_of, is_backward, opposite_of, relation_of
 
 HALF_LIVES = 5
 AGE_BANDS = 16
@@ -54,8 +55,7 @@ class Queries(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Each fact as two edges, the earliest first: `2 * relation` leads from subject to object,
-    and `2 * relation + 1` back.
+    """Each fact as an edge forwards and then an edge backwards, the earliest fact first.
 
     Entities are numbered as they first appear, so ties break alike with or without later facts.
     """
@@ -80,16 +80,20 @@ class History:
         others = events["relation"].unique(maintain_order=True)
         relations = list(dict.fromkeys([*relations, *others]))
         sources = _numbers(ends, entities)
-        forward = 2 * _numbers(events["relation"], pl.Series(relations, dtype=pl.String))
+        forward = forward_of(_numbers(events["relation"], pl.Series(relations, dtype=pl.String)))
         return cls(
             entities.to_list(),
             relations,
             labels,
             sources,
-            np.column_stack([forward, forward + 1]).ravel(),
+            np.column_stack([forward, opposite_of(forward)]).ravel(),
             sources.reshape(-1, 2)[:, ::-1].ravel(),
             np.repeat(events["time"].to_numpy(), 2),
         )
+
+    @property
+    def direction_count(self) -> int:
+        return 2 * len(self.relations)
 
     @property
     def queries(self) -> Queries:
@@ -105,7 +109,7 @@ class History:
         entities = pl.Series(self.entities, dtype=pl.String)
         relations = _numbers(events["relation"], pl.Series(self.relations, dtype=pl.String))
         ends = [_numbers(events[end], entities) for end in ("subject", "object")]
-        wanted = pl.DataFrame([ends[0], 2 * relations, ends[1], events["time"].to_numpy()])
+        wanted = pl.DataFrame([ends[0], forward_of(relations), ends[1], events["time"].to_numpy()])
         own = pl.DataFrame([self.sources, self.directions, self.targets, self.times])
         own = own.with_row_index("edge").unique(wanted.columns, keep="first")
         edges = wanted.join(own, wanted.columns, "left", maintain_order="left")["edge"]
@@ -115,8 +119,12 @@ class History:
         return self.fact_of(self.sources[edge], self.directions[edge], self.targets[edge])
 
     def fact_of(self, source: int, direction: int, target: int) -> tuple[str, str, str]:
-        subject, object_ = (target, source) if direction % 2 else (source, target)
-        return self.entities[subject], self.relations[direction // 2], self.entities[object_]
+        subject, object_ = (target, source) if is_backward(direction) else (source, target)
+        return (
+            self.entities[subject],
+            self.relations[relation_of(direction)],
+            self.entities[object_],
+        )
 
     def clock(self, until: float) -> Clock:
         """The step is a wait that is shorter than three in four of an entity's waits."""

@@ -55,7 +55,7 @@ def learn(index: Index, edges: np.ndarray, seed: int, deadline: Deadline) -> Wei
     queries = np.flatnonzero(np.diff(examples.evidence.starts))
     if not len(queries):
         return None
-    start = _start(examples.evidence, 2 * len(index.history.relations), generator)
+    start = _start(examples.evidence, index.history.direction_count, generator)
     batches = -(-len(queries) // _BATCH)
     steps = max(_FEWEST_STEPS, _EPOCHS * batches)
     with torch_threads(1), progress("Weighing rules", steps) as advance:

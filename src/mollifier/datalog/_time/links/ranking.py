@@ -21,7 +21,8 @@ class Scored(NamedTuple):
     walked: dict[tuple, csr_array]
     evidence: Evidence
     scores: np.ndarray  # Of each cell.
-    normalisers: np.ndarray  # Of each query, over the candidates that its walks found.
+    is_found: np.ndarray  # Whether a cell is among the candidates that walks found.
+    normalisers: np.ndarray  # Of each query, over those candidates.
 
     @property
     def log_shares(self) -> np.ndarray:
@@ -38,8 +39,9 @@ def scored(
     candidates = found if also is None else found + also
     evidence = index.evidence(queries, walked, candidates)
     scores = weights.scores(evidence)
-    counted = np.where(values_at(found, candidates) > 0, scores, -np.inf)
-    return Scored(queries, walked, evidence, scores, normalisers(counted, evidence))
+    is_found = values_at(found, candidates) > 0
+    sums = normalisers(np.where(is_found, scores, -np.inf), evidence)
+    return Scored(queries, walked, evidence, scores, is_found, sums)
 
 
 def distinct(history: History, edges: np.ndarray) -> tuple[Queries, csr_array]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mollifier.datalog._graph.directions import forward_of
 from mollifier.datalog._inference.rules import LearnedRule
 from mollifier.datalog._time.links.evidence import Index
 from mollifier.datalog._time.links.explaining import repeating
@@ -27,7 +28,7 @@ def listed(index: Index, weights: Weights, relations: Sequence[int]) -> Iterator
     follows = history.sources[earlier] == history.sources[later]
     follows &= history.targets[earlier] == history.targets[later]
     follows &= history.times[earlier] < history.times[later]
-    follows &= np.isin(history.directions[later], 2 * np.array(relations))
+    follows &= np.isin(history.directions[later], forward_of(np.array(relations)))
     directions = history.directions[np.column_stack([later, earlier])[follows]]
     found, counts = np.unique(directions, axis=0, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:_MOST_COUNTED]

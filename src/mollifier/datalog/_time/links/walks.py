@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from mollifier._runtime.jit import kernel
 from mollifier.datalog._cells.aggregates.timeline import Spans, Timeline
+from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.matrices import rows_of, spread
 from mollifier.datalog._time.links.history import Clock, History, Queries
 
@@ -64,7 +65,7 @@ class Walker:
 
     def __init__(self, history: History, clock: Clock) -> None:
         self._entities = len(history.entities)
-        directions = 2 * len(history.relations)
+        directions = history.direction_count
         fast, medium, slow = *clock.half_lives[1:3], clock.half_lives[3] * 2
         by_source = Timeline(history.sources, history.times)
         by_query = Timeline(history.sources * directions + history.directions, history.times)
@@ -82,7 +83,9 @@ class Walker:
             "recent": along(by_source, lambda node, _: node, fast, 16),
             "partner": along(by_source, lambda node, _: node, slow, 48),
             "answer": along(by_query, lambda node, way: node * directions + way, slow, 16),
-            "asker": along(by_query, lambda node, way: node * directions + (way ^ 1), slow, 16),
+            "asker": along(
+                by_query, lambda node, way: node * directions + opposite_of(way), slow, 16
+            ),
             "usual": along(by_direction, lambda _, way: way, slow, 32),
             "namesake": Hop(by_word, named, history.sources[named], lambda w, _: w, medium, 48),
             "namesake's": Hop(by_word, named, history.targets[named], lambda w, _: w, medium, 48),
@@ -117,7 +120,9 @@ class Walker:
 
 def _words(history: History) -> tuple[csr_array, list[str]]:
     """Which words each entity's name has. Words are numbered as they first appear."""
-    names = pl.Series([history.labels.get(name, name) for name in history.entities], dtype=str)
+    names = pl.Series(
+        [history.labels.get(name, name) for name in history.entities], dtype=pl.String
+    )
     words = names.str.to_lowercase().str.extract_all(r"\p{L}{3,}")
     words = words.list.unique(maintain_order=True).list.tail(_MOST_WORDS)
     each = words.explode().drop_nulls()
@@ -157,16 +162,16 @@ def _strongest(
         for place in range(count):
             totals[place], sums[distinct[place]] = sums[distinct[place]], 0
         # Halve the range that holds the bound, until few enough cells lie within it.
-        low, high, above = _LEAST, _LEAST if count <= most else _GREATEST, 0
+        low, high, above = _LEAST, _LEAST if count <= most else _GREATEST, np.int32(0)
         for _ in range(_HALVINGS if count > most else 0):
-            middle, passing = np.sqrt(low * high), np.int32(0)
+            middle, passing = np.sqrt(low * high), np.int32(0)  # Narrow, so that it vectorises.
             for place in range(count):
                 passing = np.int32(passing + (totals[place] > middle))
             if passing > most:
                 low = middle
             else:
                 high, above = middle, passing
-        end, ties = best_starts[row], most - above
+        end, ties = best_starts[row], int(most - above)
         for place in range(count):
             best[end], best_columns[end] = totals[place], distinct[place]
             is_tie = (low < totals[place]) & (totals[place] <= high) & (ties > 0)

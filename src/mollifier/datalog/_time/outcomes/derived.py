@@ -105,7 +105,7 @@ class OutcomeRule:
         rows = subjects.existing(time)[:1000]
         return 2 * self.outcomes(subjects, rows, time, time).count(True) > len(rows)
 
-    def _facts(self, subjects: Subjects, start: float, end: float) -> Iterator[Iterator[list[str]]]:
+    def _facts(self, subjects: Subjects, start: float, end: float) -> Iterator[list[list[str]]]:
         seen = _rows_seen(subjects, start, end)
         for relation in dict.fromkeys(goal.predicate for goal in self._read):
             table, column = self._columns[relation]
@@ -117,7 +117,7 @@ class OutcomeRule:
             texts = names_in(column) if is_subject else _texts(column)
             cells = pl.DataFrame({"row": table.rows, "value": texts})[rows]
             cells = cells.explode("value") if column.type == "list" else cells
-            yield ([relation, *cell] for cell in cells.drop_nulls().iter_rows())
+            yield [[relation, *cell] for cell in cells.drop_nulls().iter_rows()]
 
     def _check_constants(self) -> None:
         """Refuse a constant that no cell has, as the rule could then never hold."""

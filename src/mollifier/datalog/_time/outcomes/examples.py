@@ -1,6 +1,6 @@
 """Examples of an outcome, and how well forecasts of them did."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,13 +34,15 @@ class Examples:
         return len(self.rows)
 
     def at(self, places: np.ndarray | slice) -> "Examples":
-        own = {name: getattr(self, name)[places] for name in ("rows", "times", "values")}
-        return replace(self, **own)
+        return Examples(self.name, self.classes, *(each[places] for each in self._arrays))
 
     def joined(self, other: "Examples") -> "Examples":
         """`other`'s classes must begin with these ones'."""
-        names = ("rows", "times", "values")
-        return replace(other, **{n: np.append(getattr(self, n), getattr(other, n)) for n in names})
+        return Examples(self.name, other.classes, *map(np.append, self._arrays, other._arrays))
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.rows, self.times, self.values
 
     def usual_span(self) -> float:
         """The usual time from one of an entity's examples to its next, or 0 if none has two."""

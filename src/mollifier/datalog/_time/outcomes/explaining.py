@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from mollifier.datalog._answers.answer import Answer, RuleShare
+from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.estimate import CountedRule
 from mollifier.datalog._answers.labels import namer
 from mollifier.datalog._cells.aggregates.database import Cell
@@ -42,33 +42,30 @@ class Explainer:
 
     def completed(self, answer: Answer, clues: Clues, example: int) -> Answer:
         """Each proof gains the values that its rule read, and the facts that date its rows."""
-        features = {each.body[0].predicate: each for each in clues.features.values()}
-        proofs, rules = [], list(answer.rules)
-        for place, proof in enumerate(answer.proofs):
+        proofs, rules = [], [replace(rule, clause=None, proofs=0) for rule in answer.rules]
+        for place, (proof, rule) in enumerate(zip(answer.proofs, answer.rules, strict=False)):
             old = proof.derivation
-            findings = []
-            for phrase in dict.fromkeys(
-                g.predicate for g in plain_atoms(old.rule.body if old.rule else ())
-            ):
-                if feature := features.get(phrase):
-                    findings.append(
-                        self._finding(feature.words, feature.values[example], feature.categories)
-                    )
-            # A trend's note already gives its value, beside the typical one.
-            findings = [old.note] if proof.kind == "trend" else [*findings, old.note]
-            facts = [premise.goal for premise in old.premises]
+            read = self._findings(old, clues, example)
+            findings, facts = [*read, *filter(None, [old.note])], [p.goal for p in old.premises]
             dating = [each for fact in facts for each in self._dating(*self._row(fact))]
             premises = tuple(Derivation(fact, fact) for fact in dict.fromkeys([*facts, *dating]))
-            new = replace(old, premises=premises, note="; ".join(filter(None, findings)))
+            new = replace(old, premises=premises, note="; ".join(findings))
             proofs.append(replace(proof, derivation=new))
-            own = {each.name: getattr(rules[place], each.name) for each in fields(rules[place])}
-            lines = self._row_lines(facts, answer.fact[0])
-            findings = list(filter(None, findings)) or [str(rules[place])]
-            rules[place] = RuleWithRows(**own | {"example": new}, findings=findings, rows=lines)
-        shown: list[RuleShare] = [
-            r if r.example else replace(r, clause=None, proofs=0) for r in rules
+            own = {each.name: getattr(rule, each.name) for each in fields(rule)}
+            own["example"], lines = new, self._row_lines(facts, answer.fact[0])
+            rules[place] = RuleWithRows(**own, findings=findings or [str(rule)], rows=lines)
+        return replace(answer, proofs=proofs, rules=rules)
+
+    def _findings(self, proof: Derivation, clues: Clues, example: int) -> list[str]:
+        """The value of each feature that the proof's rule reads, unless its note gives that."""
+        features = {each.body[0].predicate: each for each in clues.features.values()}
+        phrases = (goal.predicate for goal in plain_atoms(proof.rule.body if proof.rule else ()))
+        read = (features[each] for each in dict.fromkeys(phrases) if each in features)
+        return [
+            self._finding(f.words, f.values[example], f.categories)
+            for f in read
+            if f.words not in proof.note
         ]
-        return replace(answer, proofs=proofs, rules=shown)
 
     def _finding(self, words: str, value: float, categories: Sequence[str]) -> str:
         if np.isnan(value):

@@ -67,23 +67,23 @@ def opened(source: Any, encoding: str | None = None) -> Given:
 
 
 def kind_of(given: Given, tables: Sequence[schema.Table], labels: Mapping[str, str]) -> Kind:
-    """What the first column names: by the entities' own names, or by its header and their keys."""
-    names, by_name = given.entities.unique().implode(), {t.name: t for t in tables}
+    """What the first column names. Bare keys may fit several tables, so its header counts too."""
+    names, by_name = given.entities.unique(), {table.name: table for table in tables}
     found: dict[Kind, tuple[bool, bool, bool]] = {}
     for kind in kinds(tables):
-        table = by_name[kind.table]
-        if kind.column is None:
-            keys = [table.column(name).cells for name in table.key if len(table.key) == 1]
-            own, titles = table.rows, [table.name, *table.key]
-            keys.append(own.replace_strict(labels, default=None) if table.labels else own.clear())
+        table, column = by_name[kind.table], kind.column and by_name[kind.table].column(kind.column)
+        if column:
+            full, titles, others = names_in(column), [column.name], [column.cells]
         else:
-            column = table.column(kind.column)
-            own, keys, titles = names_in(column), [column.cells], [column.name]
-        counts = [each.unique().is_in(names).sum() for each in (own, *keys)]
-        is_most = 2 * max(counts) > given.entities.n_unique()
+            full, titles = table.rows, [table.name, *table.key]
+            others = [table.column(name).cells for name in table.key if len(table.key) == 1]
+            others += [full.replace_strict(labels, default=None)] if table.labels and labels else []
+        matches = [names.is_in(each.cast(pl.String).implode()) for each in (full, *others)]
+        is_in_full = bool((matches[0] & ~matches[1] if others else matches[0]).any())
         is_named = any(stem(title) == stem(given.header[0]) for title in titles)
-        if max(counts) and (is_most or is_named or (kind.column is None and counts[0])):
-            found[kind] = (kind.column is None and counts[0] > 0, is_named, kind.column is None)
+        most = max(each.sum() for each in matches)
+        if is_in_full or (most and is_named) or 2 * most > len(names):
+            found[kind] = (is_in_full, is_named, not column or column.type in ("category", "link"))
     best = [kind for kind in found if found[kind] == max(found.values())]
     if len(best) == 1:
         return best[0]
@@ -96,8 +96,8 @@ def kind_of(given: Given, tables: Sequence[schema.Table], labels: Mapping[str, s
         )
     choices = " or ".join(".".join(filter(None, [k.table, k.column])) for k in best[:4])
     raise MollifierError(
-        f"{where}: {example!r} could be of {choices}. Give the first column that table's name as "
-        f"its header, or write entities in full, as in {by_name[best[0].table].rows[0]!r}."
+        f"{where}: {example!r} could be of {choices}. Say which by the first column's "
+        "header, which should be the name of that table or column."
     )
 
 

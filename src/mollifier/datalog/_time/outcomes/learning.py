@@ -25,7 +25,8 @@ from mollifier.errors import MollifierError
 
 _MOST_EXAMPLES, _FEWEST_EXAMPLES = 60_000, 10
 _HELD_OUT, _STRETCHES = 0.2, 3  # The latest share of the examples, and in how many parts.
-_MOST_TRIED, _MOST_KEPT = 2000, 80  # Aggregates.
+_MOST_TRIED, _FEWEST_KEPT, _MOST_KEPT = 1500, 16, 80  # Aggregates.
+_EXAMPLES_EACH = 12  # For each aggregate that is kept.
 _EXAMPLES_TO_CHOOSE = 5000
 _WINDOWS = (1, 3, 12)  # Of counts and sums, in spans of the outcome.
 _GIVEN_AWAY = 0.9  # The AUC from which one cell is suspected of having been written afterwards.
@@ -119,6 +120,8 @@ def learn(
     quality = judged(found, examples.at(held_out), whole, examples.at(splits[0].train), span)
     _warn_of_giveaways(subjects, examples.at(held_out), quality)
     model = learner.learn(clues, sample, seed, refit=True, trees=trees)
+    if isinstance(model, CategoryModel):
+        model = _levelled(model, clues, held_out)
     some = np.unique(np.linspace(0, len(examples) - 1, 2000).astype(int))
     values = np.array([each.values[some] for each in features]).reshape(len(features), len(some))
     precedents = Precedents(
@@ -127,6 +130,27 @@ def learn(
     own = (model, None) if isinstance(model, CategoryModel) else (None, model)
     first = float(examples.times[held_out[0]])
     return Fitted(chosen, *own, precedents), first, quality, claims(found, examples.at(held_out))
+
+
+def _levelled(model: CategoryModel, clues: Clues, latest: np.ndarray) -> CategoryModel:
+    """With the intercepts under which each class is claimed as often as it came in `latest`.
+
+    Those from validation made up for a drift that the model had not seen. Once it has learned from
+    the latest examples too, they would count that drift twice.
+    """
+    if model.linear is None:
+        return model
+    places = [clues.target.categories.index(name) for name in model.classes]
+    chances = forecasts(model, clues, latest).values[:, places]
+    counts = (clues.target.values[latest, None] == places).sum(axis=0)
+    factors = np.ones(len(places))
+    for _ in range(20):
+        claimed = factors * (chances.T @ (1 / (chances @ factors)))
+        factors *= (counts + 0.5) / (claimed + 0.5)
+    weights = model.weights.copy()  # With no peers or words, the linear part follows the prior.
+    line, weights[1] = model.linear.times(weights[1]), 1.0
+    line.weights[:, -1, : len(places)] += np.log(factors) - np.log(factors).mean()
+    return replace(model, linear=line, weights=weights)
 
 
 def claims(found: Forecasts, examples: Examples) -> tuple[np.ndarray, np.ndarray]:
@@ -197,8 +221,12 @@ def _chosen(subjects: Subjects, examples: Examples, span: float, seed: int) -> l
     """The aggregates that move a first, rough set of trees the most."""
     span = span or max(DAY, float(np.ptp(subjects.dates)) / 100 // DAY * DAY)
     own = (subjects.database, subjects.table.name, _MOST_TRIED)
-    tried = aggregates.plan(*own, windows=[span * n for n in _WINDOWS], until=examples.times[-1])
-    if len(tried) <= _MOST_KEPT:
+    windows, until = [span * n for n in _WINDOWS], examples.times[-1]
+    tried = aggregates.plan(*own, windows=windows, until=until, keeps_levels=not examples.classes)
+    # What can be learned depends on the examples outside the commonest class.
+    telling = len(examples) - np.unique(examples.values, return_counts=True)[1].max()
+    kept = int(np.clip(telling // _EXAMPLES_EACH, _FEWEST_KEPT, _MOST_KEPT))
+    if len(tried) <= kept:
         return tried
     examples = examples.at(_telling(examples, seed))
     features = features_of(subjects, tried, examples.rows, examples.times)
@@ -220,7 +248,7 @@ def _chosen(subjects: Subjects, examples: Examples, span: float, seed: int) -> l
         moves += np.bincount(trees.input[levels[:-1]].ravel(), steps.ravel(), len(inputs))
     places = {each.name: place for place, each in enumerate(features)}
     totals = np.bincount([places[each.feature] for each in inputs], moves, len(tried))
-    return [tried[place] for place in np.argsort(-totals, kind="stable")[:_MOST_KEPT]]
+    return [tried[place] for place in np.argsort(-totals, kind="stable")[:kept]]
 
 
 def _telling(examples: Examples, seed: int) -> np.ndarray:

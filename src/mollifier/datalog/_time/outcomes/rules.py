@@ -26,7 +26,9 @@ def gathered(
             if each.kind == "trend" and not isinstance(answer, Estimate):
                 clause, tried, right = _as_threshold(clause, clues, row, answer.entity)
             counts = (tried, right) if tried else (None, None)
-            old = found.get(clause) or LearnedRule(clause, each.kind, 0.0, *counts, labels)
+            old = found.get(clause) or LearnedRule(
+                clause, each.kind, 0.0, counts[0], counts[1], labels
+            )
             found[clause] = replace(old, weight=old.weight + each.weight / len(rows))
     return iter(sorted(found.values(), key=lambda rule: -rule.weight))
 
