@@ -141,13 +141,17 @@ class _Planner:
         database = self._database
         if not route.down:
             table = database.target(route.up[-1]) if route.up else self._table
-            yield from (Aggregate(route, "cell", Measure(cell)) for cell in self._cells(table))
+            # The days since a date that many examples share would only tell the time.
+            has_ages = not (database.when and route.up) or database.is_dated(table)
+            cells = (c for c in self._cells(table) if has_ages or database.column(c).type != "date")
+            yield from (Aggregate(route, "cell", Measure(cell)) for cell in cells)
             return
         table = route.down[0].table
         is_dated, is_direct = database.is_dated(table), not (route.up or route.latest)
         as_of = is_dated and bool(database.when)
         yield from (Aggregate(route, "count", None, w) for w in (0.0, *self._windows * as_of))
-        if as_of:
+        # An invoice's lines keep the pace of the invoices, so that is taken only once.
+        if as_of and not (route.down[1:] and route.down[0] in database.dated_by[table]):
             timing = ("since_last", "since_first", "pace", "overdue")
             yield from (Aggregate(route, statistic) for statistic in timing)
         vias = [[link] for link in self._links_from(table, but=route.down)] if is_direct else []

@@ -133,7 +133,7 @@ def calibrated(
     table, came_true = np.vstack(inputs), np.concatenate(truth)
     # One cell that came true and one that did not keep the fit finite where all are alike.
     middle = np.tile(table.sum(axis=0) / max(1, len(table)), (2, 1))
-    fitted = LogisticRegression(C=3.0, solver="newton-cholesky")
+    fitted = LogisticRegression(C=1.0, solver="newton-cholesky")
     fitted.fit(np.vstack([table, middle])[:, 1:], np.append(came_true, [False, True]))
     coefficients = np.append(fitted.intercept_, fitted.coef_)
     coefficients[1] = max(coefficients[1], 0.0)  # A higher score never lowers a probability.
@@ -143,8 +143,10 @@ def calibrated(
 def _inputs(found: Scored, sequels: Sequels) -> np.ndarray:
     """Only the second differs among the cells of one query."""
     context, expected = found.evidence.context, sequels.expected(found)
-    counts = [context, np.log(np.expm1(context) + _RARE), np.log(expected + _RARE / 4)]
-    own = np.column_stack([*counts, 3 * np.minimum(expected, 1)])[found.evidence.rows]
+    # The counts are many, so they are scaled down, which makes the fit more wary of them.
+    counts = 0.2 * np.hstack([context, np.log(np.expm1(context) + _RARE)])
+    rates = [np.log(expected + _RARE / 4), 3 * np.minimum(expected, 1)]
+    own = np.column_stack([counts, *rates])[found.evidence.rows]
     return np.column_stack([np.ones(len(own)), np.minimum(found.log_shares, 0), own])
 
 

@@ -86,7 +86,8 @@ class Explainer:
                 if value != subject:
                     shown = self._name(value).removeprefix(f"{fact.predicate}=")
                     cells.append(f"{self._cells[fact.predicate].column} {shown}")
-        latest = sorted(rows, key=lambda row: (-row[0], not rows[row]))
+        told = {time for (time, _), cells in rows.items() if cells}
+        latest = sorted((r for r in rows if rows[r] or r[0] not in told), key=lambda row: -row[0])
         return [
             f"  {date_text(time)}  {self._name(entity)}{': ' * bool(cells)}{', '.join(cells)}"
             for time, entity in latest[:_ROWS_PRINTED]
