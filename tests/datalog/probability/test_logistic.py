@@ -19,12 +19,12 @@ def problem(size):
 def test_fisher_scoring_finds_the_least_of_the_loss_written_plainly():
     rows, linear, rng = problem(300)
     labels, counts = rng.random(300) < expit(linear), rng.uniform(0.5, 3, 300)
-    prior = np.array([0, 1, 0, 0, *[0] * 6])
+    prior = np.array([0, 1, 0, 0, *[0] * 8])
     precision = np.array([logistic._INTERCEPT, *[logistic._SHARED] * 3, *logistic._OWN * 2])
 
     def predict(point):
-        own = point[4:].reshape(2, 3)[rows.relations]
-        return rows.values @ point[:4] + (own * rows.values[:, :3]).sum(axis=1)
+        own = point[4:].reshape(2, 4)[rows.relations]
+        return rows.values @ point[:4] + (own * rows.values).sum(axis=1)
 
     def loss(point):
         chances = expit(predict(point))

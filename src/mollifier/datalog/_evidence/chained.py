@@ -4,6 +4,7 @@ A mined rule is applied once, so it cannot cross a gap that is longer than its b
 chained set in the order of their confidence, each only if validation facts bear out what it adds.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -75,6 +76,7 @@ class _ChainLearner(Learner):
             hidden, rest = np.split(facts, [min(_SAMPLE, len(facts) // 5)])
             task = replace(task, graph=task.graph.holding(rest), valid=hidden)
         self._task, self._limit = task, limit
+        self._is_wanted = task.attention >= (0 if task.settings.chain else 1)  # By relation.
 
     @property
     def steps(self) -> int:
@@ -86,7 +88,8 @@ class _ChainLearner(Learner):
     def step(self) -> bool:
         task, mined = self._task, self._task.earlier["rules"]
         scorer = mined.over(task.graph)
-        sample = np.random.default_rng(task.seed).permutation(both_ways(task.valid))[:_SAMPLE]
+        valid = task.valid[self._is_wanted[task.valid[:, 1]]]
+        sample = np.random.default_rng(task.seed).permutation(both_ways(valid))[:_SAMPLE]
         unreached = sample[_values(scorer, sample) <= 0]
         least = 0 if task.settings.chain else max(2, _WORTH_CHAINING * len(sample))
         if len(unreached) >= least:
@@ -123,7 +126,9 @@ class _ChainLearner(Learner):
     def _blocks(self, mined: Scorer) -> Iterator[tuple[float, Sequence[Rule]]]:
         """The most confident first, in blocks where the graph is too large to try each alone."""
         facts = self._task.graph.facts
-        useful = sorted(mined.rules(), key=lambda each: -each.weight)[:_CANDIDATES]
+        wanted = set(itertools.compress(facts.relations, self._is_wanted))
+        useful = [each for each in mined.rules() if each.rule.head.predicate in wanted]
+        useful = sorted(useful, key=lambda each: -each.weight)[:_CANDIDATES]
         rated = [(confidence(rule, facts), rule) for rule, _ in useful]
         rated = [each for each in rated if each[0] >= _LEAST_CONFIDENCE]
         rated.sort(key=lambda each: (-round(each[0], 1), len(each[1].body), -each[0]))

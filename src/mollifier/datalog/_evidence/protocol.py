@@ -9,6 +9,7 @@ import enum
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Template
 from mollifier.datalog._settings.prover import Settings
+
+# Shares of the usual effort, for a column that has a model of its own.
+_WITH_EMPTY_CELLS = 0.1
+_WITHOUT_EMPTY_CELLS = 0.04
 
 
 class Part(NamedTuple):
@@ -67,6 +72,21 @@ class Task:
     @property
     def is_target(self) -> Bool[np.ndarray, " relations"]:
         return self.graph.among_goals(self.targets)
+
+    @cached_property
+    def attention(self) -> Float[np.ndarray, " relations"]:
+        """The share of the usual effort that each relation gets.
+
+        A column with one value in a cell has a model of its own, so unless it is a target it needs
+        only enough for `rules`, `evaluate` and queries from the value's end.
+        """
+        shares, numbers = self.is_target.astype(float), self.graph.relation_numbers
+        for table in () if self.targets else self.graph.tables:
+            for column in table.columns:
+                if column.type in ("category", "link") and column.relation in numbers:
+                    share = _WITH_EMPTY_CELLS if column.cells.has_nulls() else _WITHOUT_EMPTY_CELLS
+                    shares[numbers[column.relation]] *= min(1, share * self.settings.effort)
+        return shares
 
 
 class Scorer(ABC):

@@ -215,7 +215,7 @@ class Ends:
         _fill_kinds(
             fans, entities, int(direction), affinities, answers, found, self._codes, patterns
         )
-        return _Kinds(answers, *found, patterns)
+        return _Kinds(answers, found[0], found[1], found[2], patterns)
 
     def _expected(self, direction: int, kinds: _Kinds) -> Float[np.ndarray, " entities"]:
         """For an entity with answers, this is Good and Turing's estimate from the others' counts.

@@ -13,6 +13,7 @@ from jaxtyping import Float, Int, Int32
 
 from mollifier._runtime.recent import Recent
 from mollifier._runtime.workers import ALONE, WorkerPool
+from mollifier.datalog._evidence.paths.evidence import POOLED
 from mollifier.datalog._evidence.priors import OF_CANDIDATE_ALONE
 from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.directions import is_backward, opposite_of, relation_of
@@ -179,13 +180,15 @@ def _columns(
 ) -> dict[str, np.ndarray]:
     """Each feature by name. The standings and the ends' own features come near end first."""
     near, far = standings
+    names = [name for kind in weights.evidence for name in kind.default_weights]
+    pooled = (near.features + far.features)[:, [name == POOLED for name in names]].sum(axis=1) / 2
     found = {
         "constant": np.ones(len(is_restated)),
         "log score": (near.log_scores + far.log_scores) / 2 - _USUAL_LOG_SCORE,
         "evidence": (near.evidence + far.evidence) / 2 - _USUAL_EVIDENCE,
+        "strength of its paths": pooled - _USUAL_EVIDENCE,
         "restated": _RESTATED * is_restated,
     }
-    names = [name for kind in weights.evidence for name in kind.default_weights]
     unweighted = (np.arcsinh(near.features) + np.arcsinh(far.features)).T / 2
     found |= {
         n: each for n, each in zip(names, unweighted, strict=True) if n not in OF_CANDIDATE_ALONE

@@ -10,12 +10,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._graph.batches import Batch, map_batches
+from mollifier.datalog._graph.directions import relation_of
 from mollifier.datalog._graph.facts import Triples
-from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.index import Graph, by_value
 from mollifier.datalog._graph.query_scores import systematic_sample
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._probability.features import (
@@ -30,11 +31,15 @@ from mollifier.datalog._probability.links import LinkModel
 from mollifier.datalog._probability.logistic import FeatureRows
 from mollifier.datalog._scoring.score import Score
 
-_FAR_SHARE = 0.3  # Of the queries, those that score candidates from their far ends.
-_SEEN_FOR_A_QUERY = 64  # So many sources have their facts counted for each one that is scored.
-_SCREENED_FOR_A_QUERY = 4  # So many of those are tried with a few rules.
+_FAR_SHARE = 0.25  # Of the queries, those that score candidates from their far ends.
+_SEEN_FOR_A_QUERY = 100  # So many sources have their facts counted for each one that is scored.
+_SCREENED_FOR_A_QUERY = 8  # So many of those are tried with a few rules.
 _CANDIDATES_FOR_A_QUERY = 18
-_ROWS_FOR_A_QUERY = 4  # So many of those are kept.
+_ROWS_FOR_A_QUERY = 3  # So many of those are kept.
+_ROWS_AT_ONCE = 50_000
+# In each third of a sample, the chance of being drawn follows one of these powers of how likely an
+# item looks. So the head of the list is counted almost exactly, and the tail is not left out.
+_POWERS = (2, 1, 0.5)
 _KNOWN_FALSE_COUNTS_AS = 4  # Someone looked at it, so it speaks for other candidates like it.
 
 _TASK = "Fitting probabilities"
@@ -57,30 +62,60 @@ class Sample(NamedTuple):
         return cls(FeatureRows.joined(rows), np.concatenate(counts))
 
 
-def hidden_facts(view: View, restatements: Restatements, workers: WorkerPool) -> FeatureRows:
+class Candidates(NamedTuple):
+    """Near edges that are not stored, whose own queries have been scored."""
+
+    features: LinkFeatures
+    edges: Directed
+    near: Standing
+    counts: Float[np.ndarray, " facts"]  # How many each stands for.
+    queries: int  # The budget that they were drawn under.
+
+    @classmethod
+    def drawn(
+        cls,
+        features: LinkFeatures,
+        attention: Float[np.ndarray, " relations"],
+        queries: int,
+        rng: np.random.Generator,
+        workers: WorkerPool,
+    ) -> "Candidates":
+        """A sample of all the unstored links of the relations that get any `attention`."""
+        asked, weights = _queries(features, attention, (1 - _FAR_SHARE) * queries, rng)
+        return cls(features, *_of_queries(features.score, asked, weights, workers), queries)
+
+    def rough(self, model: LinkModel, rng: np.random.Generator) -> Sample:
+        """Fewer of them, by how likely `model` finds each, with their far ends guessed."""
+        kept, stand_for = _draw(self._sizes(model), _ROWS_FOR_A_QUERY * self.queries, rng)
+        return Sample(self._guessed(kept), self.counts[kept] * stand_for)
+
+    def scored(self, model: LinkModel, rng: np.random.Generator, workers: WorkerPool) -> Sample:
+        """The same, with their far ends scored. One query serves many, so those are drawn first."""
+        sizes, (directions, _, targets) = self._sizes(model), self.edges.T
+        _, end = np.unique(directions.astype(np.int64) << 32 | targets, return_inverse=True)
+        totals = np.bincount(end, sizes)
+        of_ends = np.bincount(*_draw(totals, _FAR_SHARE * self.queries, rng), len(totals))[end]
+        kept, stand_for = _draw(sizes * of_ends, _ROWS_FOR_A_QUERY * self.queries, rng)
+        far = self.features.standings(reversed_edges(self.edges[kept]), workers, _TASK)
+        rows = self.features.rows(Links(self.edges[kept], self.near.at(kept), far))
+        return Sample(rows, self.counts[kept] * of_ends[kept] * stand_for)
+
+    def _sizes(self, model: LinkModel) -> Float[np.ndarray, " facts"]:
+        parts = np.array_split(np.arange(len(self.edges)), 1 + len(self.edges) // _ROWS_AT_ONCE)
+        chances = [model.probabilities(self._guessed(p), USUAL_MISSING, rough=True) for p in parts]
+        return _importance(self.counts, np.concatenate(chances))
+
+    def _guessed(self, places: np.ndarray) -> FeatureRows:
+        return self.features.rows(self.features.guessed(self.edges[places], self.near.at(places)))
+
+
+def hidden_facts(
+    view: View, restatements: Restatements, workers: WorkerPool
+) -> tuple[FeatureRows, FeatureRows]:
+    """Their features with the far ends guessed, and with those scored."""
     features = LinkFeatures(view.score, restatements)
-    return features.rows(features.scored(features.near_edges(view.hidden), workers, _TASK))
-
-
-def candidates(
-    features: LinkFeatures,
-    is_target: Bool[np.ndarray, " relations"],
-    queries: int,
-    rng: np.random.Generator,
-    workers: WorkerPool,
-) -> Sample:
-    """A sample of all the links that the targets do not store, from about so many `queries`."""
-    asked, weights = _queries(features, is_target, (1 - _FAR_SHARE) * queries, rng)
-    edges, near, counts = _of_queries(features.score, asked, weights, workers)
-    default = LinkModel.default(features.score.weights, features.restatements)
-    parts_of = np.array_split(np.arange(len(edges)), 1 + len(edges) // 50_000)
-    rough = [
-        default.probabilities(features.rows(features.guessed(edges[p], near.at(p))), USUAL_MISSING)
-        for p in parts_of
-    ]
-    kept, stand_for = _thinned(edges, counts * np.sqrt(np.concatenate(rough)), queries, rng)
-    far = features.standings(reversed_edges(edges[kept]), workers, _TASK)
-    return Sample(features.rows(Links(edges[kept], near.at(kept), far)), counts[kept] * stand_for)
+    links = features.scored(features.near_edges(view.hidden), workers, _TASK)
+    return features.rows(features.guessed(links.edges, links.from_source)), features.rows(links)
 
 
 def known_false(
@@ -99,38 +134,42 @@ def known_false(
 
 
 def _queries(
-    features: LinkFeatures, is_target: np.ndarray, count: float, rng: np.random.Generator
+    features: LinkFeatures, attention: np.ndarray, count: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of (direction, source) at the near ends, and how many queries each stands for."""
-    shares, screened = features.score.graph.sizes**0.75 * is_target, []
+    """FeatureRows of (direction, source) at the near ends, and how many queries each stands for."""
+    shares, seen = features.score.graph.sizes**0.75 * attention, []
     for relation, times in zip(*_draw(shares, count / 4, rng), strict=True):
         direction = int(features.ends.leading(relation))
         quota = count * shares[relation] * times / shares.sum()
         sources, counts = _sources(features, direction, quota, rng)
+        lacking = attention[relation] * np.exp(features.ends.expected(direction, sources))
         asked = np.column_stack([np.full(len(sources), direction), sources])
-        screened.append((asked, times * counts, features.priorities(direction, sources)))
-    asked, counts, priorities = map(np.concatenate, zip(*screened, strict=True))
-    chosen, stand_for = _draw(counts * np.sqrt(priorities), count, rng)
+        seen.append((asked, times * counts, lacking))
+    asked, counts, lacking = map(np.concatenate, zip(*seen, strict=True))
+    chosen, stand_for = _draw(counts * np.sqrt(lacking), _SCREENED_FOR_A_QUERY * count, rng)
+    asked, counts, priorities = asked[chosen], counts[chosen] * stand_for, np.empty(len(chosen))
+    for direction, places in by_value(asked[:, 0]):
+        priorities[places] = features.priorities(direction, asked[places, 1])
+        priorities[places] *= attention[relation_of(direction)]
+    # A priority spans many more orders of magnitude than the chance that it guesses at.
+    chosen, stand_for = _draw(_importance(counts, np.sqrt(priorities)), count, rng)
     return asked[chosen], counts[chosen] * stand_for
 
 
 def _sources(
     features: LinkFeatures, direction: int, quota: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `_draw`, of entities to screen: those that seem to lack an answer, and a few others."""
+    """As `_draw`, of entities: the plausible sources of a direction, and a few others."""
 
     def evenly(entities: np.ndarray, most: float) -> tuple[np.ndarray, int]:
         stride = max(1, int(len(entities) / most))
         return entities[rng.integers(stride) :: stride], stride
 
     plausible = features.sources(direction)
-    pool, stride = evenly(plausible, _SEEN_FOR_A_QUERY * quota)
-    lacking = np.exp(features.ends.expected(direction, pool) / 2)
-    likely, counts = _draw(lacking, _SCREENED_FOR_A_QUERY * quota, rng)
+    likely, stride = evenly(plausible, _SEEN_FOR_A_QUERY * quota)
     anyone, wide_stride = evenly(features.present, quota)
     others = np.setdiff1d(anyone, plausible, assume_unique=True)
-    counts = np.append(stride * counts, np.full(len(others), wide_stride))
-    return np.append(pool[likely], others), counts
+    return np.append(likely, others), np.repeat([stride, wide_stride], [len(likely), len(others)])
 
 
 def _of_queries(
@@ -151,16 +190,10 @@ def _of_queries(
     return np.concatenate(edges), Standing.joined(near), np.concatenate(counts)
 
 
-def _thinned(
-    edges: Directed, sizes: np.ndarray, queries: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `_draw`. One query scores all the edges with one far end, so far ends are drawn first."""
-    _, end = np.unique(edges[:, 0].astype(np.int64) << 32 | edges[:, 2], return_inverse=True)
-    totals = np.bincount(end, sizes)
-    chosen, counts = _draw(totals, _FAR_SHARE * queries, rng)
-    of_ends = np.bincount(chosen, counts, len(totals))[end]
-    kept, counts = _draw(sizes * of_ends, _ROWS_FOR_A_QUERY * queries, rng)
-    return kept, counts * of_ends[kept]
+def _importance(counts: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Sizes for `_draw`, of items that stand for `counts` and look true with these `chances`."""
+    parts = [counts * chances**power for power in _POWERS]
+    return np.sum([part / max(part.sum(), 1e-300) for part in parts], axis=0)
 
 
 def _draw(

@@ -40,12 +40,23 @@ class _Examples(NamedTuple):
     rates: Float[np.ndarray, " facts"]  # η: how many of its sort were hidden for each stored fact.
 
 
+def fit_rough(
+    default: LinkModel, hidden: FeatureRows, candidates: Sample, rates: np.ndarray
+) -> LinkModel:
+    """The model with only its rough part fitted, to examples whose far ends are guessed."""
+    examples = _examples(default, hidden, candidates, rates)
+    return replace(default, rough=_logistic(default, examples, default.assumed, default.rough))
+
+
 def fit(
-    default: LinkModel, hidden: FeatureRows, candidates: Sample, stored: int
+    default: LinkModel,
+    hidden: FeatureRows,
+    candidates: Sample,
+    rates: Float[np.ndarray, " relations"],
 ) -> tuple[LinkModel, list[Bin]]:
-    """The model for a graph of so many `stored` facts, and how well it fits these examples."""
-    examples = _examples(default, hidden, candidates, stored)
-    model = _fitted(default, examples, default.assumed, default.logistic)
+    """The model, and how well it fits. `rates` are those at which relations' facts were hidden."""
+    examples = _examples(default, hidden, candidates, rates)
+    model = _fitted(default, examples, default.assumed, default.rough)
     losses = model.calibration.losses
     possible = _FLOORS[losses <= losses.min() + _RULED_OUT]
     if not possible[0] <= default.assumed <= possible[-1]:
@@ -57,7 +68,7 @@ def fit(
 
 
 def _examples(
-    default: LinkModel, hidden: FeatureRows, candidates: Sample, stored: int
+    default: LinkModel, hidden: FeatureRows, candidates: Sample, rates: np.ndarray
 ) -> _Examples:
     """In a relation with restatements, each sort of fact was hidden at a rate of its own."""
     size = len(hidden.relations)
@@ -67,7 +78,9 @@ def _examples(
     restated = np.bincount(hidden.relations, hidden.column("restated") > 0, len(relations))
     shares = (restated + usual) / (np.bincount(hidden.relations, minlength=len(relations)) + 1)
     own = np.where(rows.column("restated"), shares[rows.relations], 1 - shares[rows.relations])
-    return _Examples(rows, np.arange(len(counts)) < size, counts, size / stored * own.clip(1e-3))
+    return _Examples(
+        rows, np.arange(len(counts)) < size, counts, rates[rows.relations] * own.clip(1e-3)
+    )
 
 
 def _offsets(model: LinkModel, examples: _Examples, floor: float) -> tuple[np.ndarray, np.ndarray]:
@@ -76,15 +89,20 @@ def _offsets(model: LinkModel, examples: _Examples, floor: float) -> tuple[np.nd
     return rates.log_odds, np.log(examples.rates * model.ceilings(examples.rows) / rates.true)
 
 
-def _fitted(default: LinkModel, examples: _Examples, floor: float, guess: Logistic) -> LinkModel:
-    """Fit z under one floor, and then adjust it for each of the others."""
+def _logistic(default: LinkModel, examples: _Examples, floor: float, guess: Logistic) -> Logistic:
     offsets, highest = _offsets(default, examples, floor)
 
     def link(linear: np.ndarray, _: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         log_odds = linear + offsets
         return highest + log_expit(log_odds), expit(-log_odds), np.zeros(len(linear))
 
-    logistic = default.logistic.fitted(*examples[:3], link, guess)
+    return default.logistic.fitted(*examples[:3], link, guess)
+
+
+def _fitted(default: LinkModel, examples: _Examples, floor: float, guess: Logistic) -> LinkModel:
+    """Fit z under one floor, and then adjust it for each of the others."""
+    logistic = _logistic(default, examples, floor, guess)
+    offsets, highest = _offsets(default, examples, floor)
     examples = _merged(
         examples, np.column_stack([logistic.linear(examples.rows), offsets, highest])
     )

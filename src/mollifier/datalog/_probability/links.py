@@ -25,8 +25,10 @@ from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._probability.features import (
     USUAL_MISSING,
+    Directed,
     LinkFeatures,
     Links,
+    Standing,
     facts_of,
     feature_names,
 )
@@ -103,6 +105,7 @@ class LinkModel:
 
     restatements: Restatements
     logistic: Logistic
+    rough: Logistic  # The same for links whose standing at one end is only guessed.
     calibration: Calibration
     assumed: float = USUAL_MISSING  # Where the user does not say how many facts are missing.
     exclusive: bool = True  # Whether a score is the chance of being a query's one answer.
@@ -112,22 +115,28 @@ class LinkModel:
         """The model before any data."""
         calibration = Calibration(np.array([USUAL_MISSING]), np.zeros((1, 2)), np.zeros(1))
         logistic = Logistic.of(feature_names(weights), _PRIOR)
-        return cls(restatements, logistic, calibration, exclusive=weights.softmax)
+        return cls(restatements, logistic, logistic, calibration, exclusive=weights.softmax)
 
     @classmethod
     def restore(cls, state: State, weights: EvidenceWeights) -> "LinkModel":
         """A `ValueError` unless it has a weight for each feature that this evidence gives."""
         model = restored(cls, state)
-        names, wanted = model.logistic.names, feature_names(weights)
-        if names != wanted or model.logistic.weights.shape != (len(wanted),):
-            raise ValueError(f"unknown or missing features: {sorted({*names} ^ {*wanted})}")
+        wanted = feature_names(weights)
+        for each in (model.logistic, model.rough):
+            if each.names != wanted or each.weights.shape != (len(wanted),):
+                raise ValueError(
+                    f"unknown or missing features: {sorted({*each.names} ^ {*wanted})}"
+                )
         pairs, lone = model.restatements
         return replace(model, restatements=Restatements([(r, way) for r, way in pairs], lone))
 
-    def probabilities(self, rows: FeatureRows, missing: float) -> Float[np.ndarray, " facts"]:
+    def probabilities(
+        self, rows: FeatureRows, missing: float, *, rough: bool = False
+    ) -> Float[np.ndarray, " facts"]:
+        linear = (self.rough if rough else self.logistic).linear(rows)
         floor = self.calibration.floor(missing)
         given, at_floor = (Rates.of(rows, self.restatements, each) for each in (missing, floor))
-        log_odds = self.calibration.adjusted(self.logistic.linear(rows) + at_floor.log_odds, floor)
+        log_odds = self.calibration.adjusted(linear + at_floor.log_odds, floor)
         share_true = np.minimum(given.true / at_floor.true, 1)
         return self.ceilings(rows) * share_true * expit(np.minimum(log_odds, _SUREST))
 
@@ -168,7 +177,16 @@ class Probabilities:
     def of_links(self, links: Links, missing: float) -> Float[np.ndarray, " facts"]:
         """The same, of facts whose queries have been scored."""
         found = self.fitted.probabilities(self.features.rows(links), missing)
-        graph, triples = self.score.graph, facts_of(links.edges)
+        return self._with_certainties(facts_of(links.edges), found)
+
+    def rough(self, edges: Directed, own: Standing, missing: float) -> Float[np.ndarray, " facts"]:
+        """A first estimate, from the queries of the edges' sources alone."""
+        rows = self.features.rows(self.features.guessed(edges, own))
+        found = self.fitted.probabilities(rows, missing, rough=True)
+        return self._with_certainties(facts_of(edges), found)
+
+    def _with_certainties(self, triples: Triples, found: np.ndarray) -> np.ndarray:
+        graph = self.score.graph
         if (is_defined := np.isin(triples[:, 1], self._defined)).any():
             found[is_defined] = np.any(
                 [scorer.derives(triples[is_defined]) for scorer in self._defining], axis=0

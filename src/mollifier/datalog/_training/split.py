@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from mollifier._runtime import scratch
 from mollifier._runtime.progress import log
@@ -17,6 +17,7 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000  # So many pin an MRR down to about 
 FOLD_SHARE, _MOST_FOLDS = 0.025, 4  # Of the graph, which scores much the same without so few.
 _POOL = 200_000  # Facts of a large graph, among which some are held out.
 _SCRAMBLE = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which scatters regular numbers.
+_AMPLE = 300  # Validation facts, for the weights that all relations share.
 _FINDINGS_SHOWN = 5
 
 
@@ -116,6 +117,19 @@ def _have_texts(graph: Graph) -> Bool[np.ndarray, " entities"]:
     found = np.zeros(len(graph.entities), bool)
     found[[graph.entity_numbers[name] for name in graph.texts]] = True
     return found
+
+
+def sampling_rates(valid: Triples, attention: np.ndarray) -> Float[np.ndarray, " relations"]:
+    """The share of each relation's validation facts to score: its `attention`, or else enough."""
+    scored = attention[valid[:, 1]].sum()
+    return np.minimum(attention * max(1, _AMPLE / max(scored, 1e-9)), 1)
+
+
+def sampled(facts: Triples, rates: np.ndarray, seed: int) -> Triples:
+    """Each fact with the chance that its relation has in `rates`, in random order."""
+    rng = np.random.default_rng(seed)
+    facts = rng.permutation(facts)
+    return facts[rng.random(len(facts)) < rates[facts[:, 1]]]
 
 
 def fold_count(valid: Triples, graph: Graph) -> int:

@@ -18,11 +18,12 @@ from mollifier.datalog._probability.links import LinkModel
 from mollifier.datalog._scoring.score import Score
 from mollifier.datalog._training import probabilities
 from mollifier.datalog._training.learned import Learned, Summary
-from mollifier.datalog._training.split import FOLD_SHARE, Split
+from mollifier.datalog._training.split import FOLD_SHARE, Split, sampling_rates
 from mollifier.datalog._training.weighing import Weighed, weigh
 
 # By when, as a share of a time limit, each stage ends. What is left is for fitting and saving.
 LEARNING_SHARE, _WEIGHING_SHARE, _PROBABILITY_SHARE = 0.6, 0.78, 0.92
+_FEWEST_TO_PRINT = 20  # Validation facts. A figure from fewer would mislead.
 
 
 def learn(
@@ -110,7 +111,7 @@ def _run(
 
 def _queries_in_time(task: Task, weighed: Weighed, seconds: float, deadline: Deadline) -> int:
     """How many queries may fit the probabilities, at the pace of the weighing."""
-    queries = probabilities.budget(weighed.score, task.settings.effort)
+    queries = probabilities.budget(weighed.score, task.attention, task.settings.effort)
     if math.isfinite(left := deadline.left(_PROBABILITY_SHARE)):
         queries = min(queries, int(left * max(1, weighed.queries) / max(seconds, 1e-9)))
     return min(task.workers.gather(queries))
@@ -131,18 +132,22 @@ def _fit_probabilities(
         score = Score(score.weights, whole, score.present)
         if len(held) > FOLD_SHARE * whole.size:
             lacking, held = score, whole.triples[~task.graph.contains(whole.triples)]
-    views = probabilities.views_of(lacking, held, task.is_target, weighed.by_fold, queries)
-    return probabilities.fit(
-        score, views, default, task.is_target, queries, task.seed, task.workers
-    )
+    rates = sampling_rates(task.valid, task.attention)
+    views = probabilities.views_of(lacking, held, rates, weighed.by_fold, queries)
+    return probabilities.fit(score, views, default, rates, queries, task.seed, task.workers)
 
 
 def _log_quality(summary: Summary) -> None:
-    if summary.curve:
+    sizes = [summary.quality[name][0] for name in summary.first_right]
+    if sum(sizes) >= _FEWEST_TO_PRINT:
         steps = ", then ".join(f"{mrr:.3f} with {name}" for name, mrr in summary.curve)
-        sizes = [summary.quality[name][0] for name in summary.first_right]
         first = np.average([*summary.first_right.values()], weights=sizes)
-        log.info(f"Validation MRR: {steps}. The first answer is right {first:.0%} of the time.")
+        log.info(
+            f"Validation MRR: {steps}. "
+            f"The first answer is right for {first:.0%} of {sum(sizes):,} facts."
+        )
+    else:
+        log.info("Too few validation facts were ranked to say how good the model is.")
     log.info(
         f"Probabilities assume that about {summary.missing:,} facts are missing. "
         "--missing gives another number."

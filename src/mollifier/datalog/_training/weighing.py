@@ -15,11 +15,12 @@ from mollifier.datalog._graph.index import both_ways, by_value
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 from mollifier.datalog._training import softmax
 from mollifier.datalog._training.samples import Samples, draw
-from mollifier.datalog._training.split import fold_count, fold_of
+from mollifier.datalog._training.split import fold_count, fold_of, sampled, sampling_rates
 
 _PILOT_FACTS = 300  # They give the weights by which the others' negatives are sampled.
 _MOST_FACTS = 20_000
 _MOST_CELLS = 400_000_000  # Validation facts times the cells that a query fills.
+_FEWEST_TO_REPORT = 30  # Validation facts.
 _ANSWERS_FOR_THE_CURVE = 1000
 _OTHERS_WEIGHT = 0.8  # The default scale of the weights that learners fitted for other kinds.
 # A kind on trial must lower the loss by this many nats in a graph of so many entities or more, and
@@ -94,10 +95,8 @@ def weigh(
     score, dropped = Score(start, graph), list[Evidence]()
     if not len(task.valid):
         return Weighed(score, [], [], {}, 0, [])
-    facts, valid = (
-        np.random.default_rng(task.seed).permutation(task.valid),
-        graph.holding(task.valid),
-    )
+    facts = sampled(task.valid, sampling_rates(task.valid, task.attention), task.seed)
+    valid = graph.holding(task.valid)
 
     def sample(score: Score, facts: np.ndarray) -> Samples:
         parts = rounds(len(facts), deadline, share, task.workers)
@@ -114,9 +113,8 @@ def weigh(
         score = score.reweighted(problem.folded(problem.for_graph(samples)))
     queries = len(samples.direction)
     if not deadline.is_up(share):
-        more = sample(
-            score, facts[: min(_MOST_FACTS, max(_PILOT_FACTS, _MOST_CELLS // score.width))]
-        )
+        most = min(_MOST_FACTS, max(_PILOT_FACTS, _MOST_CELLS // score.width))
+        more = sample(score, facts[:most])
         samples = more if len(more.asked) >= len(samples.asked) else samples
         queries += len(more.direction)
     ranks, folds = samples.ranks(score.weights.table), fold_count(task.valid, graph)
@@ -131,6 +129,8 @@ def weigh(
             )
             ranks[numbers == fold] = samples.of_answers(numbers == fold).ranks(by_fold[fold].table)
         curve = [*_curve(problem, samples), ("weights for each relation", _mrr(ranks))]
+    if len(samples.asked) < 2 * min(len(facts), _FEWEST_TO_REPORT):  # Time ran out.
+        return Weighed(score, dropped, [], {}, queries, by_fold)
     return Weighed(score, dropped, curve, _quality(task, samples, ranks), queries, by_fold)
 
 

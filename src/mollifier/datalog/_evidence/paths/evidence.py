@@ -30,6 +30,7 @@ from mollifier.datalog._language.proofs import Derivation
 Result = TypeVar("Result")
 
 _NAME = "mined rules"
+POOLED = "mined rules, pooled"
 _RULES_TO_SCREEN = 12  # The most useful few find most of what all do, at a fraction of the cost.
 
 
@@ -44,7 +45,7 @@ class MinedRules(Evidence):
 
     @property
     def default_weights(self) -> dict[str, float]:
-        return {"mined rules, pooled": 1.0, "mined rules, as votes": 1.0}
+        return {POOLED: 1.0, "mined rules, as votes": 1.0}
 
     def over(self, graph: Graph) -> "RuleScorer":
         return RuleScorer(self, graph)

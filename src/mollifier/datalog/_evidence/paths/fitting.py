@@ -18,6 +18,11 @@ from mollifier.datalog._evidence.paths.examples import Examples
 _DEFAULT_STRENGTH = 5000.0  # One path of typical mass then makes an answer far likelier than none.
 _BREVITY = 0.5  # What each further step does to a rule's default strength.
 _SURE = 0.7  # The precision of a rule that makes longer ones for the same facts superfluous.
+_NEARLY_ALWAYS_WRONG = 0.1  # A precision.
+_SELDOM = 0.02  # As a precision, and as a share of the facts.
+_VOTE_AGAINST = -8.0  # One path of typical mass casts a fifth of a vote.
+_LUCKY = 2  # So many facts such a rule may prove by chance.
+_WEAKEST = 1e-6  # The least share of its default strength that any rule keeps.
 _LEAST_NOVELTY = 0.02  # Such a superfluous rule keeps this share of its default strength.
 _NEAR_CERTAIN, _AMPLE_SUPPORT = 0.95, 20  # A precision, and enough facts to believe it.
 _SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
@@ -60,7 +65,8 @@ def fit(
     sizes = [count, count, 1, priors.shape[1]]
     default = np.repeat([0.0, 0.0, 1.0, 0.0], sizes)
     precision = _precision(examples, answers, support)
-    default[:count] = np.log(_default_strengths(proving, lengths, precision))
+    strengths, default[count : 2 * count] = _defaults(proving, lengths, precision)
+    default[:count] = np.log(strengths)
     penalty = np.repeat(_REGULARISATION, sizes)
     curvature = np.concatenate([0.02 * support, 0.02 * support, [facts], [facts / 5] * sizes[3]])
     log_strengths, rules["vote"], gain, weights = np.split(
@@ -93,22 +99,35 @@ def _precision(examples: Examples, answers: np.ndarray, support: np.ndarray) -> 
     return support / np.maximum(support + wrong, 1)
 
 
-def _default_strengths(
+def _defaults(
     proving: scipy.sparse.csr_array, lengths: np.ndarray, precision: np.ndarray
-) -> np.ndarray:
-    """Where the data cannot tell rules apart, the shorter should give the proof.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each rule's strength and vote, where the loss cannot tell rules apart.
 
-    So a rule is weakened by the share of its facts that a shorter, sure rule proves too.
+    The surer and the shorter should then give the proof.
+    So a rule is weakened in proportion as it is wrong, and by the share of its facts that a
+    shorter, sure rule proves too. A rule that is nearly always wrong gets no credit for facts that
+    any sure rule proves, nor then for a few more, which it may have proved by luck. If that leaves it
+    nothing, and it seldom holds at all, it finds something else, such as a mother-in-law for a
+    mother. It then votes against.
     """
     facts, rules = proving.nonzero()
     shortest_sure = np.full(proving.shape[0], np.inf)
     np.minimum.at(shortest_sure, facts, np.where(precision >= _SURE, lengths, np.inf)[rules])
-    proved, needed = (
+    proved, needed, covered = (
         np.bincount(chosen, minlength=len(lengths))
-        for chosen in (rules, rules[lengths[rules] <= shortest_sure[facts]])
+        for chosen in (
+            rules,
+            rules[lengths[rules] <= shortest_sure[facts]],
+            rules[np.isfinite(shortest_sure[facts])],
+        )
     )
     novelty = np.maximum((needed + 0.1) / (proved + 0.1), _LEAST_NOVELTY)
-    return _DEFAULT_STRENGTH * _BREVITY**lengths * novelty
+    credit = (proved - covered - np.minimum(covered, _LUCKY)) / np.maximum(proved, 1)
+    worth = np.where(precision < _NEARLY_ALWAYS_WRONG, np.minimum(novelty, credit), novelty)
+    strengths = _DEFAULT_STRENGTH * _BREVITY**lengths * np.maximum(precision * worth, _WEAKEST)
+    is_stray = (credit <= 0) & (np.maximum(precision, proved / proving.shape[0]) < _SELDOM)
+    return strengths, is_stray * _VOTE_AGAINST
 
 
 def _loss(table: tuple[np.ndarray, ...], count: int) -> Loss:

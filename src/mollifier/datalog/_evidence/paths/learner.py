@@ -1,5 +1,6 @@
 """Learning the mined rules: what to spend on each relation, and in what order."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -90,17 +91,24 @@ class RuleLearner(Guiding):
         """The work that is left. Examples are shared by the square root of a relation's size."""
         graph, settings, workers = self._task.graph, self._task.settings, self._task.workers
         sizes = graph.sizes * self._task.is_target
-        effort = settings.effort
+        effort, attention = settings.effort, self._task.attention
         fair = settings.examples * effort * np.sqrt(sizes) / max(1, 2 * np.sqrt(sizes).sum())
-        examples = np.minimum(np.ceil(fair), np.minimum(sizes, np.ceil(_MOST_EXAMPLES * effort)))
-        examples = examples.astype(int).tolist()
-        masks = fair * _FACTS_INDEXED_FOR_AN_EXAMPLE // len(graph.triples)
-        full = Effort(self._length, settings.rules_per_relation, 0, settings.beam, 0)
+        most = np.minimum(sizes, np.ceil(_MOST_EXAMPLES * effort * attention))
+        examples = np.minimum(np.ceil(fair), most).astype(int).tolist()
+        masks = attention * fair * _FACTS_INDEXED_FOR_AN_EXAMPLE // len(graph.triples)
         efforts = [
-            full._replace(
-                examples=count, arrivals=self._arrivals(count), masks=int(most), spare=spare
+            Effort(
+                self._length if share == 1 else min(self._length, _FIRST_LOOK.length),
+                math.ceil(settings.rules_per_relation * share),
+                count,
+                settings.beam,
+                int(self._arrivals(count) * share**0.5),
+                int(indexings),
+                bool(spare),
             )
-            for count, most, spare in zip(examples, masks, fair >= 2 * sizes, strict=True)
+            for share, count, indexings, spare in zip(
+                attention.tolist(), examples, masks, attention * fair >= 2 * sizes, strict=True
+            )
         ]
         jobs = [
             _Job(direction, efforts[r])

@@ -148,8 +148,7 @@ class Predictions:
         edges, standing = edges[possible], standing.at(possible)
         if not len(edges):
             return
-        guessed = self._probabilities.features.guessed(edges, standing)
-        rough = self._probabilities.of_links(guessed, self._missing)
+        rough = self._probabilities.rough(edges, standing, self._missing)
         subjects, _, objects = facts_of(edges).astype(np.int64).T
         relation = relation_of(scores.direction)
         pairs, chances = self._found.get(relation, (subjects[:0], rough[:0]))
