@@ -32,6 +32,7 @@ _LEAST_CONFIDENCE = 0.15  # A rule that is always right has the share of true fa
 _HARMLESS = 0.5  # A rule this confident joins even if no validation fact shows what it adds.
 _AS_OFTEN = 0.6  # A rule's new conclusions must be right this often, for each time that others are.
 _CANDIDATES = 200
+_LONGEST_BODY = 3  # Unless chaining is asked for. Longer rules are costly, and short ones add up.
 _MANY_RELATIONS = 40  # With so many, the best few rules of each hold the candidates.
 _WORK = 400_000  # Facts, stored and derived, in all the trials together: a second or two.
 _RUNAWAY_FACTOR, _RUNAWAY_FACTS = 3, 200_000
@@ -128,6 +129,8 @@ class _ChainLearner(Learner):
         facts = self._task.graph.facts
         wanted = set(itertools.compress(facts.relations, self._is_wanted))
         useful = [each for each in mined.rules() if each.rule.head.predicate in wanted]
+        if not self._task.settings.chain:
+            useful = [each for each in useful if len(each.rule.body) <= _LONGEST_BODY]
         useful = sorted(useful, key=lambda each: -each.weight)[:_CANDIDATES]
         rated = [(confidence(rule, facts), rule) for rule, _ in useful]
         rated = [each for each in rated if each[0] >= _LEAST_CONFIDENCE]

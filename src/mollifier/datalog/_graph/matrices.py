@@ -55,7 +55,18 @@ def cells(table: Matrix, rows: np.ndarray, columns: np.ndarray) -> Float32[np.nd
     """The values at these places."""
     if table.ndim == 1:
         return table[columns]
-    return table[rows, columns] if len(rows) else np.empty(0, table.dtype)
+    if isinstance(table, np.ndarray):
+        return table[rows, columns]
+    if not table.nnz or not len(rows):
+        return np.zeros(len(rows), table.dtype)
+    if (
+        len(rows) <= table.shape[0] or not table.has_sorted_indices
+    ):  # SciPy reads a row for each place.
+        return table[rows, columns]
+    width = table.shape[1]
+    keys, wanted = rows_of(table) * width + table.indices, rows.astype(np.int64) * width + columns
+    places = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+    return np.where(keys[places] == wanted, table.data[places], 0)
 
 
 def dense(table: Matrix) -> np.ndarray:

@@ -18,6 +18,7 @@ from mollifier.datalog._training.samples import Samples, draw
 from mollifier.datalog._training.split import fold_count, fold_of, sampled, sampling_rates
 
 _PILOT_FACTS = 300  # They give the weights by which the others' negatives are sampled.
+_FEW_ENTITIES = 200  # Of so few, most are sampled under any weights, so no pilot is needed.
 _MOST_FACTS = 20_000
 _MOST_CELLS = 400_000_000  # Validation facts times the cells that a query fills.
 _FEWEST_TO_REPORT = 30  # Validation facts.
@@ -104,19 +105,18 @@ def weigh(
             [draw(score, both_ways(facts[p]), valid, task.workers) for p in parts]
         )
 
-    samples = sample(score, facts[:_PILOT_FACTS])
+    most = min(_MOST_FACTS, max(_PILOT_FACTS, _MOST_CELLS // score.width))
+    pilot = most if len(graph.entities) <= _FEW_ENTITIES else _PILOT_FACTS
+    samples = sample(score, facts[:pilot])
     if is_softmax:
         for kind in (kind for kind in evidence if kind.name in on_trial):
             others = [each for each in problem.evidence if each is not kind]
             if others and not _pays(problem, others, samples, len(graph.entities)):
                 (problem, samples), dropped = problem.only(others, samples), [*dropped, kind]
         score = score.reweighted(problem.folded(problem.for_graph(samples)))
+    if len(rest := facts[pilot:most]) and not deadline.is_up(share):
+        samples = Samples.joined([samples, sample(score, rest)])
     queries = len(samples.direction)
-    if not deadline.is_up(share):
-        most = min(_MOST_FACTS, max(_PILOT_FACTS, _MOST_CELLS // score.width))
-        more = sample(score, facts[:most])
-        samples = more if len(more.asked) >= len(samples.asked) else samples
-        queries += len(more.direction)
     ranks, folds = samples.ranks(score.weights.table), fold_count(task.valid, graph)
     curve, by_fold = [(evidence[0].name, _mrr(ranks))], [score.weights] * folds
     if is_softmax:

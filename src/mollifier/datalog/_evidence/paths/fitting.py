@@ -107,8 +107,8 @@ def _defaults(
     The surer and the shorter should then give the proof.
     So a rule is weakened in proportion as it is wrong, and by the share of its facts that a
     shorter, sure rule proves too. A rule that is nearly always wrong gets no credit for facts that
-    any sure rule proves, nor then for a few more, which it may have proved by luck. If that leaves it
-    nothing, and it seldom holds at all, it finds something else, such as a mother-in-law for a
+    any sure rule proves, nor then for a few more, which it may have proved by luck. If that leaves
+    it nothing, and it seldom holds at all, it finds something else, such as a mother-in-law for a
     mother. It then votes against.
     """
     facts, rules = proving.nonzero()
