@@ -49,6 +49,8 @@ def tune(
         return train(given, valid=held_out, settings={**changes, **fixed}, time=left, **options)
 
     best = last = attempt({})
+    if not best.summary.curve and best.summary.stopped != "finished":
+        return best
     if not best.summary.curve:
         raise MollifierError("there are too few facts to hold out, so tuning needs --valid.")
     kinds = [name for name, _ in best.summary.curve]
@@ -67,7 +69,8 @@ def tune(
 
 
 def _merit(model: Model) -> float:
-    return model.summary.curve[-1][1]
+    """A model that had no time to be measured has none."""
+    return model.summary.curve[-1][1] if model.summary.curve else 0.0
 
 
 def _suggest(trial: Any, kinds: list[str]) -> dict[str, Any]:

@@ -6,25 +6,25 @@ from scipy.special import expit
 from mollifier.datalog._probability import logistic, stored
 from mollifier.datalog._probability.logistic import FeatureRows, Logistic
 
-NAMES = ["constant", "a", "b", "c"]
+NAMES = ["constant", "a", "b", "c", "d"]
 
 
 def problem(size):
     rng = np.random.default_rng(0)
-    values = np.column_stack([np.ones(size), rng.normal(size=(size, 3))])
+    values = np.column_stack([np.ones(size), rng.normal(size=(size, 4))])
     rows = FeatureRows(NAMES, values, rng.integers(2, size=size))
-    return rows, values @ [-1, 2, 0, -1] + 1.5 * rows.relations, rng
+    return rows, values @ [-1, 2, 0, -1, 0] + 1.5 * rows.relations, rng
 
 
 def test_fisher_scoring_finds_the_least_of_the_loss_written_plainly():
     rows, linear, rng = problem(300)
     labels, counts = rng.random(300) < expit(linear), rng.uniform(0.5, 3, 300)
-    prior = np.array([0, 1, 0, 0, *[0] * 8])
-    precision = np.array([logistic._INTERCEPT, *[logistic._SHARED] * 3, *logistic._OWN * 2])
+    prior = np.array([0, 1, 0, 0, 0, *[0] * 10])
+    precision = np.array([logistic._INTERCEPT, *[logistic._SHARED] * 4, *logistic._OWN * 2])
 
     def predict(point):
-        own = point[4:].reshape(2, 4)[rows.relations]
-        return rows.values @ point[:4] + (own * rows.values).sum(axis=1)
+        own = point[5:].reshape(2, 5)[rows.relations]
+        return rows.values @ point[:5] + (own * rows.values).sum(axis=1)
 
     def loss(point):
         chances = expit(predict(point))
@@ -43,7 +43,7 @@ def test_a_links_extra_parameter_is_recovered():
     labels = rng.random(len(linear)) < expit(stored._mixture(2 * linear, 2.0)[0])
     model = Logistic.of(NAMES, {}).fitted(rows, labels, np.ones(len(labels)), stored._mixture)
     assert model.extra == pytest.approx(2, abs=0.2)
-    assert model.weights[3] == pytest.approx(-2, abs=0.3)
+    assert model.weights[3] + model.own[:, 3].mean() == pytest.approx(-2, abs=0.3)
 
 
 def test_the_audits_link_has_the_right_derivatives():

@@ -59,9 +59,8 @@ def cells(table: Matrix, rows: np.ndarray, columns: np.ndarray) -> Float32[np.nd
         return table[rows, columns]
     if not table.nnz or not len(rows):
         return np.zeros(len(rows), table.dtype)
-    if (
-        len(rows) <= table.shape[0] or not table.has_sorted_indices
-    ):  # SciPy reads a row for each place.
+    # SciPy reads a whole row for each place, which is quicker only for very few.
+    if len(rows) <= table.shape[0] or not table.has_sorted_indices:
         return table[rows, columns]
     width = table.shape[1]
     keys, wanted = rows_of(table) * width + table.indices, rows.astype(np.int64) * width + columns

@@ -19,14 +19,26 @@ from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._probability.features import Directed, Links, Standing, reversed_edges
 from mollifier.datalog._probability.links import Probabilities
 
-_FIRST_QUERIES, _FIRST_CELLS = 20_000, 100_000_000  # Budgets of the first round: about 5 s.
-_FIRST_CANDIDATES, _LEAST_CANDIDATES = 200_000, 12  # In that round, and from each query.
-_SHORTLIST, _SHORTEST_LIST = 4, 2000  # Times the facts asked for, and in all.
+# The first round of the search scores at most so many queries, which fill at most so many cells.
+_FIRST_QUERIES = 20_000
+_FIRST_CELLS = 100_000_000
+_FIRST_CANDIDATES = 200_000  # It takes about so many candidates from them in all.
+_LEAST_CANDIDATES = 12  # From each query.
+
+_SHORTLIST = 4  # Candidates that get their full probability, for each fact that is asked for.
+_SHORTEST_LIST = 2000
 _ROUGHNESS = 8  # The rough probability is seldom this many times too low.
 _PAYING = 0.04  # Shortlisted facts for each query, below which a relation's search ends.
-_LARGEST_JOB, _JOBS_AT_ONCE = 512, 8  # In queries, and for each worker.
-_SMALLEST_BUNDLE = 100  # In queries.
+
+# Of a huge graph's sources, only a sample is screened: so many for each fact that is asked for.
+_SCREENED_FOR_A_FACT = 500
+_LEAST_SCREENED = 2_000_000
+_RUN = 1024  # The sample is made of runs of neighbours, which lie together in a model's file.
+
 _SCREENED_AT_ONCE = 100_000  # Sources.
+_LARGEST_JOB = 512  # Queries.
+_SMALLEST_BUNDLE = 100  # Queries.
+_JOBS_AT_ONCE = 8  # For each worker.
 
 
 class _Found(NamedTuple):
@@ -77,7 +89,8 @@ def _shortlist(
     probabilities: Probabilities, relations: Sequence[int], options: Options, workers: WorkerPool
 ) -> _Found:
     plausible = workers.map(partial(_plausible, probabilities, options), relations)
-    pending = _in_order(probabilities, plausible, workers)
+    most = max(_LEAST_SCREENED, _SCREENED_FOR_A_FACT * options.top)
+    pending = _in_order(probabilities, _thinned(plausible, most), workers)
     budget = min(_FIRST_QUERIES, _FIRST_CELLS // probabilities.score.width)
     start, end = 0, max(1, budget // max(1, len(relations)))
     queries = sum(len(job.sources[:end]) for job in pending)
@@ -123,6 +136,21 @@ def _plausible(probabilities: Probabilities, options: Options, relation: int) ->
     if is_backward(direction) and options.candidates is not None:  # The answer is then the source.
         return _Job(direction, options.candidates)
     return _Job(direction, probabilities.features.sources(direction))
+
+
+def _thinned(jobs: list[_Job], most: int) -> list[_Job]:
+    """The same jobs with about `most` sources in all. The largest jobs give up theirs."""
+    sizes = np.sort([len(job.sources) for job in jobs])
+    if sizes.sum() <= most:
+        return jobs
+    each = max(_RUN, int(((most - np.cumsum(sizes) + sizes) // np.arange(len(jobs), 0, -1)).max()))
+    thinned = []
+    for direction, sources in jobs:
+        if len(sources) > each:
+            firsts = np.linspace(0, len(sources) - _RUN, each // _RUN, dtype=int)
+            sources = sources[(firsts[:, None] + np.arange(_RUN)).ravel()]
+        thinned.append(_Job(direction, sources))
+    return thinned
 
 
 def _in_order(probabilities: Probabilities, jobs: list[_Job], workers: WorkerPool) -> list[_Job]:

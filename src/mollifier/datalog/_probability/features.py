@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Int32
+from scipy.special import expit
 
 from mollifier._runtime.recent import Recent
 from mollifier._runtime.workers import ALONE, WorkerPool
@@ -35,6 +36,8 @@ _USUAL_EVIDENCE = 5.0
 
 _LOG_SCORES = (-25.0, -1e-4)  # Beyond these, a log score says little but how it was rounded.
 _KNOTS = (-10, -6, -3, -1.5)  # The log odds may bend at these values of a log score.
+_LEAST_SHARE = -3  # They may also bend at these values of a log share, which `_columns` explains.
+_MOST_SHARES = (0, 1.5)
 _RESTATED = 10  # This feature is large, so that the prior on its weight hardly holds it back.
 _PRIORITIES_KEPT = 1 << 22  # Queries with several goals come back to the same entities.
 
@@ -178,22 +181,29 @@ def _columns(
     ends: tuple[dict[str, np.ndarray], dict[str, np.ndarray]],
     is_restated: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    """Each feature by name. The standings and the ends' own features come near end first."""
+    """Each feature by name. The standings and the ends' own features come near end first.
+
+    Each relation gets weights of its own for the five that come first.
+    """
     near, far = standings
     names = [name for kind in weights.evidence for name in kind.default_weights]
     pooled = (near.features + far.features)[:, [name == POOLED for name in names]].sum(axis=1) / 2
+    # The log of how many of the answers that a query lacks would fall to this candidate.
+    shares = [each.log_scores + end["expected"] for each, end in zip(standings, ends, strict=True)]
     found = {
         "constant": np.ones(len(is_restated)),
         "log score": (near.log_scores + far.log_scores) / 2 - _USUAL_LOG_SCORE,
         "evidence": (near.evidence + far.evidence) / 2 - _USUAL_EVIDENCE,
         "strength of its paths": pooled - _USUAL_EVIDENCE,
+        "near the top": expit((shares[0] + shares[1]) / 2),
         "restated": _RESTATED * is_restated,
     }
     unweighted = (np.arcsinh(near.features) + np.arcsinh(far.features)).T / 2
     found |= {
         n: each for n, each in zip(names, unweighted, strict=True) if n not in OF_CANDIDATE_ALONE
     }
-    for end, standing, own, other in zip(("near", "far"), standings, ends, ends[::-1], strict=True):
+    for place, end in enumerate(("near", "far")):
+        standing, own, other = standings[place], ends[place], ends[1 - place]
         log_score = standing.log_scores
         columns = own | {
             "log score": log_score,
@@ -203,6 +213,8 @@ def _columns(
         }
         for knot in _KNOTS:
             columns[f"log score above {knot}"] = np.maximum(log_score - knot, 0)
+        for most in _MOST_SHARES:
+            columns[f"log share up to {most}"] = np.clip(shares[place], _LEAST_SHARE, most)
         for name in ("no answer", "answers", "fan-out"):
             columns[f"log score by the other end's {name}"] = (
                 log_score - _USUAL_LOG_SCORE

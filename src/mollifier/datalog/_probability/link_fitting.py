@@ -18,7 +18,7 @@ from mollifier.datalog._probability.logistic import FeatureRows, Logistic, cross
 
 _FLOORS = np.geomspace(0.002, 2, 61)
 _RULED_OUT = 3.0  # A floor whose loss is so many nats above the least does not fit the examples.
-_ADJUSTMENT = 4.0  # The precision of the prior that an adjustment is 0.
+_ADJUSTMENT = 20.0  # The precision of the prior that an adjustment is 0.
 _FLATTEST = -0.8  # An adjustment keeps a fifth of the slope, so it never changes an order.
 _ALIKE = 0.05  # Log odds that differ by less are adjusted as one.
 _MOST_MORE = 0.1  # Where the floor must be higher, the assumed rate rises by up to so much.
@@ -103,6 +103,7 @@ def _fitted(default: LinkModel, examples: _Examples, floor: float, guess: Logist
     """Fit z under one floor, and then adjust it for each of the others."""
     logistic = _logistic(default, examples, floor, guess)
     offsets, highest = _offsets(default, examples, floor)
+    dispersion = _dispersion(examples, logistic.linear(examples.rows) + offsets, highest)
     examples = _merged(
         examples, np.column_stack([logistic.linear(examples.rows), offsets, highest])
     )
@@ -112,8 +113,20 @@ def _fitted(default: LinkModel, examples: _Examples, floor: float, guess: Logist
         adjustment, loss = _adjustment(examples, linear + offsets, highest, adjustments[-1])
         adjustments.append(adjustment)
         losses.append(loss)
-    calibration = Calibration(_FLOORS, np.array(adjustments[1:]), np.array(losses))
+    calibration = Calibration(_FLOORS, np.array(adjustments[1:]), np.array(losses) / dispersion)
     return replace(default, logistic=logistic, calibration=calibration)
+
+
+def _dispersion(examples: _Examples, log_odds: np.ndarray, highest: np.ndarray) -> float:
+    """How many times the loss overstates what the examples tell of the floor.
+
+    It counts a candidate that stands for twenty as twenty that were each seen.
+    """
+    chances = expit(highest + log_expit(log_odds))
+    slopes = (chances - examples.is_hidden) * expit(log_odds)
+    if not (supposed := examples.counts @ slopes**2):
+        return 1.0
+    return float(np.square(examples.counts * slopes).sum() / supposed)
 
 
 def _merged(examples: _Examples, figures: np.ndarray) -> _Examples:

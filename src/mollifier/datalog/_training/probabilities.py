@@ -20,15 +20,18 @@ from mollifier.datalog._probability.logistic import FeatureRows
 from mollifier.datalog._scoring.score import EvidenceWeights, Score
 from mollifier.datalog._training.split import fold_count, fold_of, held_out, sampled
 
+# The budget of queries follows the number of facts, within these limits.
 _QUERIES_FOR_A_FACT = 0.5
 _FEWEST_QUERIES = 3000
 _MOST_QUERIES = 20_000
 _MOST_CELLS = 300_000_000  # That the queries fill between them.
 _HURRIED_QUERIES = 200  # With time for fewer, the default model stands.
-_CANDIDATES_SHARE = 0.7  # Of the queries, those that score candidates.
-_HIDDEN_SHARE = 0.3  # The most hidden facts for each query. Each is scored from both ends.
-_AMPLE_HIDDEN = 100  # With fewer validation facts, a small graph's own are hidden in turn.
-_SMALL, _TURNS = 2000, 16
+
+_CANDIDATES_SHARE = 0.7  # Of the budget, the queries that score candidates.
+_HIDDEN_SHARE = 0.3  # The most hidden facts, as a share of the budget.
+_AMPLE_HIDDEN = 100  # With fewer validation facts, the graph's own are hidden too.
+_SMALL = 2000  # Facts. In a graph of no more, every one is then hidden once,
+_TURNS = 16  # in one of so many turns.
 
 
 def budget(score: Score, attention: np.ndarray, effort: float = 1) -> int:
@@ -105,7 +108,11 @@ def views_of(
 def _in_turn(
     score: Score, restatements: Restatements, rates: np.ndarray, queries: int
 ) -> Iterator[View]:
-    """Views that hide each fact of a small graph once, or a sample of a larger graph's facts."""
+    """Views that hide each fact of a small graph once, or a sample of a larger graph's facts.
+
+    That sample is the one that training with the default seed holds out, so an earlier release's
+    model has usually not learned from it.
+    """
     graph, rng = score.graph, np.random.default_rng(0)
     if graph.size > _SMALL:
         facts = graph.triples[held_out(graph, restatements, rates > 0, rng)]
