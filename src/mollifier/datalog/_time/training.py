@@ -71,10 +71,17 @@ def train_forecast(
         raise MollifierError(
             "--when dates the rows of tables here, so say what to forecast: give --outcomes a "
             "table of entity, date and outcome, or a rule and --within. If each row is a dated "
-            "link between two entities, name their columns with --columns."
+            "link between two entities, name their columns, as in --columns "
+            f"{_likely_ends(facts)}."
         )
     counts = len(facts), len(facts.entities), len(facts.relations)
     summary = Summary(*counts, *measured, deadline.stopped)  # type: ignore[arg-type, call-arg]
     for line in summary.choices:
         log.info(line)
     return Forecast(Learned(link_model, outcome_model, summary), Graph(facts), labels)
+
+
+def _likely_ends(facts: Facts) -> str:
+    columns = [each for table in facts.tables for each in table.columns]
+    ends = [each.name for each in columns if each.type in ("category", "link", "code")]
+    return ",".join(ends if len(ends) == 2 and len(facts.tables) == 1 else ["buyer", "product"])

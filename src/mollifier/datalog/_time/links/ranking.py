@@ -52,7 +52,7 @@ def distinct(history: History, edges: np.ndarray) -> tuple[Queries, csr_array]:
 
 
 class Ranks(NamedTuple):
-    """For each edge: its rank, and its rank by repeating the past."""
+    """For each edge: its rank, and its rank by repeating the past at the best half-life."""
 
     own: np.ndarray
     baseline: np.ndarray
@@ -77,7 +77,7 @@ def ranks(index: Index, weights: Weights, edges: np.ndarray, workers: WorkerPool
         owners, rivals = spread(evidence.starts[asked], evidence.starts[asked + 1])
         is_own = evidence.targets[rivals] == history.targets[edges[own]][owners]
         results = []
-        for scores in (found.scores, _repeating(evidence)):
+        for scores in (found.scores, *_repeating(evidence)):
             mine = np.full(len(own), -np.inf)
             mine[owners[is_own]] = scores[rivals[is_own]]
             ahead = (1 + np.sign(scores[rivals] - mine[owners])) / 2 * ~is_true[rivals]
@@ -89,9 +89,9 @@ def ranks(index: Index, weights: Weights, edges: np.ndarray, workers: WorkerPool
     parts = WorkerPool(workers.threads).map(
         some_ranks, range(0, len(queries.times), QUERIES_AT_ONCE)
     )
-    found = np.empty((2, len(edges)))
+    found = np.empty((1 + HALF_LIVES, len(edges)))
     found[:, order] = np.hstack(list(parts))
-    return Ranks(*found)
+    return Ranks(found[0], max(found[1:], key=lambda each: np.sum(1 / each)))
 
 
 def best_cells(evidence: Evidence, scores: np.ndarray, most: int) -> np.ndarray:
@@ -102,10 +102,10 @@ def best_cells(evidence: Evidence, scores: np.ndarray, most: int) -> np.ndarray:
 
 
 def _repeating(evidence: Evidence) -> np.ndarray:
-    """Scores that put the query's own recent answers first, and then the relation's."""
+    """At each half-life, scores that put the query's own answers before the relation's."""
     features = evidence.features
     same, usual = (COUNTS.index(each) * HALF_LIVES for each in (COUNTS[0], ("answer", "direction")))
-    return features[:, [same + 2, same + 4, usual + 4]] @ [1, 1e-2, 1e-4]
+    return (features[:, same : same + HALF_LIVES] + 1e-3 * features[:, [usual + HALF_LIVES - 1]]).T
 
 
 def _distinct(queries: Queries) -> tuple[Queries, np.ndarray]:

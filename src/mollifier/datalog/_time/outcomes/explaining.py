@@ -46,7 +46,13 @@ class Explainer:
         for place, (proof, rule) in enumerate(zip(answer.proofs, answer.rules, strict=False)):
             old = proof.derivation
             read = self._findings(old, clues, example)
-            findings, facts = [*read, *filter(None, [old.note])], [p.goal for p in old.premises]
+            notes = [each for each in old.note.split("; ") if each and " such rows " not in each]
+            findings, facts = [*read, *notes], [premise.goal for premise in old.premises]
+            if isinstance(rule, CountedRule) and rule.tried:
+                code = clues.target.categories.index(answer.fact[2])
+                usual = np.mean(clues.target.values[clues.known] == code)
+                record = f"{rule.right:,} of {rule.tried:,} such examples came out so"
+                findings.append(f"{record}, against {usual:.0%} of all")
             dating = [each for fact in facts for each in self._dating(*self._row(fact))]
             premises = tuple(Derivation(fact, fact) for fact in dict.fromkeys([*facts, *dating]))
             new = replace(old, premises=premises, note="; ".join(findings))

@@ -181,7 +181,7 @@ class OutcomeForecaster:
         if self._classes == YES_OR_NO:
             best = best / best.mean(axis=0)  # A rare outcome has rules too.
         names = [self._classes[each] for each in best.argmax(axis=1)] if self._classes else []
-        return rules.gathered(clues, rows, self._explained(clues, rows, names, 5), self._labels)
+        return rules.gathered(list(self._explained(clues, rows, names, 5)), self._labels)
 
     def _check_name(self, relation: str) -> None:
         if relation != self._name:
