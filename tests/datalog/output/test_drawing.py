@@ -23,7 +23,7 @@ def test_a_drawing_runs_from_subject_to_object_with_arrows_as_the_facts_point():
     drawing = draw(
         by_rule("g(a, b)", alike, stored("s(m, a)"), stored("t(a, m)"), stored("u(b)")), str
     )
-    assert [box.caption for box in drawing.boxes] == ["a", "m", "n", "b"]
+    assert [box.lines for box in drawing.boxes] == [["a"], ["m"], ["n"], ["b"]]
     arrows = {arrow.caption: arrow for arrow in drawing.arrows}
     assert list(arrows) == ["g", "r", "alike, 0.50", "s", "t", "u"]
     assert "rotate(180)" in arrows["s"].tip
@@ -52,7 +52,18 @@ def test_a_proof_too_large_to_take_in_is_not_drawn():
 
 def test_a_long_name_keeps_the_identifier_at_its_end():
     drawing = draw(by_rule("g(a, b)", stored("r(a, b)")), lambda name: "Long " * 9 + f"[{name}12]")
-    assert [box.caption[-5:] for box in drawing.boxes] == ["[a12]", "[b12]"]
+    assert [box.lines[-1][-5:] for box in drawing.boxes] == ["[a12]", "[b12]"]
+
+
+@pytest.mark.parametrize("letter", ["n", "名"])
+def test_the_longest_proof_of_the_longest_names_fits_a_laptop(letter):
+    steps = (stored(f"'Invoice.BillingAddressLine'(n{i}, n{i + 1})") for i in range(6))
+    drawing = draw(
+        by_rule("g(n0, n6)", *steps),
+        lambda name: name.replace("n", f"{letter * 5} " * 9, name[0] == "n"),
+    )
+    assert drawing.width <= 1100
+    assert [box.lines[-1][-1] for box in drawing.boxes] == list("0123456")
 
 
 @pytest.mark.parametrize("values", [[0.0], [1.0, 1.0], [0.31, 0.2, 0.97], [0.5] * 100])

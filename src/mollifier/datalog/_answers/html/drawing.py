@@ -1,5 +1,7 @@
 """A proof as a picture: its entities in a row, its facts as arrows and its goal as an arch."""
 
+import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,9 +13,20 @@ from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._language.wording import Namer
 
 _MOST_ENTITIES, _MOST_STEPS = 7, 16
-_LONGEST_CAPTION = 26
+_LINE_LENGTHS = (
+    26,
+    20,
+    16,
+    13,
+    11,
+    9,
+    7,
+    4,
+)  # In letters: the first at which a drawing fits is used.
 _LETTER = 6.8  # The width of a letter, as every length here, in pixels.
-_HALF_BOX, _ARCH, _LEAST_GAP = 13, 24, 64
+_HALF_BOX, _ARCH, _LEAST_GAP = 15, 24, 64
+_WIDEST = 1100  # What a page 1,280 pixels wide has room for, at a scale that is still legible.
+_SIZES = {"narrow": 295, "wide": 540, "wider": 830}  # The most width of each. The rest are widest.
 
 
 class Link(NamedTuple):
@@ -23,12 +36,13 @@ class Link(NamedTuple):
     start: str
     end: str
     text: str
+    caption: str = ""
 
 
 class Box(NamedTuple):
     x: float
     width: float
-    caption: str
+    lines: list[str]
     title: str
 
     @property
@@ -56,6 +70,11 @@ class Drawing(NamedTuple):
     width: float
     height: float
 
+    @property
+    def size(self) -> str:
+        """A class by which a style sheet hides it on a screen that is too narrow."""
+        return next((size for size, most in _SIZES.items() if self.width <= most), "widest")
+
 
 def draw(derivation: Derivation, name: Namer) -> Drawing | None:
     """The picture of a proof, or None for a bare fact or a proof too large to take in."""
@@ -66,7 +85,14 @@ def draw(derivation: Derivation, name: Namer) -> Drawing | None:
     entities = _in_a_row(links)
     if len(entities) > _MOST_ENTITIES:
         return None
-    boxes = _boxes(entities, links, name)
+    drawings = (_laid_out(entities, links, name, letters) for letters in _LINE_LENGTHS)
+    return next((drawing for drawing in drawings if drawing.width <= _WIDEST), None)
+
+
+def _laid_out(entities: list[str], links: Sequence[Link], name: Namer, letters: int) -> Drawing:
+    """With lines of at most so many `letters`. An entity's name may take two of them."""
+    links = [link._replace(caption=_shortened(link.text, letters)) for link in links]
+    boxes = _boxes(entities, links, name, letters)
     arrows, joined, level = [], set(), 0
     for link in links:
         ends = frozenset((link.start, link.end))
@@ -112,14 +138,16 @@ def _in_a_row(links: Sequence[Link]) -> list[str]:
     return list(dict.fromkeys([*row, goal.end]))
 
 
-def _boxes(entities: Sequence[str], links: Sequence[Link], name: Namer) -> dict[str, Box]:
+def _boxes(
+    entities: Sequence[str], links: Sequence[Link], name: Namer, letters: int
+) -> dict[str, Box]:
     """Boxes with room between them for the captions of their arrows."""
     boxes, x = {}, 2.0
     for entity, following in pairwise([*entities, entities[-1]]):
-        caption = _shortened(name(entity))
-        boxes[entity] = Box(x, max(44, _width(caption) + 20), caption, entity)
+        lines = _lines(name(entity), letters)
+        boxes[entity] = Box(x, max(44, max(map(_width, lines)) + 20), lines, name(entity))
         between = (link for link in links if {link.start, link.end} == {entity, following})
-        widths = [_width(_shortened(link.text)) + 24 for link in between]
+        widths = [_width(link.caption) + 24 for link in between]
         x += boxes[entity].width + max([_LEAST_GAP, *widths])
     return boxes
 
@@ -129,7 +157,7 @@ def _straight(link: Link, boxes: dict[str, Box]) -> Arrow:
     start, end = left.x + left.width, right.x
     tip = f"translate({end})" if right is boxes[link.end] else f"translate({start}) rotate(180)"
     path = f"M{start} 0H{end}"
-    return Arrow(link.kind, path, tip, (start + end) / 2, -7, _shortened(link.text), link.text)
+    return Arrow(link.kind, path, tip, (start + end) / 2, -7, link.caption, link.text)
 
 
 def _arch(link: Link, boxes: dict[str, Box], level: int) -> Arrow:
@@ -146,16 +174,29 @@ def _arch(link: Link, boxes: dict[str, Box], level: int) -> Arrow:
     )
     tip = f"translate({end} {edge}) rotate({-90 * side})"
     y = peak + (13 if level > 0 else -6)
-    return Arrow(link.kind, path, tip, (start + end) / 2, y, _shortened(link.text), link.text)
+    return Arrow(link.kind, path, tip, (start + end) / 2, y, link.caption, link.text)
 
 
 def _width(caption: str) -> int:
     return round(cell_len(caption) * _LETTER)
 
 
-def _shortened(text: str) -> str:
-    """The end of an address or a path tells most. A namesake's identifier is at the end too."""
-    if len(text) <= _LONGEST_CAPTION:
+def _lines(text: str, letters: int) -> list[str]:
+    if len(text) <= letters or ("/" in text and " " not in text):
+        return [_ending(text, letters)]
+    first = textwrap.wrap(text, letters)[0] if text.strip() else ""
+    return [first, _ending(text[len(first) :].strip(), letters)]
+
+
+def _shortened(text: str, letters: int) -> str:
+    """The end of an address, a path or `TABLE.COLUMN` tells most."""
+    if len(text) > letters and " " not in text:
+        text = re.split(r"[/#.]", text)[-1] or text
+    if len(text) <= letters:
         return text
-    start = 0 if "/" in text and " " not in text else 2 * _LONGEST_CAPTION // 3
-    return f"{text[:start]}…{text[start + 1 - _LONGEST_CAPTION :]}"
+    return text[: 2 * letters // 3] + _ending(text, letters - 2 * letters // 3)
+
+
+def _ending(text: str, letters: int) -> str:
+    """A namesake's identifier is at the end of its name."""
+    return text if len(text) <= letters else f"…{text[1 - letters :]}"

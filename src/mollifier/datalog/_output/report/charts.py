@@ -8,6 +8,7 @@ from typing import NamedTuple
 _WIDTH, _HEIGHT = 480, 210
 _LEFT, _RIGHT, _TOP, _BOTTOM = 36, 8, 22, 48
 _MOST_CAPTIONS = 8
+_FEWEST_FOR_A_DOT = 5
 
 
 class Point(NamedTuple):
@@ -52,6 +53,10 @@ def line_chart(series: Sequence[tuple[str, float]]) -> Chart | None:
     return Chart(points, [(height(each), each / 10) for each in tenths])
 
 
+def passes_chart(values: Sequence[float]) -> Chart | None:
+    return line_chart([(str(number), value) for number, value in enumerate(values, 1)])
+
+
 class Dot(NamedTuple):
     """A group of candidates, at its mean `probability` and the share of it that was `true`."""
 
@@ -66,4 +71,5 @@ def calibration_dots(bins: Sequence[tuple[float, float, float]]) -> list[Dot]:
     return [
         Dot(probability, true, facts, round(min(9, 2.5 + 2 * math.log10(1 + facts)), 1))
         for probability, true, facts in bins
+        if facts >= _FEWEST_FOR_A_DOT
     ]
