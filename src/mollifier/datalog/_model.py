@@ -32,9 +32,9 @@ from mollifier.datalog._inference.compound.answering import Asker
 from mollifier.datalog._inference.compound.evaluation import QueryEvaluation, evaluate_queries
 from mollifier.datalog._inference.evaluation import Evaluation
 from mollifier.datalog._inference.queries import Vocabulary
-from mollifier.datalog._inference.rules import LearnedRules, list_rules
+from mollifier.datalog._inference.rules import LearnedRules, RuleLister
 from mollifier.datalog._language.syntax import Atom
-from mollifier.datalog._output.report import Report, leading, write_report
+from mollifier.datalog._output.report import Subject, write_report
 from mollifier.datalog._probability.links import Probabilities
 from mollifier.datalog._reading import Source, kept_apart, read, read_false, read_labels, read_names
 from mollifier.datalog._saving import model_file
@@ -278,9 +278,9 @@ class Model:
     def rules(self, *, top: int | None = 100, relation: str | None = None) -> LearnedRules:
         """The weightiest rules, of all relations or of one, with their counts in the facts."""
         if relation is not None:
-            relation = self._graph.relations[self._vocabulary.relations.number(relation)]
-        rules = list_rules(self._score, relation, self._counter, Labels(self._labels))
-        return LearnedRules(itertools.islice(rules, top))
+            column, names = self._vocabulary.column(relation), self._vocabulary.relations
+            relation = column or self._graph.relations[names.number(relation)]
+        return LearnedRules(itertools.islice(self._rules(relation), top))
 
     def report(
         self,
@@ -293,19 +293,18 @@ class Model:
         threads: int | None = None,
         force: bool = False,
     ) -> None:
-        """Write one self-contained HTML page: quality, predictions, doubtful facts and rules.
+        """Write one self-contained HTML page: quality, empty cells, predictions, doubts and rules.
 
-        Each list has its `top` entries, and a few more for each relation. `force` is as for `save`.
+        The lists hold what reaches a chance of 10%, up to a multiple of `top`, and the `top`
+        leading predictions have proofs. `force` is as for `save`.
         """
         outputs.guard(path, outputs.REPORT, sources=dict(self._graph.facts.sources), force=force)
-        options, relations = self._options(top, 3, missing=missing), self._relations(None)
+        options = self._options(top, 3, missing=missing)
         tested = None if test is None else self.evaluate(test, known=known, threads=threads)
+        parts = (self.facts, self._learned, self._answerer, self._links(None), self._rules)
+        subject = Subject(*parts, lambda most: self.audit(top=most, threads=threads))
         with worker_pool(threads, distributed=False) as workers:
-            found = leading.predictions(self._answerer, relations, options, workers)
-            doubted = leading.doubts(self._answerer, relations, options, workers)
-        rules = leading.rules(self.rules, [self._graph.relations[r] for r in relations], top)
-        lacking = round(options.missing * int(self._graph.sizes[relations].sum()))
-        write_report(Report(self.facts, self.summary, tested, lacking, found, doubted, rules), path)
+            write_report(path, subject, tested, options, workers)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write the model, its facts and its labels as one file, atomically.
@@ -394,8 +393,9 @@ class Model:
         return Score(self._learned.weights, self._graph)
 
     @cached_property
-    def _counter(self) -> rule_counts.RuleCounter:
-        return rule_counts.counter(self._graph.facts, self._learned.settings.max_facts)
+    def _rules(self) -> RuleLister:
+        counter = rule_counts.counter(self._graph.facts, self._learned.settings.max_facts)
+        return RuleLister(self._score, counter, self._vocabulary.cells, Labels(self._labels))
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

@@ -65,9 +65,10 @@ class Logistic:
         return cls(list(names), values)
 
     def linear(self, rows: FeatureRows) -> Float[np.ndarray, " facts"]:
-        assert rows.names == self.names
+        """The rows may lack the features of some evidence, as they do when facts are audited."""
+        weights = self.weights[[self.names.index(name) for name in rows.names]]
         own = self._own(rows.relations) * rows.values[:, : len(_OWN)]
-        return rows.values @ self.weights + own.sum(axis=1)
+        return rows.values @ weights + own.sum(axis=1)
 
     def fitted(
         self,
