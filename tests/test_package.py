@@ -28,8 +28,12 @@ def test_help_imports_no_numeric_library():
     assert not re.search(r"\b(torch|numpy|numba|polars)\b", run.stderr)
 
 
-def test_the_demo_sorts_and_completes_its_table(cli):
+def test_the_demo_fills_completes_and_sorts(cli):
     results = cli("demo", "--json").json
+    cells = {(cell["subject"], cell["column"]): cell for cell in results["fill"]["cells"]}
+    assert cells["flat13", "heating"]["value"] == "heat pump"
+    assert len(cells) == 3
+    assert all(cell["rules"] for cell in cells.values())
     assert results["forth"]["output"] == sorted(results["forth"]["input"], reverse=True)
     answers = [query["answers"][0] for query in results["datalog"]["queries"]]
     assert [answer["entity"] for answer in answers] == ["africa", "portuguese", "vienna"]

@@ -1,6 +1,7 @@
-"""`mollifier demo`: both interpreters learn from examples that ship with the package."""
+"""`mollifier demo`: a table, a graph and a sketch, from examples that ship with the package."""
 
 import argparse
+import csv
 import random
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ from mollifier._runtime.datasets import example
 from mollifier._runtime.files import read_text
 from mollifier.cli._common import Commands, add_command, say, say_json
 
+_ROWS = ("flat3", "flat6", "flat13")  # Of the table, shown before and after it is filled.
 _DIGITS = 24
 _QUERIES = ("locatedIn(ghana, X)", "speaks(porto, X)", "cityOf(X, austria)")
 
@@ -21,16 +23,52 @@ def add_commands(commands: Commands) -> None:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    """Train both interpreters on bundled examples, and show what they learned."""
+    """Fill a table, complete a graph and train a sketch, all from bundled examples."""
     show = (lambda text: None) if options.json else say
-    results = {"forth": _sort(show), "datalog": _prove(show)}
+    results = {"fill": _fill(show), "datalog": _prove(show), "forth": _sort(show)}
     if options.json:
         say_json(results)
 
 
+def _fill(show: Show) -> dict[str, Any]:
+    path = example("datalog/flats.csv")
+    header, *rows = csv.reader(read_text(path).splitlines())
+    shown = {row[0]: row for row in rows if row[0] in _ROWS}
+    show(f"A table of {len(rows)} flats has some empty cells:\n")
+    show(_aligned([header, *shown.values()]))
+    filled = datalog.fill(path)
+    cells = [cell for cell in filled.cells if cell.subject in shown]
+    for cell in cells:
+        shown[cell.subject][header.index(cell.column)] = f"[{cell.value}]"
+    show(f"\nIt comes back filled:\n\n{_aligned([header, *shown.values()])}\n\n{filled}")
+    show(f"\nEach new cell has its reasons:\n\n{cells[0].answer}")
+    return {"columns": filled.columns.to_json(), "cells": [cell.to_json() for cell in cells]}
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _prove(show: Show) -> dict[str, Any]:
+    show("\nA graph of geography with a few facts missing, and no rules.\n")
+    model = datalog.train(example("datalog/geography.tsv"))
+    rules = model.rules(top=4)
+    show("\nThe rules that it found:")
+    for rule in rules:
+        show(f"  {rule}   ({rule.correct} of its {rule.predictions} conclusions are stored)")
+    answers = {query: model.ask(query, top=1, proofs=2, new=True)[0] for query in _QUERIES}
+    for query, answer in answers.items():
+        show(f"\n?- {query}\n{answer}")
+    return {
+        "rules": [rule.to_json() for rule in rules],
+        "queries": [{"query": q, "answers": [answer.to_json()]} for q, answer in answers.items()],
+    }
+
+
 def _sort(show: Show) -> dict[str, Any]:
     source = read_text(example("forth/sort-compare.d4"))
-    show(f"A Forth sketch, with a slot in braces where the comparison should be:\n\n{source}")
+    show(f"\nA Forth sketch, with a slot in braces where the comparison should be:\n\n{source}")
     sketch = forth.Sketch(source, name="sort-compare.d4")
     examples = forth.read_examples(example("forth/sort.jsonl"))
     training = forth.train(sketch, examples)
@@ -46,20 +84,4 @@ def _sort(show: Show) -> dict[str, Any]:
         "input": digits,
         "output": result,
         "sorted": result == sorted(digits, reverse=True),
-    }
-
-
-def _prove(show: Show) -> dict[str, Any]:
-    show("\nDatalog: a table of geography with a few facts missing, and no rules.\n")
-    model = datalog.train(example("datalog/geography.tsv"))
-    rules = model.rules(top=4)
-    show("\nThe rules that it found:")
-    for rule in rules:
-        show(f"  {rule}   ({rule.correct} of its {rule.predictions} conclusions are stored)")
-    answers = {query: model.ask(query, top=1, proofs=2, new=True)[0] for query in _QUERIES}
-    for query, answer in answers.items():
-        show(f"\n?- {query}\n{answer}")
-    return {
-        "rules": [rule.to_json() for rule in rules],
-        "queries": [{"query": q, "answers": [answer.to_json()]} for q, answer in answers.items()],
     }
