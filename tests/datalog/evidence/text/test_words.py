@@ -33,8 +33,8 @@ def features_of(scorer, direction, source):
     return np.array([dense(table).ravel() for table in tables])
 
 
-def notes(texts, facts, source, candidate):
-    """What the proofs say of `r(source, candidate)`."""
+def parts_of(texts, facts, source, candidate):
+    """The terms of the score of `r(source, candidate)`."""
     graph = Graph(Facts.of(facts)).naming(texts, ["r"])
     graph = Graph(Facts(graph.entities, graph.relations, graph.triples, texts=texts))
     evidence, number = SharedWords(), graph.entity_numbers
@@ -43,7 +43,12 @@ def notes(texts, facts, source, candidate):
     [parts] = evidence.over(graph).explain(
         direction, number[source], [number[candidate]], weights, 9
     )
-    proofs = [part.derivation for part in parts if part.derivation]
+    return parts
+
+
+def notes(*arguments):
+    """What the proofs say, each with the facts that it rests on."""
+    proofs = [part.derivation for part in parts_of(*arguments) if part.derivation]
     return {p.note: {str(each.fact) for each in proofs if each.note == p.note} for p in proofs}
 
 
@@ -126,6 +131,13 @@ def test_proofs_name_the_words():
     assert "the description of “elm” mentions “tree”" in found
     alike = [note for note in found if note.startswith("“elm” reads like “oak”")]
     assert any("deciduous tree”" in note and "r(oak, tree)" in found[note] for note in alike)
+
+
+def test_words_from_two_facts_away_are_shown_with_both_names():
+    texts = {"oak": "Deciduous", "elm": "Deciduous", "cod": "Swims", "saw": "Cuts"}
+    facts = [("oak", "r", "tree"), ("tree", "r", "plant"), ("cod", "r", "fish")]
+    names = {part.name for part in parts_of(texts, facts, "elm", "plant")}
+    assert "“elm” shares “deciduous” with the neighbours' neighbours of “plant”" in names
 
 
 @pytest.mark.parametrize(

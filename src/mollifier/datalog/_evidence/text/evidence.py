@@ -33,6 +33,7 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.matrices import Matrix, cells
 
 _FIT = "whether its text suits this relation"
+_NEGLIGIBLE = 1e-6  # A smaller term of a score is not listed.
 
 
 class Feature(NamedTuple):
@@ -132,7 +133,7 @@ class WordScorer(Scorer):
 
     def _ends(self, feature: Feature, direction: int) -> tuple[Profile, Profile]:
         """The profiles of the source and of the candidate."""
-        how, way = feature.how, direction ^ (not feature.at_source)
+        how, way = feature.how, direction if feature.at_source else opposite_of(direction)
         gathered = self._profiles.of(how.whose, how.gathered, way)
         plain = self._profiles.of("own", how.plain, way)
         return (gathered, plain) if feature.at_source else (plain, gathered)
@@ -144,34 +145,44 @@ class WordScorer(Scorer):
         yield Part(terms.pop(), _FIT, is_proof=False)
         shown: list[float] = []
         for term, feature in sorted(zip(terms, self._features, strict=True), reverse=True):
-            if limit and term > 0 and sum(weight >= term for weight in shown) < limit:
-                for part in self._proofs(feature, direction, source, candidate, term, limit):
-                    yield part
-                    shown.append(part.weight)
-                    term -= part.weight
-            if abs(term) > 1e-6:
-                yield Part(term, feature.name)
+            if abs(term) <= _NEGLIGIBLE:
+                continue
+            how, name = feature.how, feature.name
+            needs_proofs = limit and term > 0 and sum(weight >= term for weight in shown) < limit
+            if needs_proofs or proofs.has_title(how):
+                profile, whole, other = self._shared(feature, direction, source, candidate, term)
+                name = (
+                    proofs.title(self._words, how, other, whole) if proofs.has_title(how) else name
+                )
+            if needs_proofs:
+                way = direction if feature.at_source else opposite_of(direction)
+                for witness in proofs.witnesses(profile, whole, limit):
+                    if proof := proofs.derivation(
+                        self._graph, self._words, how, way, other, witness
+                    ):
+                        shown.append(sum(witness.amounts.values()))
+                        term -= shown[-1]
+                        yield Part(shown[-1], name, proof)
+            if abs(term) > _NEGLIGIBLE:
+                yield Part(term, name)
 
-    def _proofs(
-        self, feature: Feature, direction: int, source: int, candidate: int, term: float, limit: int
-    ) -> Iterator[Part]:
+    def _shared(
+        self, feature: Feature, direction: int, source: int, candidate: int, term: float
+    ) -> tuple[Profile, proofs.Witness, int]:
+        """The size of a feature's term, shared among the words that the two ends have in common.
+
+        Gives the gathered profile, those words at the end where it is gathered, and the other end.
+        """
         near, far = self._ends(feature, direction)
         row: csr_array = near.rows(np.array([source]))
         products = row.data * cells(far.index, row.indices, np.full(row.nnz, candidate))
         shared = products > 0
-        amounts = (term * products[shared].astype(float) / products.sum()).tolist()
+        amounts = (abs(term) * products[shared].astype(float) / products.sum()).tolist()
         profile, start, other = (
             (near, source, candidate) if feature.at_source else (far, candidate, source)
         )
-        whole = proofs.Witness(
-            [start], dict(zip(row.indices[shared].tolist(), amounts, strict=True))
-        )
-        way = direction ^ (not feature.at_source)
-        for witness in proofs.witnesses(profile, whole, limit):
-            if proof := proofs.derivation(
-                self._graph, self._words, feature.how, way, other, witness
-            ):
-                yield Part(sum(witness.amounts.values()), feature.name, proof)
+        by_word = dict(zip(row.indices[shared].tolist(), amounts, strict=True))
+        return profile, proofs.Witness([start], by_word), other
 
 
 KIND = Kind(

@@ -15,6 +15,7 @@ from mollifier.datalog._graph.matrices import rows_of
 from mollifier.datalog._language.proofs import Derivation, Match
 
 _PHRASES_SHOWN = 3
+_AROUND = {"neighbours": "the neighbours of", "second neighbours": "the neighbours' neighbours of"}
 
 
 class Witness(NamedTuple):
@@ -65,10 +66,28 @@ def derivation(
     return Derivation(goal, premises=tuple(Derivation(fact, fact) for fact in facts), note=note)
 
 
-def _note(words: Words, how: Comparison, other: int, end: int, witness: Witness) -> str:
-    one, two = (f"“{words.names[each] or words.entities[each]}”" for each in (other, end))
+def has_title(how: Comparison) -> bool:
+    """Whether a comparison reads the texts of entities that the answer does not itself name."""
+    return how.whose in _AROUND and how.gathered == "text"
+
+
+def title(words: Words, how: Comparison, other: int, witness: Witness) -> str:
+    """Such as: “elm” shares “deciduous”, “leaves” with the neighbours of “tree”."""
+    one, two = _name(words, other), _name(words, witness.path[0])
+    return f"{one} shares {_listed(words, how, other, witness)} with {_AROUND[how.whose]} {two}"
+
+
+def _name(words: Words, entity: int) -> str:
+    return f"“{words.names[entity] or words.entities[entity]}”"
+
+
+def _listed(words: Words, how: Comparison, other: int, witness: Witness) -> str:
     phrases = words.phrases(how.plain, other, witness.amounts)[:_PHRASES_SHOWN]
-    listed = ", ".join(f"“{phrase}”" for phrase in phrases)
+    return ", ".join(f"“{phrase}”" for phrase in phrases)
+
+
+def _note(words: Words, how: Comparison, other: int, end: int, witness: Witness) -> str:
+    one, two, listed = _name(words, other), _name(words, end), _listed(words, how, other, witness)
     if how.plain == "spelling":
         return f"the names {one} and {two} share {listed}"
     if how.gathered != "name_shares":
