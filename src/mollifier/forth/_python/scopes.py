@@ -33,7 +33,7 @@ from mollifier.forth._python.types import NUMBERS, Type
 
 Code: TypeAlias = list[Any]  # Nodes, and lists of them, some of which are filled in later.
 UNBOUND = -(2**61) - 20_231  # In a variable that may be read before it is assigned.
-SUBSET = "docs/forth-python.md lists what a sketch can use."
+SUBSET = "docs/sketches.md lists what a sketch can use."
 
 
 class Value(NamedTuple):

@@ -1,4 +1,4 @@
-"""Rules with constants as a kind of evidence. `docs/explanations.md` has the method.
+"""Rules with constants as a kind of evidence. `docs/methods.md` has the method.
 
 The rules are counted in whatever graph is in use, when a relation is first asked about. So there is
 nothing to train or save, and a fact that is hidden or removed supports no rule.

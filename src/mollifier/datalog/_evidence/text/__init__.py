@@ -1,1 +1,1 @@
-"""Names and descriptions as evidence. `docs/text.md` has the method."""
+"""Names and descriptions as evidence. `docs/methods.md` has the method."""

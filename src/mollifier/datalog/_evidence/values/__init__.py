@@ -1,1 +1,1 @@
-"""Numbers and dates as evidence for facts. `docs/values.md` has the method."""
+"""Numbers and dates as evidence for facts. `docs/methods.md` has the method."""
