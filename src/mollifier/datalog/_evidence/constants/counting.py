@@ -14,21 +14,21 @@ from mollifier.datalog._graph.matrices import rows_of, sparse_tables, spread
 class Limits(NamedTuple):
     """New models take these values, and keep them in their files."""
 
-    least_support: int = 3  # Fewer entities share two traits by chance.
+    least_support: int = 3  # Entities that must have both traits. Fewer could do so by chance.
     smoothing: float = 5.0  # Counterexamples that every rule is taken to have unseen.
     least_strength: float = 0.05  # Weaker rules would be most of them, and change no ranking.
-    most_traits: int = 1000  # An entity costs the square of its traits, so a hub is not counted.
+    most_traits: int = 1000  # An entity with more is not counted, since it costs their square.
     most_holders: int = 4096  # A commoner trait is not searched for answers: it reaches too many.
 
 
 class Traits(NamedTuple):
     """What several entities have in common: an edge to the same constant, or a unary fact."""
 
-    direction: Int32[np.ndarray, " traits"]  # From a holder to the constant.
+    direction: Int32[np.ndarray, " traits"]  # From an entity with the trait to the constant.
     constant: Int[np.ndarray, " traits"]  # -1 for a unary fact.
     holders: csr_array  # Ones, in a row for each trait.
     held: csr_array  # The same, in a row for each entity.
-    counted: Float32[np.ndarray, " traits"]  # The holders that are no hubs.
+    counted: Float32[np.ndarray, " traits"]  # How many of its holders are within `most_traits`.
 
     @classmethod
     def of(cls, graph: Graph, limits: Limits) -> "Traits":
@@ -55,7 +55,7 @@ class Rules(NamedTuple):
     """The strengths of the rules whose heads lead in one direction, from X to a constant."""
 
     by_body: csr_array  # A row for each trait, and a column for each head's constant.
-    by_head: csr_array  # The other way round, without the rules of very common traits.
+    by_head: csr_array  # Its transpose, without the rules whose trait is very common.
 
     @classmethod
     def of(cls, graph: Graph, traits: Traits, direction: int, limits: Limits) -> "Rules":

@@ -31,9 +31,11 @@ from mollifier.datalog._graph.matrices import Matrix, rows_of
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Variable
 
-_NAME, _X = "rules with constants", Variable("X")
-_ENTITIES_KEPT = 1 << 24  # Times the directions whose rules are kept: each has a row an entity.
-_LISTED_STRENGTH, _LISTED_FOR_A_HEAD = 0.25, 5  # A graph can hold a million weaker rules.
+_NAME = "rules with constants"
+_X = Variable("X")
+_ENTITIES_KEPT = 1 << 24  # Rows in the cache of rules. Each direction takes a row for each entity.
+_LISTED_STRENGTH = 0.25  # `datalog rules` lists no weaker rule, since there can be a million.
+_LISTED_FOR_A_HEAD = 5  # Nor does it list more than this many rules with one head.
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class ConstantRules(Evidence):
     name, title = "constants", _NAME
 
     limits: Limits
-    scale: float = 4.0  # Of a strength, so that its weight is regularised as other features' are.
+    scale: float = 4.0  # Multiplies a strength, so that its weight is regularised as others are.
 
     @property
     def default_weights(self) -> dict[str, float]:

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from mollifier._runtime.jit import kernel, stand_in
 from mollifier.datalog._graph.matrices import spread
 
-_SCAN_FROM = 16  # Where one column in so many is reached, a scan is quicker than a sort.
+_SCAN_FROM = 16  # If a row reaches 1 column in this many, scanning all is quicker than sorting.
 _FEW_TERMS = 200_000
 
 

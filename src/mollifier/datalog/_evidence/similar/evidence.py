@@ -28,8 +28,9 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.matrices import Matrix, cells, sparse_tables
 from mollifier.datalog._language.proofs import Derivation, Match
 
-_CACHE_BYTES = 400 << 20  # Of factorised regressions: room for four of the largest.
-_NAME, _CORRECTION = "similar entities", "correction for overlap among similar entities"
+_CACHE_BYTES = 400 << 20  # Memory for factorised regressions: room for four of the largest.
+_NAME = "similar entities"
+_CORRECTION = "correction for overlap among similar entities"
 _SHARED_SHOWN = 3
 
 
@@ -39,9 +40,10 @@ class SimilarEntities(Evidence):
 
     ridge: float
     knee: float = 0.02  # Where the damped form of an estimate turns from linear to logarithmic.
-    most_members: int = 5000  # For an exact regression, whose factor then takes 100 MB.
-    nearest_members: int = 64  # For each query, past that.
-    most_holders: int | None = 4096  # A commoner trait says little, and would reach a whole graph.
+    most_members: int = 5000  # The most entities in an exact regression, whose factor takes 100 MB.
+    nearest_members: int = 64  # With more entities, each query regresses on this many nearest ones.
+    # A trait that more entities have is ignored: it says little, and would reach a whole graph.
+    most_holders: int | None = 4096
 
     @property
     def default_weights(self) -> dict[str, float]:

@@ -17,7 +17,7 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.matrices import Matrix, cells, dense, product, sparse_tables
 from mollifier.datalog._language.syntax import Atom
 
-# Up to here, a row with a cell for every entity costs less than an exact regression's solve.
+# Up to this many entities, a dense row of similarities costs less than the regression's solve.
 DENSE_ENTITIES = 1 << 16
 _FEW = 64  # Among so few entities, comparing each pair is quicker than a sparse product.
 

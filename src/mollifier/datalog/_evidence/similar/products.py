@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from mollifier._runtime.jit import arithmetic_kernel, kernel
 
-_LANES = 32  # Mixtures at a time.
-_SMALL = 1 << 18  # Cells of a table that is quickly multiplied as a dense one.
+_LANES = 32  # How many mixtures are multiplied in one pass over the table.
+_SMALL = 1 << 18  # A table with fewer cells is quicker to multiply as a dense one.
 
 
 def dense_product(left: csr_array, right: csr_array) -> Float32[np.ndarray, "rows columns"]:

@@ -12,10 +12,14 @@ _MAX_PRODUCTS = 1e9  # Multiplications for one batch, past which the pruned sear
 
 # Rough costs on one core, from benchmarks/soft_alone.py. They are constants, and not measured as
 # training runs, so that every machine makes the same choice.
-_IMPORT_SECONDS, _BATCH_SECONDS, _PRODUCTS_PER_SECOND = 1.5, 0.012, 2e10
-# The budgets, times the setting `effort`. A user waits longer for a larger table.
+_IMPORT_SECONDS = 1.5  # To import PyTorch.
+_BATCH_SECONDS = 0.012  # For each batch, beside its matrix products.
+_PRODUCTS_PER_SECOND = 2e10
+
+# Soft unification that nobody asked for must fit these budgets. The setting `effort` multiplies
+# them. They grow with the facts, since a user will wait longer for a larger graph.
 _SECONDS_PER_FACT = 0.003
-_PRODUCTS_PER_FACT = 30_000  # In a batch. With more, most of the work goes to empty cells.
+_PRODUCTS_PER_FACT = 30_000  # In one batch. With more, most of the work is spent on zeros.
 _LEAST_FACTS_PER_PARAMETER = 0.2  # With fewer, the vectors memorise the facts.
 
 

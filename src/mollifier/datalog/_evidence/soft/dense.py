@@ -34,7 +34,7 @@ class Dense:
         self._facts = np.delete(program.searched.triples, hidden, axis=0).astype(np.int64)
         relations = np.arange(program.identity)
         direct = self._to_relations(relations)
-        # What each relation takes from each stored one: as that stands, and reversed.
+        # How much each relation unifies with each stored relation, and with that one's reverse.
         self._linear = [direct, torch.zeros_like(direct)]
         self._joined: Cells | None = None
         self._complete: Cells | None = None

@@ -22,7 +22,7 @@ from mollifier.datalog._graph.directions import is_backward, relation_of
 
 Queries = Int[np.ndarray, "queries columns"]  # Rows of a direction, a source and perhaps a target.
 
-_ONE_OFF = 30  # Answering makes the dense tables once, so they may cost this many batches.
+_ONE_OFF = 30  # Answering builds its dense tables only once, so it may spend 30 batches' work.
 
 
 class Engine:

@@ -22,9 +22,9 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.query_scores import QueryScores
 from mollifier.datalog._graph.ranking import ranks
 
-_MEASUREMENTS = 5  # Times that the parameters are validated, of which the best are kept.
+_MEASUREMENTS = 5  # How many times training validates the parameters. It keeps the best.
 _FACTS_TO_MEASURE = 1000  # Enough to know the MRR within about 0.01.
-_BETTER_THAN_CHANCE = 0.1  # The share by which an answer's rank must be lower than a guess's.
+_BETTER_THAN_CHANCE = 0.1  # Training gives up unless ranks are better than a guess's by this share.
 
 
 class SoftEvidence(Evidence):

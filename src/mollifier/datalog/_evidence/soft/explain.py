@@ -21,7 +21,7 @@ from mollifier.datalog._evidence.soft.search import Search
 from mollifier.datalog._language.proofs import Derivation, Match
 from mollifier.datalog._language.syntax import Atom, Rule
 
-_LEAST_SHARE = 0.02  # Of a relation's facts, that a listed rule must prove. Less is chance.
+_LEAST_SHARE = 0.02  # A listed rule proves this share of its relation's facts. Less may be chance.
 _SAME_RELATION = 0.9  # The closeness at which a learned predicate stands for a relation.
 
 

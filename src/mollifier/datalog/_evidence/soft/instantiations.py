@@ -15,7 +15,7 @@ from mollifier.datalog._evidence.soft.program import Clause, Program
 from mollifier.datalog._evidence.soft.tables import distinct, places_in_groups, starts_of
 from mollifier.datalog._graph.index import Graph
 
-_PATHS = 1_500_000  # Groundings of a body that are counted, about a second's. More are sampled.
+_PATHS = 1_500_000  # A body with more groundings is counted on a sample. These take about a second.
 _BRANCHES = 4  # Facts followed from one entity by one relation, after a body's first atom.
 _PSEUDOCOUNT = 2  # Wrong predictions that every rule is charged with, so that rare ones rank lower.
 

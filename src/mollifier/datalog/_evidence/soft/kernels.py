@@ -5,7 +5,10 @@ import numpy as np
 from mollifier._runtime.jit import helper, kernel
 from mollifier.datalog._graph.edges import Edges
 
-MIN, TIMES, PLUS = 0, 1, 2  # The ways that `join` can combine two scores.
+# The ways that `join` can combine two scores.
+MIN = 0
+TIMES = 1
+PLUS = 2
 
 
 @kernel

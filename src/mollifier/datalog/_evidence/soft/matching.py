@@ -18,7 +18,8 @@ from mollifier.datalog._evidence.soft.tables import Joined, Joiner, best_rows, h
 from mollifier.datalog._evidence.soft.vectors import Vectors
 from mollifier.datalog._settings.soft import SoftSettings
 
-_FARTHEST = {"gaussian": -69.0, "laplace": -(69.0**2)}  # The nearness that scores 1e-30.
+# For each kernel, the negated squared distance at which a unification scores only 1e-30.
+_FARTHEST = {"gaussian": -69.0, "laplace": -(69.0**2)}
 
 
 class Matched(NamedTuple):

@@ -13,7 +13,7 @@ from mollifier._runtime.deadline import Stop, never
 from mollifier.datalog._evidence.soft import kernels
 from mollifier.datalog._evidence.soft.tables import check_size, heaps
 
-FAISS_FROM = 10_000  # Entities. From here FAISS is twice as quick: benchmarks/soft_neighbours.py.
+FAISS_FROM = 10_000  # From this many entities, FAISS is twice as quick as the exact search.
 _CELLS = 1 << 21  # Distances in a block, which then stays in the processor's cache.
 
 

@@ -25,7 +25,7 @@ MAX_RULES = 100_000
 MAX_BODY = 16
 MAX_CALLS = 20_000
 
-# Their counts multiply the setting `copies`. Rules of one atom cost the least.
+# Each count is multiplied by the setting `copies`. Rules of one atom are cheap, so they get more.
 _DEFAULT_TEMPLATES = """
 3 p(X, Y) :- q(X, Y).
 3 p(X, Y) :- q(Y, X).

@@ -30,7 +30,9 @@ from mollifier.datalog._settings.soft import SoftSettings
 
 FLOOR = 1e-30  # A score this low is no proof: float32 could not hold its products.
 
-_GOAL, _MEMBER = -2, -1  # A frontier's columns, beside its terms: whose proof, and by which rule.
+# A frontier has a column for each of a rule's terms, and these two more.
+_GOAL = -2  # The goal that a partial proof is for.
+_MEMBER = -1  # The rule that it uses, among the rules of one shape.
 
 
 class _Frontier(NamedTuple):

@@ -24,9 +24,14 @@ from mollifier.datalog._graph.index import Graph, both_ways
 Vectors = Float32[np.ndarray, "entities dimension"]
 
 # These only set where gradient descent begins, so a saved model does not depend on them.
-_SURE, _UNSURE = 0.95, 0.5  # A relation's share of a predicate, at a rule's confidence 1 and 0.
-_ROUNDS = 3  # Of averaging. Each lets similarity travel one step further.
-_LINKS, _OWN = 0.7, 0.3  # What an entity's links and its own random vector add to its traits.
+# A learned predicate starts as a mixture in which one relation has this share. For a head, the
+# share lies between the two, by the confidence of the rule that it starts from.
+_SURE = 0.95
+_UNSURE = 0.5
+_ROUNDS = 3  # Rounds of averaging vectors. Each lets similarity travel one step further.
+# An entity's vector starts as the mean of those that share its traits, with these weights for:
+_LINKS = 0.7  # the mean of the entities that it is linked to, and
+_OWN = 0.3  # a random vector of its own.
 
 
 @torch.no_grad()

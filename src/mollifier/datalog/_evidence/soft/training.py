@@ -13,7 +13,9 @@ from mollifier.datalog._evidence.soft.losses import FactLookup, loss
 from mollifier.datalog._evidence.soft.neighbours import Neighbours
 from mollifier.datalog._evidence.soft.symbols import Symbols
 
-_ENTITY_PACE, _NAME_PACE = 0.3, 0.7  # Shares of the learning rate: rules move first.
+# Shares of the learning rate. Rules have all of it, so that they move first.
+_ENTITY_PACE = 0.3  # For the entities' vectors.
+_NAME_PACE = 0.7  # For the vectors of the relations that the facts name.
 _AMPLE_DEGREE = 100  # An entity with fewer facts moves more slowly, or it would memorise them.
 _BETAS = (0.9, 0.99)  # Training is too short for the usual 0.999.
 
@@ -30,7 +32,7 @@ class Trainer:
         self.goals = np.flatnonzero(~self.graph.is_phrase[self.graph.triples[:, 1]])
         self.per_epoch = self.settings.batches_per_epoch(len(self.goals))
         self.batches = self.settings.batches(len(self.goals))
-        # In under an epoch, moving the few entities that are met only spoils a start from data.
+        # Less than an epoch meets few entities, and moving only those spoils their start.
         is_brief = self.batches < self.per_epoch and self.settings.start == "data"
         self.batches_for_rules = self.batches * (1 if is_brief else self.settings.rules_first)
         degree = 2 * len(self.goals) / len(self.graph.entities)
@@ -55,7 +57,7 @@ class Trainer:
         is_due = self.index is None or self.done % self.settings.refresh == 0
         index = self.fresh_index() if is_due else self.index
         self.symbols.train().entities.requires_grad_(self.done >= self.batches_for_rules)
-        # After a search, tensors are too small for more threads to earn their waiting.
+        # After a pruned search the tensors are too small to gain from more threads.
         with torch_threads(self.workers.threads if self.symbols.is_dense else 1):
             try:
                 value = self._share_of_loss(batch, index)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mollifier.datalog._settings.soft import SoftSettings
 
-_TABLE_LIMIT = 400  # With no more symbols than this, all distances are quicker than a few.
+_TABLE_LIMIT = 400  # Up to this many symbols, computing all distances beats picking out pairs.
 
 
 class Space:

@@ -22,9 +22,9 @@ class Comparison(NamedTuple):
     whose: Whose
     gathered: str
     plain: str
-    knee: float  # Where the feature turns from a power of the product to its logarithm.
+    knee: float  # The product at which the feature turns from a power of it to its logarithm.
     power: int
-    weight: float  # Where validation facts say nothing.
+    weight: float  # The feature's weight before any validation fact is seen.
 
     @property
     def is_symmetric(self) -> bool:

@@ -49,7 +49,7 @@ class SharedWords(Evidence):
     comparisons: Mapping[str, Comparison] = field(default_factory=COMPARISONS.copy)
     weighting: Weighting = field(default_factory=Weighting)
     budgets: Budgets = field(default_factory=Budgets)
-    # The latest words, which graphs that differ only in their facts share.
+    # The words that were read last. A graph with the same entities and texts reuses them.
     _latest: list[Words] = field(default_factory=list, init=False, repr=False)
 
     @property

@@ -14,16 +14,16 @@ from mollifier.datalog._evidence.text.words import Words, normalised, scaled
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.matrices import rows_of
 
-UNSEEN = 2  # A share among n entities is taken among n and so many more, which distrusts a few.
-_PROFILES_KEPT = 48  # That depend on a direction: enough for every thread's current relation.
+UNSEEN = 2  # Added to the count under a share, so that 1 of 1 counts as a third and not as certain.
+_PROFILES_KEPT = 48  # Cached profiles of directions: enough for every thread's current relation.
 
 
 class Budgets(NamedTuple):
     """What bounds the work of a query, whatever the size of the graph. A model file keeps them."""
 
-    terms: int = 64  # The weightiest of a gathered profile.
-    holders: int = 500  # For each term, the entities in whose profiles it weighs most.
-    candidates: int = 200  # That one feature reaches.
+    terms: int = 64  # A profile that is gathered from other entities keeps its weightiest terms.
+    holders: int = 500  # The index keeps, for each term, the entities in which it weighs most.
+    candidates: int = 200  # Each feature of a query keeps its best candidates.
 
 
 class Profile:
@@ -72,7 +72,7 @@ class Profiles:
             return self._votes(inner, self._neighbours.answers(direction))
         steps = self._neighbours.answers(direction) if whose == "answers" else self._neighbours.all
         gathered = largest_products(steps, inner.table, self._budgets.terms)
-        if table == "name_shares":  # It is one neighbour that is mentioned, not their average.
+        if table == "name_shares":  # A text mentions one neighbour's name, not their average.
             gathered = scaled(gathered, np.maximum(np.diff(steps.indptr), 1) ** -0.5)
         else:
             gathered = normalised(gathered)

@@ -22,7 +22,7 @@ class Witness(NamedTuple):
     """A path of stored facts to an entity whose own words give part of a product."""
 
     path: list[int]
-    amounts: dict[int, float]  # By term.
+    amounts: dict[int, float]  # Each term's part of the product.
 
 
 def witnesses(profile: Profile, witness: Witness, limit: int) -> Iterator[Witness]:

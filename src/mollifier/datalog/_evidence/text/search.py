@@ -7,8 +7,9 @@ from scipy.sparse import csr_array, vstack
 from mollifier._runtime.jit import helper, kernel, stand_in
 from mollifier.datalog._graph.matrices import rows_of, spread
 
-_BIN_BITS = 21  # Without so many of its last bits, a float falls in one of four bins an octave.
-_CELLS = 1 << 23  # Of a dense product that is held at once.
+# Dropping this many low bits of a float32 gives its bin in a histogram, with four bins an octave.
+_BIN_BITS = 21
+_CELLS = 1 << 23  # The most cells of a dense product that are held at once.
 _FEW_TERMS = 200_000
 
 

@@ -23,18 +23,25 @@ _WORD = rf"[[{_UNSPACED}]&&\p{{L}}]\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--[[{_UNSPAC
 _END_OF_NAME = re.compile(r", |[，、\n]")
 _BEFORE_NAME = re.compile(r".*[/#=]")  # A namespace, a table, or the column of a category.
 _LONGEST_NAME = 100  # In characters. A longer first clause is part of the description.
-_STEMS = ((3, 4), (2, 4), (1, 3))  # Letters that an ending may have, and how many must then stay.
+# Pairs of an ending's letters and the fewest that must remain. Cutting such an ending off a word
+# gives its stem, if the texts have that shorter word too: "oaks" has the stem "oak".
+_STEMS = ((3, 4), (2, 4), (1, 3))
 _NOTABLE = 0.15  # A proof leaves out words that weigh less than this share of its weightiest.
 
 
 class Weighting(NamedTuple):
-    """How terms are weighed. A model file keeps it."""
+    """How terms are weighed. A model file keeps it.
 
-    pair: float = 0.6  # The rarity of a pair counts for this much, as its words count too.
+    A term that n of N entities have carries log((N + 1) / n) nats. A word's prominence is 1 in a
+    name. In a description it is `faintest + (1 - faintest) * exp(-s / fading)`, where s is the nats
+    of the words before it, since descriptions tend to say first what a thing is.
+    """
+
+    pair: float = 0.6  # The share of its nats that a pair of words keeps, as each word counts too.
     fading: float = 20.0  # Nats of a description after which a word is 1/e as prominent.
     faintest: float = 0.3  # The prominence of the last words of a long description.
     unsaid: float = 2.0  # Nats added to a name, so that to mention a common word says little.
-    letters: int = 4  # In a run.
+    letters: int = 4  # Names are also compared by their runs of this many letters.
 
 
 def name_and_description(entity: str, text: str) -> tuple[str, str]:

@@ -23,7 +23,9 @@ from mollifier.datalog._language.proofs import Derivation, Match
 from mollifier.errors import MollifierError
 
 _DIRECTIONS_KEPT = 8  # Enough for a few threads' current relations, both ways.
-_PLACES, _OWN, _NEIGHBOURS = "places", "own", "neighbours"
+_PLACES = "places"
+_OWN = "own"
+_NEIGHBOURS = "neighbours"
 _BY_ENCODER = "the encoder finds two texts close in meaning"
 _BY_MAP = "the two texts go together as those of this relation's stored facts do"
 
@@ -37,7 +39,7 @@ class Feature(NamedTuple):
     name: str
     source: str
     candidate: str
-    weight: float  # Where validation facts say nothing.
+    weight: float  # The feature's weight before any validation fact is seen.
 
 
 FEATURES = (
@@ -64,10 +66,10 @@ class SentenceVectors(Extensible):
 
     encoder: str
     vectors: Float16[np.ndarray, "entities size"]  # As the encoder gave them, or 0.
-    checksums: Int64[np.ndarray, " entities"]  # Of the texts that they stand for.
-    centre: Float32[np.ndarray, " size"]  # Their mean in training.
+    checksums: Int64[np.ndarray, " entities"]  # Each text's, to notice when it has changed.
+    centre: Float32[np.ndarray, " size"]  # The mean of the vectors in training.
     parameters: Mapping[str, np.ndarray]
-    reach: int = 1000  # The candidates of each feature.
+    reach: int = 1000  # Each feature of a query keeps this many of its best candidates.
     knee: float = 4.0  # Where a damped feature turns from linear to logarithmic.
     revision: str | None = None  # The encoder's, so that new texts get vectors of the same kind.
     prefix: str = ""

@@ -16,9 +16,13 @@ from mollifier.datalog._evidence.text.vectors.evidence import SentenceVectors, c
 from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import by_value
 
-_TEXTS_IN_A_STEP, _BATCHES_IN_A_STEP = 512, 32  # Each is a few seconds' work.
-_BATCH, _STRANGERS = 512, 128  # Facts of one relation, and random entities as further negatives.
-_MOST_BATCHES, _MOST_PASSES = 400, 20  # Budgets: about 25 s, and less for a small graph.
+# A step of training is a few seconds' work: it encodes texts, or fits batches.
+_TEXTS_IN_A_STEP = 512
+_BATCHES_IN_A_STEP = 32
+_BATCH = 512  # Facts in a batch, all of one relation.
+_STRANGERS = 128  # Random entities that join each batch as further negatives.
+_MOST_BATCHES = 400  # They take about 25 seconds.
+_MOST_PASSES = 20  # Passes over the facts, which end a small graph's training sooner.
 _WARMING = 20  # Batches over which the learning rate rises. It then falls to 0.
 _RATES = {
     "linear": 2e-3,

@@ -14,7 +14,8 @@ Array = Any
 Parameters = Mapping[str, Array]
 
 SHARPNESS = 20.0  # A cosine times this is a logit.
-_WIDTH, _HIDDEN = 256, 384  # Of a place, and of the hidden layer, at most.
+_WIDTH = 256  # The most numbers in a place.
+_HIDDEN = 384  # The most units in the hidden layer.
 
 
 def initial(
