@@ -13,7 +13,8 @@ from mollifier.errors import MollifierError, without_secrets
 PathLike = str | os.PathLike[str]
 
 # Files that are kept beside a model, under its name and one of these. They are as private as it is.
-CHECKPOINT, INTERRUPTED = ".checkpoint", ".interrupted"
+CHECKPOINT = ".checkpoint"
+INTERRUPTED = ".interrupted"
 
 
 @contextlib.contextmanager

@@ -18,7 +18,7 @@ _MAKING = threading.Lock()
 
 # The seconds that this process may still spend in stand-ins: at first, what compiling would take.
 _patience = 8.0
-_TIME_TO_LOAD = 0.5  # Numba, with kernels that are compiled already.
+_TIME_TO_LOAD = 0.5  # Seconds to import Numba and load kernels that are already compiled.
 
 
 class Kernel:

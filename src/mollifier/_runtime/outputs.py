@@ -140,7 +140,8 @@ def _is_table_of_facts(path: Path) -> bool:
 
 
 FACTS = Kind("a table of facts as this command writes it", _is_table_of_facts)
-DATALOG_MODEL, FORTH_MODEL = saved("datalog model"), saved("forth model")
+DATALOG_MODEL = saved("datalog model")
+FORTH_MODEL = saved("forth model")
 REPORT = beginning("a report", r"(?s)\s*<!doctype html>.*?<title>[^<]* · mollifier</title>")
 PICTURE = beginning(
     "a picture that this command drew",

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 
-# A slow process is waited for as long as it has a pulse. One that was killed is noticed by its
+# A slow process is waited for as long as it sends heartbeats. One that was killed is noticed by its
 # closed connection, and one whose machine is cut off by its silence.
-_PATIENCE, _LONGEST_SILENCE = timedelta(days=7), timedelta(minutes=2)
+_PATIENCE = timedelta(days=7)
+_LONGEST_SILENCE = timedelta(minutes=2)
 _SECONDS_BETWEEN_BEATS = 0.25
 _FIRST_PIECE = 1024  # Bytes. Most messages fit in this, and then take one exchange and not two.
 _LOOPBACK = "127.0.0.1"

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
-_FEWEST = 2  # A relation's two directions.
+_FEWEST = 2  # The cache always has room for both directions of a relation.
 
 
 class Recent(Generic[Key, Value]):

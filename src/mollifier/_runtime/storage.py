@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 FORMAT = 3
 MAPPED = "mapped/"  # A tensor whose name starts so stays in the file, and is checked as it is used.
-_KEY, _DETAILS, _CHECKSUMS = "mollifier", ".details", ".checksums"
+_KEY = "mollifier"  # In the file's metadata.
+_DETAILS = ".details"
+_CHECKSUMS = ".checksums"
 _TYPES = {"U8": "u1", "I32": "<i4", "I64": "<i8", "F32": "<f4"}  # Of mapped tensors.
 
 Arrays = dict[str, "np.ndarray"]

@@ -19,9 +19,11 @@ from mollifier.datalog._graph.index import by_value
 Result = TypeVar("Result")
 
 _CELLS = 1 << 19  # Scores in a batch: enough to vectorise, and few enough to stay in cache.
-_MOST_QUERIES = 256  # In a batch. More would save nothing.
+_MOST_QUERIES = 256  # The most queries in a batch. A larger batch would be no quicker.
 _LONGEST_RUN = 16  # Batches that one worker takes at once.
-_FIRST_ROUND, _GROWTH = 1, 8  # Under a time limit, in items, and from one round to the next.
+# Under a time limit, work is done in rounds, so that its pace is known before much is begun.
+_FIRST_ROUND = 1  # Items in the first round.
+_GROWTH = 8  # A round has at most this many times the items that are done.
 
 
 class Batch(NamedTuple):

@@ -14,8 +14,11 @@ from mollifier._runtime import scratch
 from mollifier._runtime.jit import helper
 from mollifier.datalog._graph.directions import backward_of, forward_of
 
-GROUP_BITS = 6  # The edges of a saved graph are checked for 2⁶ entities at a time.
-UNCHECKED, WANTED, CHECKED = range(3)
+GROUP_BITS = 6  # A saved graph's checksums are verified for groups of 2⁶ entities at a time.
+# What is known of each such group.
+UNCHECKED = 0
+WANTED = 1  # A lookup needed it, so it must be verified and the lookup repeated.
+CHECKED = 2
 
 
 class Edges(NamedTuple):
@@ -62,7 +65,8 @@ class Edges(NamedTuple):
     ) -> np.ndarray:
         """Where each of these edges stands, or would stand. It heeds the `marks`."""
         sought = (np.asarray(directions, np.int64) << 32) + targets
-        low, high = self.start[sources] + 0 * sought, self.start[sources + 1]
+        low = np.full(np.broadcast(sources, sought).shape, self.start[sources], np.int64)
+        high = self.start[sources + 1]
         if len(self.marks):
             is_checked = self.marks[sources >> GROUP_BITS] == CHECKED
             self.marks[sources[~is_checked] >> GROUP_BITS] = WANTED

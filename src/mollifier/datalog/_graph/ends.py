@@ -23,22 +23,24 @@ FEATURES = (
     *("least affinity", "most affinity", "mean affinity", "fan-out", "functional"),
 )
 
-_PLAUSIBLE = 0.02  # An entity is worth asking about if this share of its like have an answer.
-_LIKELIEST_FIRST = 3.0  # The most log odds that an entity without answers lacks one.
-_PATTERN_PRIOR = 4  # The affinities count as much as so many entities with the same kinds of edge.
-_RARELY_ANOTHER = -2.0  # Log odds below which a relation seems to limit a source's answers.
+_PLAUSIBLE = 0.02  # An entity is worth asking about if this share of similar ones have an answer.
+_LIKELIEST_FIRST = 3.0  # A cap on the log odds that an entity with no answer should have one.
+# Whether an entity should have an answer is counted among those with the same kinds of edge. The
+# estimate from each kind of edge alone is the prior, and is worth this many such entities.
+_PATTERN_PRIOR = 4
+_RARELY_ANOTHER = -2.0  # Below these log odds of one more answer, a source seems to have them all.
 _FUNCTIONAL = 0.9  # If this share of the sources have one answer, each is meant to have one.
 _FEWEST_SOURCES = 8  # Fewer sources cannot show that.
 
-# Of very many entities, only a sample is counted: so many runs of so many neighbours.
+# Above _RUNS × _RUN entities, only a sample is counted. It is made of runs of consecutive entities.
 _RUNS = 512
 _RUN = 256
 
 # These only choose between two ways to the same result.
-_SPARSE = 16  # With so many entities for each fact, sorting the facts is the quicker way to count.
-_FEW_HOLDERS = 4  # With so many fans for each entity sought, listing those beats a pass over all.
+_SPARSE = 16  # Above this many entities for each fact, facts are counted by sorting them.
+_FEW_HOLDERS = 4  # If under 1 fan in this many is sought, they are looked up and not scanned for.
 _MOST_LISTED = 1 << 24  # More fans than this are not copied in order to list them by direction.
-_FEW_FANS = 200_000  # So many fans are gone through quickly without the compiler.
+_FEW_FANS = 200_000  # Up to this many fans, a scan is quick enough without compiling it.
 
 
 class Profile(NamedTuple):

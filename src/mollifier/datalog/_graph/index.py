@@ -27,8 +27,8 @@ from mollifier.datalog._language.syntax import Atom, Term
 
 Result = TypeVar("Result")
 
-# That of the edge weights in a saved index: between counting paths, at 0, and a random walk's
-# symmetric form, at 0.5.
+# An edge weighs (fan-out × fan-in) to minus this power, and a saved index holds the weights. At 0,
+# every path would count as 1. At 0.5, the weights would be those of a symmetric random walk.
 DAMPING = 0.35
 
 

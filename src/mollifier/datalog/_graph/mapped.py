@@ -19,7 +19,9 @@ _EDGES = ["edges/direction", "edges/target", "edges/fact"]
 _FANS = ["fans/direction", "fans/size"]
 _RELATIONS = ["relations/fact", "relations/subject", "relations/object"]
 _WEIGHTS = "edges/weight"
-_WORTH_CHECKING_ALL = 0.3  # Once this share of the blocks is checked, searching twice costs more.
+# A search is repeated when it meets blocks whose checksums are not yet verified. Once this share
+# of the blocks is verified, verifying all the rest costs less than the repeats.
+_WORTH_CHECKING_ALL = 0.3
 
 
 def index_arrays(graph: Graph) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float32, Int
 from scipy.sparse import csr_array
 
-# A sparse table has its columns in order in each row. A vector stands for equal rows.
+# A sparse table has sorted columns in each row. A vector stands for a table with it in every row.
 Matrix: TypeAlias = np.ndarray | csr_array
 
 

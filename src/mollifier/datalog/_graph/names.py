@@ -10,7 +10,8 @@ from functools import cached_property
 from mollifier.datalog._graph.name_table import Numbers
 from mollifier.errors import MollifierError
 
-_SHOWN, _BESIDE = 10, 500
+_SHOWN = 10  # The most names that a message lists.
+_BESIDE = 500  # In a sorted table of names, a near miss is sought among this many neighbours.
 _COMPARED = 100_000  # The most names to search for a near miss.
 
 

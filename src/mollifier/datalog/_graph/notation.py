@@ -17,13 +17,16 @@ from mollifier.datalog._graph.schema import Column
 _T = TypeVar("_T")
 
 _SAMPLE = 400  # So many cells, spread over a column, show how it is written.
-_DIGITS = 5  # Digits past this many of a column's spread are noise, as in 0.30000000000000004.
+# Digits are noise, as in 0.30000000000000004, if they are this many places below a column's spread.
+_DIGITS = 5
 _NUMBER = re.compile(
     r"(?P<before>.*?)(?P<digits>\d(?:[\d.,'’\s]*\d)?|[.,]\d+)(?:(?P<e>[eE])[+-]?\d+)?(?P<after>\D*)"
 )
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400
-_FIRST, _LAST = ((datetime(year, 1, 2) - _EPOCH).total_seconds() for year in (1, 9999))
+# The range of dates that can be written, in seconds since 1970.
+_FIRST = (datetime(1, 1, 2) - _EPOCH).total_seconds()
+_LAST = (datetime(9999, 1, 2) - _EPOCH).total_seconds()
 _OFFSET = re.compile(r"\d:\d\d[:\d.]*\s?(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?$")
 _TOKEN = re.compile(r"\d+|[^\W\d_]+|[\W_]+")
 

@@ -14,9 +14,9 @@ from jaxtyping import Float, Float32, Int, Int32
 from mollifier.datalog._graph.matrices import Matrix, cells, rows_of
 
 _LARGEST_SUM = 700  # Its exponential still fits in a double.
-_TAIL_SHARE = 6  # One draw in so many is of the candidates that are left to the baseline.
-_AT_ONCE = 1 << 16  # Exponentials, which then stay in the cache.
-_SPARE = 16  # So many times as many of a baseline's best are found as are asked for.
+_TAIL_SHARE = 6  # One sampled negative in this many is from the candidates that no proof reaches.
+_AT_ONCE = 1 << 16  # Exponentials are summed this many at a time, so that they stay in the cache.
+_SPARE = 16  # A baseline's best candidates are found this many times over, to serve later calls.
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples spread evenly, so they serve as repeatable phases.
 
 

@@ -15,7 +15,7 @@ from mollifier.datalog._graph.directions import is_backward, relation_of
 from mollifier.datalog._graph.facts import Triples
 from mollifier.datalog._graph.index import Graph
 
-_LEAST_SHARED = 0.8  # Of both relations' facts. Below it, so many facts are lone that none leaks.
+_LEAST_SHARED = 0.8  # Two relations restate each other if this share of each joins the same pairs.
 _FEWEST_SHARED = 10  # Fewer pairs can coincide by chance.
 _LEAST_SINGLE = 0.05  # Even where every pair is whole, a fact that a user adds may lack its mirror.
 

@@ -15,7 +15,8 @@ class Terms:
     """A literal's tag is `@en`, a datatype's IRI, or the short name of one of XML Schema's."""
 
     literals: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # Tags, by relation.
-    texts: Mapping[str, str] = field(default_factory=dict)  # Of literals that are named otherwise.
+    # The text of each literal whose name in the facts differs from it.
+    texts: Mapping[str, str] = field(default_factory=dict)
     bases: Mapping[str, str] = field(default_factory=dict)  # For names that are relative IRIs.
     id_spaces: Sequence[str] = ()  # Neo4j's. Where they share IDs, an entity is named SPACE/ID.
 

@@ -40,7 +40,9 @@ _MOST_DISTINCT = 0.75  # Past this share of different values, few rows would sha
 _MOST_DISTINCT_PROSE = 0.25  # The same for long values, which are otherwise text.
 _LONGEST_CATEGORY = 60  # Characters, on average. Longer values are prose.
 _MOST_CLASSES = 30  # Whole numbers under a name such as `type` are classes if they are so few.
-_FEW_ROWS = 20  # In so few rows, one repeat shows a category. In a quarter of them, none is needed.
+# In a table of up to this many rows, one repeated value is enough to make a column a category. With
+# a quarter as many values or fewer, no repeat is needed.
+_FEW_ROWS = 20
 
 
 def named_columns(table: RawTable, empty: Collection[str] = ()) -> dict[str, tuple[int, pl.Series]]:
@@ -199,7 +201,8 @@ def _are_lists(cells: pl.Series, several: pl.Series, separator: str) -> bool:
     parts = lists.explode().drop_nulls()
     if parts.n_unique() > _MOST_DISTINCT * len(parts) or is_prose("", parts):
         return False
-    if len(several) < max(2, len(cells) / 20):  # So few count if each part is a cell elsewhere.
+    # If hardly any cells have the separator, their parts must each be a whole cell in another row.
+    if len(several) < max(2, len(cells) / 20):
         return separator != "," and share_in(items(several, separator).explode(), cells) == 1
     firsts, others = lists.list.first(), lists.list.slice(1).explode().drop_nulls()
     is_any_order = others.is_in(firsts.implode()).sum() > len(others) / 2

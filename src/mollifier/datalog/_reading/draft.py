@@ -20,9 +20,9 @@ from mollifier.datalog._reading.table import LISTS, PADDING, Link, RawTable, who
 from mollifier.datalog._reading.values import value_type
 
 _TOTALS = ("total", "grandtotal")
-_FEWEST_UNDER_UNITS = 4  # Rows that show a column to hold numbers.
+_FEWEST_UNDER_UNITS = 4  # A shorter table cannot show that its first row holds units.
 _AS_BEFORE = "as before"
-_FEW_COLUMNS = 2  # So few, as `id` and `name` are, head tables of all kinds of things.
+_FEW_COLUMNS = 2  # A header this short, such as `id,name`, does not show that two tables are one.
 
 
 @dataclass

@@ -23,11 +23,12 @@ EXPORTED_KEY = re.compile(r"~id$|_id$|.*:ID(?:\(.*\))?$")  # Of Gremlin, APOC an
 
 _BY_NAME = "found by its name and values"
 _MOST_SLIPS = 0.1  # With this share of repeated or empty cells, a column is still the key.
-_FEWEST_ROWS = 5  # So is one with a single such cell, in at least so many rows.
-_NAMED_SHARE = 0.5  # Of the values of a column that is named after a table, so many must be there.
-_UNNAMED_SHARE = 0.95  # Of any other column's values, so many.
-_CHANCE = 1e-6  # Numbers that lie among a table's keys more probably than this show nothing.
-_FEWEST_VALUES = 3  # Nor do fewer different values than this.
+_FEWEST_ROWS = 5  # From this many rows, a key may have one repeated or empty cell.
+# A column is a foreign key if this share of its values are among a table's keys:
+_NAMED_SHARE = 0.5  # where it is named after that table,
+_UNNAMED_SHARE = 0.95  # and where it is not.
+_CHANCE = 1e-6  # Numbers show a foreign key only if they are this unlikely to be keys by chance.
+_FEWEST_VALUES = 3  # Fewer different values show none, unless the column is named as an identifier.
 
 Tables = Mapping[str, Draft]
 

@@ -13,8 +13,9 @@ from mollifier.datalog._reading.table import Link
 
 Parents = Sequence[Draft]  # Several may have one title: a table's earlier rows, and its new ones.
 
-_SHORT_CODE = 2  # Names of so few letters, such as M and F, may equal keys by chance,
-_MANY_CODES = 20  # unless there are so many of them.
+# Short codes, such as M and F, may equal a table's keys by chance, unless there are many of them.
+_SHORT_CODE = 2  # Letters, on average.
+_MANY_CODES = 20
 
 
 def followed(link: Link, table: Draft, parents: Parents) -> Column:

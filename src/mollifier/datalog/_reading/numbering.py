@@ -9,7 +9,7 @@ from jaxtyping import Int32
 
 from mollifier._runtime import scratch
 
-CHUNK = 1 << 14  # Names of one run that are read back together.
+CHUNK = 1 << 14  # How many names of a sorted run are read back from disk at once.
 
 
 class Numbering:

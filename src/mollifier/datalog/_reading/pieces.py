@@ -37,8 +37,8 @@ _SQUEEZE = 4  # About how many times smaller gzip makes a table.
 
 class _Piece(NamedTuple):
     file: File
-    repeated: int  # The first lines,
-    skipped: int  # and those after them that earlier pieces held.
+    repeated: int  # How many of the file's first lines this piece repeats.
+    skipped: int  # How many lines after those it lacks, since earlier pieces held them.
 
     def line(self, own: int) -> int:
         return own + self.skipped * (own > self.repeated)

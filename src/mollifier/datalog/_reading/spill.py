@@ -21,8 +21,8 @@ from mollifier.datalog._reading.contents import (
 from mollifier.datalog._reading.numbering import Numbering
 from mollifier.errors import MollifierError
 
-MOST_IN_MEMORY = 10_000_000  # Rows of text.
-ROWS_IN_A_RUN = 1 << 18  # More names than these have are slower to sort, for each.
+MOST_IN_MEMORY = 10_000_000  # Past this many rows, names are numbered on disk.
+ROWS_IN_A_RUN = 1 << 18  # Rows whose names are sorted at once. More would be slower for each name.
 
 
 class Spill:

@@ -34,7 +34,8 @@ _POSSIBLE_NAMES = _words(
     "label y class valid holds exists fact status value gold answer result decision review right "
     "ok accept accepted positive assertion"
 )
-# Signs say what kind of link a fact is, as of a gene that inhibits another, but under these names.
+# A sign usually gives the kind of a link, as when a gene inhibits another. It means true or false
+# in a column with one of the `_SIGNED_NAMES`.
 _SIGNS = _words("+ - +1 -1 -1.0 −1 positive pos negative neg")
 _SIGNED_NAMES = _words("label y class gold")
 # The columns that `predict` and `audit` fill in themselves.

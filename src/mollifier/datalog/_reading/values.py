@@ -13,7 +13,7 @@ from mollifier.errors import MollifierError
 
 _MOST = 2 / 3  # A column holds numbers or dates if this share of its cells are written like them.
 _SHOWN = 1000  # So many cells, spread over a column, show what it holds.
-_FIRST = 200  # So many rows show a table's habits.
+_FIRST = 200  # The first rows of all columns show how a table writes decimals and dates.
 _SERIAL_OF_1970 = 25_569  # The number that a spreadsheet gives to 1 January 1970.
 UNKNOWN = r"(?i)^(?:[-–—?.]*|na|none|nil|unknown|missing|empty|blank|tbd)$"
 _DATE_WORDS = {"date", "year", "born", "birth", "died", "death", "dob", "founded", "released"}

@@ -19,8 +19,8 @@ from mollifier.datalog._graph.query_scores import Baseline, QueryScores
 # Without a softmax a score lies from 0 to 1. It is scaled by this to serve as a logit, and a power
 # of two gives it back exactly.
 _SHARPNESS = 16
-_USUAL_REACH = 2048  # Cells in a row of a sparse table, for sizing batches.
-_BASELINE_CELLS = 1 << 24  # In all the baselines that are kept, at about 16 bytes each.
+_USUAL_REACH = 2048  # About how many candidates a query reaches, for choosing a batch's size.
+_BASELINE_CELLS = 1 << 24  # The most cells in the cache of baselines, at about 16 bytes each.
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from mollifier.datalog._reading.table import LISTS, Link, RawTable
 from mollifier.errors import MollifierError
 
 _BATCH = 10_000  # Rows that are Python objects at one time.
-_LONGEST_KEY = 32  # Bytes. So few could be a UUID or a hash, and more are a picture or the like.
+_LONGEST_KEY = 32  # Bytes. A binary cell this short may be a UUID, and a longer one is a picture.
 # The server writes these types as text, since Python's cannot hold 'infinity' or 24:00.
 _TIMES = re.compile(r"(?i)(?:date|time|interval)(?!.*\[)|.*range$")
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_IOERR", "SQLITE_BUSY")
