@@ -129,6 +129,15 @@ def test_a_cell_reads_with_its_row_and_has_the_probability_that_ask_gives(flats)
     assert "MRR" not in text
 
 
+def test_an_estimate_is_written_as_its_column_is_and_a_row_is_named_by_its_key(tmp_path):
+    lines = [f"{n}.0{n % 9 + 1}.2020;{n}00,50;{n % 2}" for n in range(13, 29)]
+    (tmp_path / "sales.csv").write_text("\n".join(["day;price;shop", *lines]))
+    rows = Rows(datalog.read(tmp_path / "sales.csv").tables, str)
+    assert rows.estimate("price", "1350.5") == "1350,50"
+    assert [rows.estimate("day", each) for each in ("2020-03-04", "2020")] == ["04.03.2020", "2020"]
+    assert rows.at("price", 1)[:3] == ("sales row 2", 2, [("day", "14.06.2020"), ("shop", "0")])
+
+
 def test_a_columns_rules_are_listed_with_their_counts_and_read_back(flats, tmp_path):
     source, model, _ = flats
     rows = [row for row in csv.DictReader(source.read_text().splitlines()) if row["heating"]]

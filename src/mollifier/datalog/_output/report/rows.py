@@ -1,14 +1,21 @@
 """Rows and cells as their owner knows them: "Track 276", and a value as its table writes it."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from mollifier.datalog._answers.doubt import Doubt
 from mollifier.datalog._graph.schema import Column, Table
 from mollifier.datalog._language.syntax import Value
 from mollifier.datalog._language.wording import Namer
 
+if TYPE_CHECKING:
+    from mollifier.datalog._graph.notation import Dates, Numbers
+
+_WHOLE_DATE = re.compile(r"[1-9]\d{3}-\d\d-\d\d")
 _MOST_CELLS = 12  # Of a wide row that are shown beside one of its cells.
 _LONGEST = 80  # Characters of such a cell.
 
@@ -30,7 +37,7 @@ class Rows:
             for column in table.columns:
                 self.columns.setdefault(column.relation, (table, column))
         self._tables = {table.name: table for table in tables}
-        self._spellings = cache(self._find_spellings)
+        self._spellings, self._notation = cache(self._find_spellings), cache(self._find_notation)
 
     def at(self, relation: str, place: int) -> Row | None:
         """The row at this place in the relation's table. An attribute may be in no table."""
@@ -61,9 +68,20 @@ class Rows:
         label = label.removesuffix(f" [{value}]")
         return spelt if label in (value, spelt) else f"{spelt} ({label})"
 
+    def estimate(self, relation: str, text: str) -> str:
+        """A number or a date in its column's notation. A bare year or month stays as vague."""
+        if relation not in self.columns:
+            return text
+        if self.columns[relation][1].type == "number":
+            return self._notation(relation).exactly(float(text), text)
+        if not _WHOLE_DATE.match(text):
+            return text
+        return self._notation(relation).exactly(float(np.datetime64(text, "s").astype(int)), text)
+
     def _row(self, table: Table, relation: str, place: int) -> Row:
         entity, number = table.rows[place], table.numbers[place]
         key = ", ".join(table.column(n).cells[place] or "" for n in table.key if table.has(n))
+        key = f"({key})" if len(table.key) > 1 else key
         if key and not table.prefix and (table.labels or not key.isdecimal()):
             name, said = self._name(entity), (*table.key, *table.labels)
         else:
@@ -78,6 +96,11 @@ class Rows:
         if column.type == "link" and (entity := column.values[place]) is not None:
             text = self.value(column.relation, entity)
         return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+
+    def _find_notation(self, relation: str) -> "Numbers | Dates":
+        from mollifier.datalog._graph.notation import notation_of  # A graph needs no Polars.
+
+        return notation_of(self.columns[relation][1])
 
     def _find_spellings(self, relation: str) -> dict[str, str]:
         _, column = self.columns[relation]
