@@ -28,13 +28,16 @@ _FITTED = 20_000
 _MOST_COLUMNS = 6  # Of one table, that witness for one another.
 _TELLING = 0.6  # Pairs testify if their gaps spread less than this share of those of random pairs.
 _ONE_WAY = 0.95  # Or if this share of them are in one order, which random pairs are not.
-_BACKWARDS = 1e-3  # How much less likely a gap then is in the other order.
+_BACKWARDS = 1e-4  # How much less likely a gap then is in the other order.
 _WRONG_LINK = 2e-3  # The chance that a link joins two rows that have nothing to do with each other.
 _SURPRISING = (
     0.004  # A cell is looked at if one of its gaps is further out than all but this share.
 )
 _MOST_LOOKED_AT = 5000  # The most surprising cells of a database.
 _MOST_WITNESSES = 12  # Of one kind, for one cell.
+_NEARBY = 0.3  # How often a date is a little off, beside being any other.
+_LATER = 0.15  # In log odds.
+_HOUR = 3600.0
 _LEVELS = (np.arange(24) + 0.5) / 24
 _YEAR_SLIPS = {
     **dict.fromkeys([100, 1000], 0.5),
@@ -289,8 +292,13 @@ def _case(cell: _Cell) -> _Case:
     fits = cell.fit(np.concatenate([[value], slipped, grid]))
     on_grid, fits = fits[-len(grid) :] - fits[0], fits[1 : -len(grid)] - fits[0]
     drawn = dates.usual.density(np.array(value), np.array(width)) + 0.1 / (1000 * YEAR)
-    other = np.log(USUAL_RATE * drawn) + logsumexp(on_grid, b=np.gradient(grid) + width / len(grid))
+    reach = max(15 * width, _HOUR)  # A wrong day or hour lands near the true one.
+    drawn = drawn + _NEARBY / np.pi * reach / (np.square(value - grid) + reach**2)
+    steps = np.gradient(grid) + width / len(grid)
+    other = np.log(USUAL_RATE) + logsumexp(on_grid, b=drawn * steps)
     odds = np.append(np.where(slipped == value, -np.inf, fits + np.log(_RATES)), other)
+    # Of two dates that are equally to blame, the later one is taken to be wrong.
+    odds += _LATER * sum(side.sign * side.gaps.order for side, _ in witnesses if not side.link)
     best, total = int(odds.argmax()), float(logsumexp(odds))
     chance = float(np.exp(odds[best] - total))
     if best == len(slipped):

@@ -233,7 +233,11 @@ def _blame_fewest(heard: Mapping[str, list[_Testimony]], wrong: dict[str, np.nda
     if not wrong:
         return
     rows = np.flatnonzero(sum(each > FLAGGED for each in wrong.values()) > 1)
-    conflicts = {name: own[rows].astype(float) for name, own in wrong.items()}
+    # In a tie, the cell whose column is dictated most fully is the one at fault.
+    conflicts = {
+        name: own[rows] + max(each.vouched.mean() for each in heard[name]) / 2
+        for name, own in wrong.items()
+    }
     for own in heard.values():
         for each in (each for each in own if each.key in conflicts):
             conflicts[each.key] += each.wrong[rows] * (wrong[each.key][rows] > FLAGGED)
