@@ -1,6 +1,6 @@
 """The most doubtful stored facts, each with its conflicts and what the graph would rather have."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._answers.answer import Answer
 from mollifier.datalog._answers.doubt import Doubt
+from mollifier.datalog._answers.labels import fact_text, namer
 from mollifier.datalog._evidence.protocol import Objecting
 from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.index import Graph, by_value
@@ -20,6 +21,7 @@ from mollifier.datalog._probability.features import (
     reversed_edges,
 )
 from mollifier.datalog._probability.links import Probabilities
+from mollifier.datalog._probability.slips import FLAGGED
 from mollifier.datalog._scoring.score import Score
 
 _ALWAYS_EXPLAINED = 200  # Past so many, only a fact that is likelier wrong than right gets more.
@@ -27,10 +29,14 @@ _WORTH_OFFERING = 0.1  # The least probability of an answer to offer instead.
 
 
 def audit(
-    answerer: Answerer, relations: Sequence[int], options: Options, workers: WorkerPool
+    answerer: Answerer,
+    relations: Sequence[int],
+    options: Options,
+    workers: WorkerPool,
+    cells: Collection[str] = (),
 ) -> list[Doubt]:
-    """The `top` most doubtful stored facts of some relations."""
-    graph, folds = answerer.score.graph, stored.Folds.of(answerer.score)
+    """The `top` most doubtful stored facts of some relations. `cells` are judged elsewhere."""
+    graph, folds = answerer.score.graph, stored.Folds.of(answerer.score, cells)
     asked = np.flatnonzero(np.isin(graph.triples[:, 1], relations))
     chances = stored.probabilities(folds, asked, workers)
     for scorer in _objecting(answerer.score):
@@ -51,8 +57,18 @@ def audit(
     for (_, own), more in zip(jobs, workers.map(explain, jobs), strict=True):
         for place, (offers, reasons) in zip(own.tolist(), more, strict=True):
             instead = [labelled(offer, answerer.labels) for offer in offers]
+            if not reasons and chances[place] < FLAGGED:
+                reasons = [_in_general(doubts[place], instead)]
             doubts[place] = replace(doubts[place], instead=instead, reasons=reasons)
     return doubts
+
+
+def _in_general(doubt: Doubt, instead: Sequence[Answer]) -> str:
+    """The reason for a doubt that no one kind of evidence raises."""
+    subject, relation, object_ = map(namer(doubt.labels), doubt.fact)
+    if not instead:
+        return f"little else in the graph joins {subject} to {object_} by {relation}"
+    return f"the rest of the graph points to {fact_text(instead[0].fact, doubt.labels)}"
 
 
 def _explanations(
@@ -62,13 +78,13 @@ def _explanations(
     score = rest.score
     near = rest.probabilities.features.near_edges(graph.triples[places])
     edges = np.concatenate([near, reversed_edges(near)])
-    better = _better(score, edges)
+    # Another answer is no alternative where an entity may have both, as with two spouses.
+    is_single = np.array([rest.conflicts.is_functional(way) for way in edges[:, 0].tolist()])
+    better = edges.copy()
+    better[is_single] = _better(score, edges[is_single])
     found = np.flatnonzero(better[:, 2] != edges[:, 2])
     chances = np.zeros((2, len(places)))
     chances.flat[found] = rest.probabilities.of(facts_of(better[found]), options.missing)
-    # Another answer is no alternative where an entity may have both, as with two spouses.
-    is_single = [rest.conflicts.is_functional(way) for way in edges[:, 0].tolist()]
-    chances *= np.reshape(is_single, chances.shape)
     offered = (chances >= _WORTH_OFFERING) & (chances >= chances[0])
     offers = better.reshape(2, -1, 3).swapaxes(0, 1)[offered.T]
     answers = zip(rest.judge(offers, options), graph.contains(facts_of(offers)), strict=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._answers.doubt import Doubt
+from mollifier.datalog._answers.labels import namer
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._inference.answering import Answerer, Options
 from mollifier.datalog._inference.audit import audit
@@ -40,10 +41,15 @@ def of_links(
     """The `top` most doubtful facts. A number or a date that is blamed counts against none."""
     if cells and answerer.score.graph.values:
         facts = answerer.score.graph.facts
-        graph = Graph(replace(facts, values=cells.trusted_values(), labels=answerer.labels))
+        labels = dict(
+            zip(answerer.labels, map(namer(answerer.labels), answerer.labels), strict=True)
+        )
+        graph = Graph(replace(facts, values=cells.trusted_values(), labels=labels))
         chances = Probabilities(answerer.probabilities.fitted, Score(answerer.score.weights, graph))
         answerer = Answerer(chances, answerer.labels)
-    return audit(answerer, relations, options, workers)
+    names = answerer.score.graph.relations
+    columns = set(cells.relations if cells else ()).difference(names[each] for each in relations)
+    return audit(answerer, relations, options, workers, columns)
 
 
 def merged(cells: Sequence[Doubt], links: Sequence[Doubt], top: int) -> list[Doubt]:

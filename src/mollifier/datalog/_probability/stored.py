@@ -6,6 +6,7 @@ the hidden facts from corrupted ones. If a share π of the stored facts is itsel
 a fact is a stored one with odds π + (1 − π)·e^z, and is true with odds (1 − π)·e^z / π.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +41,14 @@ class Folds(NamedTuple):
     number: Int[np.ndarray, " facts"]  # Each stored fact's fold, or -1 if it is never a goal.
 
     @classmethod
-    def of(cls, score: Score) -> "Folds":
-        """Evidence that remembers each fact is left out, since it would vouch for a wrong one."""
+    def of(cls, score: Score, cells: Collection[str] = ()) -> "Folds":
+        """Evidence that remembers each fact is left out, since it would vouch for a wrong one.
+
+        The facts of the relations in `cells` are never hidden, nor learned from.
+        """
         graph, weights = score.graph, score.weights
-        restatements, is_goal = Restatements.of(graph), graph.is_goal[graph.triples[:, 1]]
+        is_judged = graph.is_goal & np.array([name not in cells for name in graph.relations], bool)
+        restatements, is_goal = Restatements.of(graph), is_judged[graph.triples[:, 1]]
         number = np.random.default_rng(0).permutation(len(is_goal))[restatements.groups(graph)]
         if kinds := [kind for kind in weights.evidence if not kind.memorises]:
             weights = weights.only(kinds)

@@ -29,7 +29,8 @@ _MOST_COLUMNS = 6  # Of one table, that witness for one another.
 _TELLING = 0.6  # Pairs testify if their gaps spread less than this share of those of random pairs.
 _ONE_WAY = 0.95  # Or if this share of them are in one order, which random pairs are not.
 _BACKWARDS = 1e-4  # How much less likely a gap then is in the other order.
-_WRONG_LINK = 2e-3  # The chance that a link joins two rows that have nothing to do with each other.
+# The chance that a link joins two rows that have nothing to do with each other.
+_WRONG_LINK = USUAL_RATE
 _SURPRISING = (
     0.004  # A cell is looked at if one of its gaps is further out than all but this share.
 )
@@ -38,11 +39,12 @@ _MOST_WITNESSES = 12  # Of one kind, for one cell.
 _NEARBY = 0.3  # How often a date is a little off, beside being any other.
 _LATER = 0.15  # In log odds.
 _HOUR = 3600.0
+_REPEATING = 0.4  # So many linked witnesses, to this power, count as one.
 _LEVELS = (np.arange(24) + 0.5) / 24
 _YEAR_SLIPS = {
     **dict.fromkeys([100, 1000], 0.5),
     **dict.fromkeys([1, 10], 0.3),
-    **dict.fromkeys([*range(2, 10), *range(20, 100, 10), *range(200, 1000, 100), 2000], 0.02),
+    **dict.fromkeys([*range(2, 10), *range(20, 100, 10), *range(200, 1000, 100), 2000], 0.05),
 }  # By how many years one wrong digit moves a date either way, and how often beside other slips.
 _SHIFTS = np.array([sign * years for years in _YEAR_SLIPS for sign in (1, -1)])
 _RATES = USUAL_RATE * np.append(np.repeat(list(_YEAR_SLIPS.values()), 2), 0.5)
@@ -99,7 +101,7 @@ class _Dates:
         self.sides: list[_Side] = []
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Side:
     """One kind of witness, seen from one end. Pairs are sorted by `rows`, which are at this end."""
 
@@ -110,6 +112,7 @@ class _Side:
     gaps: _Gaps
     random: _Gaps | None  # The gaps of rows that are joined by mistake, if a link joins these.
     link: Linking | None
+    link_spread: float = 0.0  # The least spread of all the kinds of gap along that link.
 
     def of(self, row: int) -> Rows:
         ends = self.ends[slice(*self.rows.searchsorted([row, row + 1]))][:_MOST_WITNESSES]
@@ -139,7 +142,10 @@ class _Cell(NamedTuple):
         found = np.log(self.dates.usual.density(values, np.array(width))) / (1 + bool(witnesses))
         linked = sum(len(ends) for side, ends in witnesses if side.link)
         for side, ends in witnesses:
-            weight = linked**-0.45 if side.link else 1
+            weight = linked**-_REPEATING if side.link else 1
+            # It says little that the link's best pair does not.
+            if side.link and not side.gaps.order:
+                weight *= min(1, 1.5 * side.link_spread / side.gaps.spread)
             found += weight * np.log(side.density(values, width, ends)).sum(axis=1)
         return found
 
@@ -174,6 +180,9 @@ def judge(sheets: Sequence[Sheet], links: Sequence[Linking]) -> None:
         near, far = (columns[sheet][:_MOST_COLUMNS] for sheet in (link.source, link.target))
         for first, last in itertools.product(near, far):
             _pair(first, last, link.rows, link.ends, link)
+        sides = [side for dates in (*near, *far) for side in dates.sides if side.link is link]
+        for side in sides:
+            side.link_spread = min(each.gaps.spread for each in sides)
     _blame(list(_surprising([each for own in columns.values() for each in own])))
 
 
@@ -189,7 +198,6 @@ def _pair(first: _Dates, last: _Dates, rows: Rows, ends: Rows, link: Linking | N
     for sign in (1, -1):
         kept, by_chance = (np.mean(sign * each > -widths / 2) for each in (gaps, shuffled))
         is_kept = kept >= min(_ONE_WAY, 1 - 1.5 / len(rows)) and np.mean(sign * gaps > 0) > 0.3
-        # Where ages spread around 30 years, one of -5 is a slip and one of 5 no likelier.
         order = sign if is_kept and (by_chance < kept - 0.1 or not link) else order
     usual, random = _Gaps.fit(gaps, widths, order), _Gaps.fit(shuffled, widths)
     if order or usual.spread < _TELLING * random.spread:
@@ -334,20 +342,19 @@ def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row
     if case.against:
         side, end = case.against[0]
         other = side.other
-        theirs = f"its {other.sheet.called(other.name)}"
+        called, when = other.sheet.called(other.name), other.sheet.shown(other.name, end)
+        theirs = f"its {called} ({when})"
         if side.link:
-            theirs = f"the {other.sheet.called(other.name)} of {side.link.end_text(side.sign, end)}"
+            theirs = f"the {called} ({when}) of {side.link.end_text(side.sign, end)}"
         gap = _gap_text(dates.starts[row] - other.starts[end])
         usual = _range_text(*np.sort(side.sign * side.gaps.quantiles[[1, -2]]))
-        reason = (
-            f"{said} is {gap} {theirs} ({other.sheet.shown(other.name, end)}), and usually {usual}"
-        )
+        reason = f"{said} is {gap} {theirs}; it is usually {usual}"
     else:
         first, last = (
             sheet.text(name, sheet.rounded(name, v)) for v in dates.usual.quantiles[[0, -1]]
         )
         reason = f"{said} stands apart: nearly all others are from {first} to {last}"
-    reason, repair, text = "; ".join(filter(None, [reason, case.how])), case.repair, ""
+    reason, repair, text = ", so ".join(filter(None, [reason, case.how])), case.repair, ""
     if repair is not None and not case.how:
         repair = sheet.rounded(name, repair)
     elif repair is not None:  # Where only the year changes, the rest stays as it is written.

@@ -27,6 +27,7 @@ _MOST_BLAMED = 3  # Cells of one row that are blamed in turn.
 _MOST_SWAPPED = 8  # A column is tried for swaps with those that stand this near it.
 _MOST_DATES = 3  # The time between each two of which is an input.
 _ROWS_AT_ONCE = 1 << 16
+_LARGEST = 1e40
 _MOST_STRAY = 0.05  # More negative numbers than this share are a column's nature.
 _FACTOR_WORDS = {
     10: "ten times",
@@ -80,7 +81,7 @@ class _Numbers:
             f"{last} - {first}": (first, last)
             for first, last in itertools.combinations(sheet.of_type("date")[:_MOST_DATES], 2)
         }
-        cells = sheet.trusted
+        cells = sheet.trusted | {name: _bounded(sheet.trusted[name]) for name in names}
         groups = {name: len(sheet.features[name].categories) for name in sheet.choices}
         self.inputs = {name: cells[name] for name in (*names, *groups)}
         self.inputs |= {
@@ -283,6 +284,11 @@ class _Suspects:
         found = self._numbers.columns[name].weigh(inputs, places, inputs[name][places])
         found.slips[self._sheet.is_reviewed(name)[self._rows[places]]] = 0
         return found
+
+
+def _bounded(values: np.ndarray) -> np.ndarray:
+    """Within sizes whose squares and quotients cannot overflow."""
+    return np.sign(values) * np.clip(np.abs(values), 1 / _LARGEST, _LARGEST)
 
 
 def swapped(sheet: Sheet, name: str, other: str, row: int) -> Finding:

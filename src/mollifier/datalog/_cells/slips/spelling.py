@@ -24,7 +24,7 @@ _PAIRS_AT_ONCE = 2_000_000
 _MOST_NEIGHBOURS = 10  # For each value on average. A column with more is a crowd of codes.
 _LONGEST = 300  # Characters of a value that are compared.
 _COMMONER = 3  # A misspelling is at least this many times rarer than what it stands for.
-_SUREST = 0.98  # Spelling alone cannot rule out that two values differ on purpose.
+_SUREST = 0.995  # Spelling alone cannot rule out that two values differ on purpose.
 _TYPING_RATE = 3 * USUAL_RATE
 # The kinds of neighbour, and how many of each kind a value has by nature, until a column says more.
 _FORM, _SLIP_IN_LONG, _SLIP, _SLIP_IN_SHORT = range(4)
