@@ -194,6 +194,28 @@ def test_a_key_that_points_to_no_row(tmp_path):
     assert doubt.instead[0].value == "north"
 
 
+def test_a_number_that_repeats_or_adds_up_another_tables(tmp_path):
+    rng = np.random.default_rng(0)
+    prices, items = rng.uniform(1, 50, 150).round(2), rng.integers(150, size=300)
+    lines = np.column_stack([np.arange(300) // 3, items, prices[items], rng.integers(1, 5, 300)])
+    totals = (lines[:, 2] * lines[:, 3]).reshape(100, 3).sum(axis=1).round(2)
+    right, totals[7] = totals[7], totals[8]
+    lines[0, 2] += 4
+    with sqlite3.connect(path := tmp_path / "shop.sqlite") as database:
+        database.executescript(
+            """create table item (id integer primary key, price real);
+            create table bill (id integer primary key, total real);
+            create table line (id integer primary key, bill integer references bill,
+                               item integer references item, price real, count integer)"""
+        )
+        database.executemany("insert into item values (?, ?)", enumerate(prices.tolist()))
+        database.executemany("insert into bill values (?, ?)", enumerate(totals.tolist()))
+        database.executemany("insert into line values (null, ?, ?, ?, ?)", lines.tolist())
+    database.close()
+    offered = {cell: each.instead[0].value for cell, each in flagged(datalog.read(path)).items()}
+    assert offered == {("bill/7", "bill.total"): right, ("line/1", "line.price"): prices[items[0]]}
+
+
 def test_a_review_is_applied_by_fill_and_settles_its_cells(spoilt, tmp_path):
     clean, rows, doubts = spoilt
     source, review = tmp_path / "orders.csv", tmp_path / "doubts.csv"
@@ -217,7 +239,7 @@ def test_slips_that_a_review_has_mended_make_others_of_their_kind_likelier(tmp_p
     sizes[:31] = 60
     rows = [{"id": f"r{n}", "size": size * (10 if n < 31 else 1)} for n, size in enumerate(sizes)]
     frame(rows).write_csv(source := tmp_path / "sizes.csv")
-    marked = [(f"r{n}", "size", "600.0", "60", "") for n in range(30)]
+    marked = [(f"r{n}", "size", "600.0", "60", "wrong") for n in range(30)]
     header = ["subject", "relation", "object", "correction", "verdict"]
     pl.DataFrame(marked, header, orient="row").write_csv(review := tmp_path / "review.csv")
     mended = [row | {"size": 60.0} if n < 30 else row for n, row in enumerate(rows)]

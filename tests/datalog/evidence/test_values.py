@@ -119,15 +119,21 @@ def test_a_mother_of_the_right_age_is_preferred_and_the_proof_says_so(family, tm
     assert proof.facts[0] == ("new", "born", "1800")
 
 
-def test_audit_puts_a_child_born_before_its_mother_first(family):
+def test_audit_blames_a_link_between_two_dates_that_others_bear_out(family):
     facts, born = family(2)
-    child, _, mother = facts[-1]
-    born |= {mother: round(born[mother]), child: round(born[mother]) - 3}
+    born = {person: round(year) for person, year in born.items()}
+    parents = {parent for _, relation, parent in facts if relation == "mother"}
+    child, _, _ = old = next(f for f in facts[60:] if f[1] == "mother" and f[0] in parents)
+    mother = max(parents, key=born.get)
+    facts[facts.index(old)] = (child, "mother", mother)
     first, *rest = datalog.train(dated(facts, born), threads=1).audit(top=5)
-    assert first.fact == facts[-1]
-    assert first.probability < 0.1
-    assert f"{child}'s born ({born[child]}) is 3 years before {mother}'s born" in first.reasons[0]
-    assert not any(doubt.reasons for doubt in rest)
+    assert first.fact == (child, "mother", mother)
+    assert first.probability < 0.2
+    gap = born[mother] - born[child]
+    assert first.reasons[0].startswith(f"{child}'s born")
+    assert f"is {gap} years before" in first.reasons[0]
+    assert first.instead[0].fact == old
+    assert all(doubt.probability > 0.5 for doubt in rest)
 
 
 def test_only_dates_and_numbers_that_keep_an_order_can_contradict_a_fact():

@@ -47,15 +47,21 @@ def of_links(
         graph = Graph(replace(facts, values=cells.trusted_values(), labels=labels))
         chances = Probabilities(answerer.probabilities.fitted, Score(answerer.score.weights, graph))
         answerer = Answerer(chances, answerer.labels)
-    names = answerer.score.graph.relations
-    columns = set(cells.relations if cells else ()).difference(names[each] for each in relations)
-    return audit(answerer, relations, options, workers, columns)
+    if not cells:
+        return audit(answerer, relations, options, workers)
+    names = {answerer.score.graph.relations[each] for each in relations}
+    found = audit(answerer, relations, options, workers, set(cells.relations) - names)
+    return merged(cells.links(names), found, options.top)
 
 
 def merged(cells: Sequence[Doubt], links: Sequence[Doubt], top: int) -> list[Doubt]:
-    """A fact that is judged both ways keeps the lower probability."""
-    lowest = {doubt.fact: doubt.probability for doubt in links}
-    cells = [each for each in cells if each.probability <= lowest.get(each.fact, 1)]
+    """A fact that is judged both ways keeps the lower probability, and any offer."""
+    by_fact = {doubt.fact: doubt for doubt in links}
+    cells = [
+        replace(each, instead=each.instead or other.instead) if other else each
+        for each in cells
+        if not (other := by_fact.get(each.fact)) or each.probability <= other.probability
+    ]
     judged = {doubt.fact for doubt in cells}
     links = [doubt for doubt in links if doubt.fact not in judged]
     return list(itertools.islice(heapq.merge(cells, links, key=lambda d: d.probability), top))

@@ -21,6 +21,8 @@ _MOST_FORMULAS = 24  # For one column. Rows that would need yet another are judg
 _MOST_HINTS = 2
 _FITTED_ROWS = 5000
 _ROUNDS = 4
+_EXACT = 0.001  # A formula's usual error, over the column's range.
+_FEW_ZEROS = 0.03
 _WORTH_ASKING = 0.02  # From these odds of being wrong, a formula with other inputs is asked too.
 _AS_CLOSE = 4.0  # If its errors are under this many times the first's,
 _SECOND_OPINION = 0.1  # its likelihood is added with this weight.
@@ -28,6 +30,8 @@ _TIGHT = 6.0  # Half of all shuffled cells err by more spreads than this under a
 _STRAY_SIGN = 1e-5  # The chance that a number is rightly negative, where its column's are not.
 _OFF_STEP = 0.003  # The chance that a number has more decimals than its column's others.
 _WILD = 0.3  # The part of other numbers that are no draw from the column, but of any magnitude.
+_PLACEHOLDER = 0.3  # The chance that another number is one such as 999, which stands for none.
+_NINES = 10.0 ** np.arange(2, 10) - 1
 _MAGNITUDES = 20.0  # The natural logarithm of the range over which those spread.
 
 
@@ -104,7 +108,10 @@ class Amounts:
             zeros = check.zeros[check.bands.searchsorted(check.formula.line(inputs, rows))]
             right = np.where(values == 0, zeros, right * (1 - zeros))
             wrong[:, :OTHER] *= 1 - zeros[:, None]
-            wrong[values == 0, OTHER] = check.rates[OTHER] * self._zeros
+            # Where a formula gives nearly every other cell exactly, a rare 0 was not worked out.
+            is_blank = check.size <= _EXACT * np.ptp(self._quantiles) and self._zeros < _FEW_ZEROS
+            rate = 3 * (zeros < 3 * _FEW_ZEROS) if is_blank else check.rates[OTHER]
+            wrong[:, OTHER] = np.where(values == 0, rate * self._zeros, wrong[:, OTHER])
         return Weighed(right, wrong)
 
     def expected(self, inputs: Inputs, row: int) -> tuple[Formula, float, float, float]:
@@ -136,11 +143,6 @@ class Amounts:
             self._search = self._search._replace(sample=np.setdiff1d(self._search.sample, rows))
             refitted = {check: self._fitted(check.formula) for check in set(self._checks.values())}
             self._checks = {without: refitted[check] for without, check in self._checks.items()}
-
-    @property
-    def usual_range(self) -> tuple[float, float]:
-        """Where 98% of the cells lie."""
-        return self._quantiles[0], self._quantiles[-1]
 
     def _applied(
         self, inputs: Inputs, rows: Rows, without: frozenset[str]
@@ -273,7 +275,7 @@ class Amounts:
         )
         wild = self._step / (np.abs(values) + self._step) / _MAGNITUDES
         other = (1 - _WILD) * drawn * self._step / (2 * reach) + _WILD * wild
-        other *= self._heaping(values)
+        other = other * self._heaping(values) + _PLACEHOLDER * is_placeholder(values)
         return np.column_stack([masses, other])
 
 
@@ -281,6 +283,10 @@ def _likelihoods(scatter: Scatter, ranges: np.ndarray, looks: np.ndarray) -> Wei
     found = looks.copy()
     found[:, :-1] *= scatter.between(*ranges)
     return Weighed(found[:, 0] + TINY, found[:, 1:])
+
+
+def is_placeholder(values: np.ndarray) -> np.ndarray:
+    return (values == -1) | np.isin(np.abs(values), _NINES)
 
 
 def _roundness(values: np.ndarray, step: float, most: int) -> np.ndarray:

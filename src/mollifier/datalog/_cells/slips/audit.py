@@ -11,6 +11,7 @@ from mollifier.datalog._answers.doubt import Doubt, Place, Repair
 from mollifier.datalog._cells.columns import Cells
 from mollifier.datalog._cells.gathering import LOOSE, loose_table
 from mollifier.datalog._cells.slips import (
+    across,
     dates,
     groups,
     learned,
@@ -59,10 +60,13 @@ class Audit:
                 unsettled += [(sheet, name) for name in sheet.choices if name not in settled]
                 advance()
             dated = [sheet for sheet in self._sheets if sheet.of_type("date")]
-            dates.judge(dated, list(linking.between(dated, facts)))
+            self._links = dates.judge(
+                dated, [*linking.by_keys(dated), *linking.by_facts(dated, facts)]
+            )
             for sheet in self._sheets:
                 numbers.judge(sheet)
                 advance()
+            across.judge(linking.by_keys([s for s in self._sheets if s.of_type("number")]))
             learned.judge(cells, unsettled)
 
     @property
@@ -80,6 +84,14 @@ class Audit:
                 pairs = zip(right[order].tolist(), rows[order].tolist(), strict=True)
                 found += [Judged(chance, name, sheet, row) for chance, row in pairs]
         return sorted(found, key=lambda each: each.probability)[:top]
+
+    def links(self, relations: Collection[str]) -> list[Doubt]:
+        """The facts of these relations that their ends' dates rule out, the most doubtful first."""
+        return [
+            Doubt(fact, 1 - wrong, found.conflicts, (), [found.reason], self._labels)
+            for fact, wrong, found in sorted(self._links, key=lambda each: -each.wrong)
+            if fact[1] in relations
+        ]
 
     def count(self, relation: str, least: float) -> int:
         """How many cells of a column are wrong with at least this chance."""

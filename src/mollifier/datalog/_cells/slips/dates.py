@@ -2,7 +2,8 @@
 
 Each such pair of cells is a witness: its gap should be like the gaps of other such pairs. A cell is
 wrong if another date, such as the same day a century earlier, suits all its witnesses far better.
-The cell that gains most is blamed first, and then no longer testifies against its neighbours.
+The cell that gains most is blamed first, and then no longer testifies against its neighbours. A
+clash that remains between two rows is laid on the link that joins them.
 """
 
 import heapq
@@ -19,7 +20,7 @@ from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.scales import DAY, YEAR
 from mollifier.datalog._cells.slips import numbers
 from mollifier.datalog._cells.slips.linking import Linking
-from mollifier.datalog._cells.slips.sheet import Finding, Sheet
+from mollifier.datalog._cells.slips.sheet import Fact, Finding, Sheet
 from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, Scatter
 from mollifier.datalog._trees import Rows
 
@@ -40,6 +41,7 @@ _NEARBY = 0.3  # How often a date is a little off, beside being any other.
 _LATER = 0.15  # In log odds.
 _HOUR = 3600.0
 _REPEATING = 0.4  # So many linked witnesses, to this power, count as one.
+_SUREST_LINK = 0.9  # One of its dates may be wrong after all.
 _LEVELS = (np.arange(24) + 0.5) / 24
 _YEAR_SLIPS = {
     **dict.fromkeys([100, 1000], 0.5),
@@ -73,7 +75,13 @@ class _Gaps:
                 errors - np.abs(errors) / 4 - 1, errors + np.abs(errors) / 4 + 1
             )
             weights = weights * natural / (natural + 3 * USUAL_RATE)
-        return cls(middle, spread, scatter, order, np.quantile(gaps, _LEVELS))
+        return cls(
+            middle,
+            spread,
+            scatter,
+            order,
+            np.quantile(gaps[weights >= min(0.5, weights.max())], _LEVELS),
+        )
 
     def density(self, gaps: np.ndarray, widths: np.ndarray) -> np.ndarray:
         half = np.maximum(widths, 1e-7 * np.abs(gaps - self.middle)) / 2
@@ -163,7 +171,15 @@ class _Case(NamedTuple):
 _Blamed = dict[_Cell, tuple[float, Finding | _Case]]  # The chance that each is wrong, and why.
 
 
-def judge(sheets: Sequence[Sheet], links: Sequence[Linking]) -> None:
+class WrongLink(NamedTuple):
+    """A link that is in no table's cell, and whose two ends' dates cannot both be right with it."""
+
+    fact: Fact
+    wrong: float
+    finding: Finding
+
+
+def judge(sheets: Sequence[Sheet], links: Sequence[Linking]) -> list[WrongLink]:
     columns = {
         sheet: [
             _Dates(sheet, name)
@@ -183,7 +199,33 @@ def judge(sheets: Sequence[Sheet], links: Sequence[Linking]) -> None:
         sides = [side for dates in (*near, *far) for side in dates.sides if side.link is link]
         for side in sides:
             side.link_spread = min(each.gaps.spread for each in sides)
-    _blame(list(_surprising([each for own in columns.values() for each in own])))
+    everything = [each for own in columns.values() for each in own]
+    _blame(list(_surprising(everything)))
+    found = [each for dates in everything for side in dates.sides for each in _links(dates, side)]
+    return list({each.fact: each for each in sorted(found, key=lambda each: each.wrong)}.values())
+
+
+def _links(dates: _Dates, side: _Side) -> list[WrongLink]:
+    """Where two dates clash and neither has been blamed, the link between them is."""
+    if not (side.link and side.random and side.sign > 0):
+        return []
+    gaps = dates.values[side.rows] - side.other.values[side.ends]
+    widths = dates.widths[side.rows] + side.other.widths[side.ends]
+    by_mistake = _WRONG_LINK * side.random.density(gaps, widths)
+    wrong = _SUREST_LINK * by_mistake / (by_mistake + side.gaps.density(gaps, widths))
+    places, link, found = np.flatnonzero(wrong > FLAGGED), side.link, {}
+    for place, row, end in zip(
+        places, side.rows[places].tolist(), side.ends[places].tolist(), strict=True
+    ):
+        grounds = [dates.sheet.fact(dates.name, row), side.other.sheet.fact(side.other.name, end)]
+        reason = f"{dates.sheet.row_name(row)}'s {_clash(dates, row, side, end)}"
+        fact = (link.source.table.rows[row], link.relation, link.target.table.rows[end])
+        found[row, end] = WrongLink(fact, float(wrong[place]), Finding(reason, conflicts=grounds))
+    if link.relation not in link.source.columns:
+        return list(found.values())
+    by_row = {row: each.finding for (row, _), each in found.items()}
+    link.source.record(link.relation, side.rows[places], wrong[places], by_row.__getitem__)
+    return []
 
 
 def _pair(first: _Dates, last: _Dates, rows: Rows, ends: Rows, link: Linking | None) -> None:
@@ -198,7 +240,7 @@ def _pair(first: _Dates, last: _Dates, rows: Rows, ends: Rows, link: Linking | N
     for sign in (1, -1):
         kept, by_chance = (np.mean(sign * each > -widths / 2) for each in (gaps, shuffled))
         is_kept = kept >= min(_ONE_WAY, 1 - 1.5 / len(rows)) and np.mean(sign * gaps > 0) > 0.3
-        order = sign if is_kept and (by_chance < kept - 0.1 or not link) else order
+        order = sign if is_kept and by_chance < kept - 0.1 else order
     usual, random = _Gaps.fit(gaps, widths, order), _Gaps.fit(shuffled, widths)
     if order or usual.spread < _TELLING * random.spread:
         for own, other, here, there, sign in (
@@ -340,15 +382,7 @@ def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row
     for side, end in case.against:
         grounds.append(side.other.sheet.fact(side.other.name, end))
     if case.against:
-        side, end = case.against[0]
-        other = side.other
-        called, when = other.sheet.called(other.name), other.sheet.shown(other.name, end)
-        theirs = f"its {called} ({when})"
-        if side.link:
-            theirs = f"the {called} ({when}) of {side.link.end_text(side.sign, end)}"
-        gap = _gap_text(dates.starts[row] - other.starts[end])
-        usual = _range_text(*np.sort(side.sign * side.gaps.quantiles[[1, -2]]))
-        reason = f"{said} is {gap} {theirs}; it is usually {usual}"
+        reason = _clash(dates, row, *case.against[0])
     else:
         first, last = (
             sheet.text(name, sheet.rounded(name, v)) for v in dates.usual.quantiles[[0, -1]]
@@ -363,6 +397,18 @@ def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row
         if old[-15:] == new[-15:] and written.count(year) == 1:
             text = written.replace(year, new[:-15].lstrip("0").zfill(len(year)))
     return Finding(reason, repair, case.chance, grounds, grounds, text=text)
+
+
+def _clash(dates: _Dates, row: int, side: _Side, end: int) -> str:
+    sheet, other = dates.sheet, side.other
+    theirs = f"{other.sheet.called(other.name)} ({other.sheet.shown(other.name, end)})"
+    theirs = (
+        f"the {theirs} of {side.link.end_text(side.sign, end)}" if side.link else f"its {theirs}"
+    )
+    gap = _gap_text(dates.starts[row] - other.starts[end])
+    usual = _range_text(*np.sort(side.sign * side.gaps.quantiles[[1, -2]]))
+    said = f"{sheet.called(dates.name)} {sheet.shown(dates.name, row)}"
+    return f"{said} is {gap} {theirs}; it is usually {usual}"
 
 
 def _range_text(low: float, high: float) -> str:

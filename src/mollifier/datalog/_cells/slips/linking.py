@@ -15,8 +15,9 @@ _MOST_RELATIONS = 24  # Of the facts between two tables' rows: those with most p
 
 @dataclass(frozen=True, eq=False)
 class Linking:
-    """Each of the `rows` of `source` has the row of `target` in `ends` as its `name`."""
+    """Each of the `rows` of `source` has the row of `target` in `ends` as its `relation`, shown as `name`."""
 
+    relation: str
     name: str
     source: Sheet
     target: Sheet
@@ -30,8 +31,8 @@ class Linking:
         return f"{self.source.row_name(row)}, whose {self.name} it is"
 
 
-def between(sheets: Sequence[Sheet], facts: Facts) -> Iterator[Linking]:
-    """The links among these tables' rows, by their columns and by facts that are in no table."""
+def by_keys(sheets: Sequence[Sheet]) -> Iterator[Linking]:
+    """The links that columns make among these tables' rows."""
     by_name = {sheet.table.name: sheet for sheet in sheets}
     for sheet in sheets:
         for name in sheet.of_type("link"):
@@ -41,7 +42,13 @@ def between(sheets: Sequence[Sheet], facts: Facts) -> Iterator[Linking]:
                 )
                 rows = np.flatnonzero(~np.isnan(sheet.trusted[name]))
                 ends = named[sheet.trusted[name][rows].astype(int)]
-                yield Linking(sheet.called(name), sheet, target, rows[ends >= 0], ends[ends >= 0])
+                yield Linking(
+                    name, sheet.called(name), sheet, target, rows[ends >= 0], ends[ends >= 0]
+                )
+
+
+def by_facts(sheets: Sequence[Sheet], facts: Facts) -> Iterator[Linking]:
+    """The links that facts make, if they are in no table."""
     in_tables = {column.relation for table in facts.tables for column in table.columns}
     is_free = np.array([name not in in_tables | facts.unary for name in facts.relations], bool)
     if not (sheets and is_free.any()):
@@ -61,7 +68,7 @@ def between(sheets: Sequence[Sheet], facts: Facts) -> Iterator[Linking]:
                 is_mirror = (here > there) & np.isin(here * size + there, there * size + here)
                 here, there = here[~is_mirror], there[~is_mirror]
             name = facts.relations[relation]
-            yield Linking(source.labels.get(name, name), source, target, here, there)
+            yield Linking(name, source.labels.get(name, name), source, target, here, there)
 
 
 def _rows_of(names: pl.Series, sheet: Sheet) -> Rows:

@@ -13,7 +13,14 @@ import numpy as np
 
 from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.features import ROW
-from mollifier.datalog._cells.slips.amounts import FACTORS, OTHER, Amounts, Weighed, step_of
+from mollifier.datalog._cells.slips.amounts import (
+    FACTORS,
+    OTHER,
+    Amounts,
+    Weighed,
+    is_placeholder,
+    step_of,
+)
 from mollifier.datalog._cells.slips.formulas import Inputs, Search
 from mollifier.datalog._cells.slips.sheet import Explain, Finding, Sheet, listed
 from mollifier.datalog._language.syntax import Atom, Variable
@@ -124,13 +131,16 @@ class _Numbers:
             int((slips * np.append(np.full(OTHER, 10), 1)).argmax()),
             f"{sheet.called(name)} {sheet.shown(name, row)}",
         )
+        if is_placeholder(np.array(value)) and (value == -1 or kind == OTHER):
+            kind, said = OTHER, f"{said} looks like a placeholder for an empty cell, and"
         repair = estimate if kind == OTHER else float(f"{value / FACTORS[kind]:.12g}")
         repair = sheet.rounded(name, repair) if kind == OTHER else repair
         chance = slips[kind] / slips.sum() * (COVERAGE if kind == OTHER else 1)
         read = [part for each in formula.reads for part in self.spans.get(each, (each,))]
         read = list(dict.fromkeys(read))
         if not read:
-            least, most = (sheet.text(name, sheet.rounded(name, end)) for end in column.usual_range)
+            ends = np.nanquantile(sheet.trusted[name][sheet.sample], [0.01, 0.99], method="nearest")
+            least, most = (sheet.text(name, end) for end in ends)
             usual = f"are from {least} to {most}" if least != most else f"are {least}"
             if kind == OTHER:
                 return Finding(f"{said} stands apart: nearly all others {usual}")

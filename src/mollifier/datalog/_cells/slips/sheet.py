@@ -10,6 +10,7 @@ from jaxtyping import Bool
 
 from mollifier.datalog._answers.answer import Proof
 from mollifier.datalog._answers.labels import Labels
+from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.features import Feature
 from mollifier.datalog._cells.gathering import LOOSE, TableClues, is_quantity
 from mollifier.datalog._graph import notation
@@ -185,6 +186,8 @@ class Sheet:
         """A value as its column would write it."""
         if isinstance(value, str):
             return self._spelling(name).get(value, value)
+        if self.table.name == LOOSE and self.columns[name].type == "date":
+            return wording.value_text(value, is_date=True)
         return self.notation(name).text(float(value))
 
     def rounded(self, name: str, value: float) -> float:
