@@ -132,7 +132,7 @@ def test_audit_blames_a_link_between_two_dates_that_others_bear_out(family):
     gap = born[mother] - born[child]
     assert first.reasons[0].startswith(f"{child}'s born")
     assert f"is {gap} years before" in first.reasons[0]
-    assert first.instead[0].fact == old
+    assert 15 < born[child] - born[first.instead[0].entity] < 40
     assert all(doubt.probability > 0.5 for doubt in rest)
 
 

@@ -24,7 +24,10 @@ from mollifier.datalog._probability.links import Probabilities
 from mollifier.datalog._probability.slips import FLAGGED
 from mollifier.datalog._scoring.score import Score
 
-_ALWAYS_EXPLAINED = 200  # Past so many, only a fact that is likelier wrong than right gets more.
+# A list of up to so many facts is explained in full. In a longer one, reasons go to every fact that
+# is likelier wrong than right, and within these bounds to those with at most this probability.
+_FEWEST_EXPLAINED, _MOST_EXPLAINED = 20, 200
+_WORTH_EXPLAINING = 0.9
 _WORTH_OFFERING = 0.1  # The least probability of an answer to offer instead.
 
 
@@ -47,7 +50,12 @@ def audit(
         Doubt(graph.names_of(*fact), chance, answerer.conflicts.of(*fact), labels=answerer.labels)
         for fact, chance in zip(graph.triples[places].tolist(), chances.tolist(), strict=True)
     ]
-    explained = max(_ALWAYS_EXPLAINED, np.count_nonzero(chances < 0.5))
+    explained = len(chances)
+    if explained > _MOST_EXPLAINED:
+        worth = np.clip(
+            np.count_nonzero(chances <= _WORTH_EXPLAINING), _FEWEST_EXPLAINED, _MOST_EXPLAINED
+        )
+        explained = max(int(worth), np.count_nonzero(chances < FLAGGED))
 
     def explain(job: tuple[int, np.ndarray]) -> list[tuple[list[Answer], list[str]]]:
         rest = Probabilities(answerer.probabilities.fitted, folds.hiding(job[0]))

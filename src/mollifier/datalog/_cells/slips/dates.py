@@ -9,136 +9,43 @@ clash that remains between two rows is laid on the link that joins them.
 import heapq
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp
 
-from mollifier.datalog._cells import wording
 from mollifier.datalog._cells.scales import DAY, YEAR
 from mollifier.datalog._cells.slips import numbers
+from mollifier.datalog._cells.slips.gaps import FEWEST, WRONG_LINK, Dates, Side, clash, pair
 from mollifier.datalog._cells.slips.linking import Linking
 from mollifier.datalog._cells.slips.sheet import Fact, Finding, Sheet
-from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE, Scatter
+from mollifier.datalog._probability.slips import FLAGGED, USUAL_RATE
 from mollifier.datalog._trees import Rows
 
-_FEWEST = 8  # Cells of a column, or pairs of one kind, that show what is usual.
-_FITTED = 20_000
 _MOST_COLUMNS = 6  # Of one table, that witness for one another.
-_TELLING = 0.6  # Pairs testify if their gaps spread less than this share of those of random pairs.
-_ONE_WAY = 0.95  # Or if this share of them are in one order, which random pairs are not.
-_BACKWARDS = 1e-4  # How much less likely a gap then is in the other order.
-# The chance that a link joins two rows that have nothing to do with each other.
-_WRONG_LINK = USUAL_RATE
-_SURPRISING = (
-    0.004  # A cell is looked at if one of its gaps is further out than all but this share.
-)
-_MOST_LOOKED_AT = 5000  # The most surprising cells of a database.
-_MOST_WITNESSES = 12  # Of one kind, for one cell.
+_SURPRISING = 0.004  # A cell is looked at if under this share of gaps are as far out as one of its.
+_MOST_LOOKED_AT = 5000  # Of such cells in a database. Those that are far out are always looked at.
 _NEARBY = 0.3  # How often a date is a little off, beside being any other.
-_LATER = 0.15  # In log odds.
+_LATER = 0.15  # The log odds by which the later of two dates in a row is likelier at fault.
 _HOUR = 3600.0
-_REPEATING = 0.4  # So many linked witnesses, to this power, count as one.
-_SUREST_LINK = 0.9  # One of its dates may be wrong after all.
-_LEVELS = (np.arange(24) + 0.5) / 24
+_REPEATING = 0.4  # Each of n linked witnesses has the weight 1 / n to this power.
+_SUREST_LINK = 0.9  # That a link is wrong. One of its dates may be, after all.
+# By how many years one wrong digit moves a date either way, and how often beside other slips.
 _YEAR_SLIPS = {
     **dict.fromkeys([100, 1000], 0.5),
     **dict.fromkeys([1, 10], 0.3),
     **dict.fromkeys([*range(2, 10), *range(20, 100, 10), *range(200, 1000, 100), 2000], 0.05),
-}  # By how many years one wrong digit moves a date either way, and how often beside other slips.
+}
 _SHIFTS = np.array([sign * years for years in _YEAR_SLIPS for sign in (1, -1)])
 _RATES = USUAL_RATE * np.append(np.repeat(list(_YEAR_SLIPS.values()), 2), 0.5)
 
 
-@dataclass(frozen=True, eq=False)
-class _Gaps:
-    """The distribution of some amounts of time. `order` is their sign, if they keep to one."""
-
-    middle: float
-    spread: float
-    scatter: Scatter
-    order: int
-    quantiles: np.ndarray  # At `_LEVELS`.
-
-    @classmethod
-    def fit(cls, gaps: np.ndarray, widths: np.ndarray, order: int = 0) -> "_Gaps":
-        gaps, widths = (each[:: 1 + len(each) // _FITTED] for each in (gaps, widths))
-        middle = float(np.median(gaps))
-        spread = max(float(np.quantile(np.abs(gaps - middle), 0.8)), float(np.median(widths)))
-        blurred = gaps + widths * (np.random.default_rng(0).random(len(gaps)) - 0.5)
-        errors, weights = (blurred - middle) / spread, 1.0 * (gaps * order >= 0)
-        for _ in range(3):  # Far cells that hardly any others lead up to are likely slips.
-            scatter = Scatter.fit(errors, weights)
-            natural = scatter.between(
-                errors - np.abs(errors) / 4 - 1, errors + np.abs(errors) / 4 + 1
-            )
-            weights = weights * natural / (natural + 3 * USUAL_RATE)
-        return cls(
-            middle,
-            spread,
-            scatter,
-            order,
-            np.quantile(gaps[weights >= min(0.5, weights.max())], _LEVELS),
-        )
-
-    def density(self, gaps: np.ndarray, widths: np.ndarray) -> np.ndarray:
-        half = np.maximum(widths, 1e-7 * np.abs(gaps - self.middle)) / 2
-        ends = ((gaps + side * half - self.middle) / self.spread for side in (-1, 1))
-        is_backwards = gaps * self.order <= -half
-        return self.scatter.between(*ends) / (2 * half) * np.where(is_backwards, _BACKWARDS, 1)
-
-    def rarity(self, gaps: np.ndarray, widths: np.ndarray) -> np.ndarray:
-        """The share of gaps that are further out."""
-        errors = (gaps - self.middle) / self.spread
-        far = np.where(errors < 0, -np.inf, np.inf)
-        rarity = self.scatter.between(np.minimum(errors, far), np.maximum(errors, far))
-        return rarity * np.where(gaps * self.order <= -widths / 2, _BACKWARDS, 1)
-
-
-class _Dates:
-    """A column. Its `values` are the middles of the days, months or years that its cells name."""
-
-    def __init__(self, sheet: Sheet, name: str) -> None:
-        self.sheet, self.name, self.starts = sheet, name, sheet.trusted[name]
-        self.widths = _widths(self.starts)
-        self.values = self.starts + self.widths / 2
-        known = ~np.isnan(self.values)
-        self.usual = _Gaps.fit(self.values[known], self.widths[known])
-        self.sides: list[_Side] = []
-
-
-@dataclass(eq=False)
-class _Side:
-    """One kind of witness, seen from one end. Pairs are sorted by `rows`, which are at this end."""
-
-    other: _Dates
-    rows: Rows
-    ends: Rows
-    sign: int  # A gap is this end less the other, times the sign.
-    gaps: _Gaps
-    random: _Gaps | None  # The gaps of rows that are joined by mistake, if a link joins these.
-    link: Linking | None
-    link_spread: float = 0.0  # The least spread of all the kinds of gap along that link.
-
-    def of(self, row: int) -> Rows:
-        ends = self.ends[slice(*self.rows.searchsorted([row, row + 1]))][:_MOST_WITNESSES]
-        return ends[~np.isnan(self.other.values[ends])]
-
-    def density(self, values: np.ndarray, width: float, ends: Rows) -> np.ndarray:
-        """For each of these values at this end, and each of the `ends`."""
-        gaps = self.sign * (values[:, None] - self.other.values[ends])
-        widths = width + self.other.widths[ends]
-        found = self.gaps.density(gaps, widths)
-        return found + _WRONG_LINK * self.random.density(gaps, widths) if self.random else found
-
-
 class _Cell(NamedTuple):
-    dates: _Dates
+    dates: Dates
     row: int
 
-    def witnesses(self) -> list[tuple[_Side, Rows]]:
+    def witnesses(self) -> list[tuple[Side, Rows]]:
         return [(side, ends) for side in self.dates.sides if len(ends := side.of(self.row))]
 
     def neighbours(self) -> list["_Cell"]:
@@ -165,7 +72,7 @@ class _Case(NamedTuple):
     repair: float | None
     chance: float
     how: str
-    against: list[tuple[_Side, int]]  # The witnesses that the repair suits most, the best first.
+    against: list[tuple[Side, int]]  # The witnesses that the repair suits most, the best first.
 
 
 _Blamed = dict[_Cell, tuple[float, Finding | _Case]]  # The chance that each is wrong, and why.
@@ -182,20 +89,20 @@ class WrongLink(NamedTuple):
 def judge(sheets: Sequence[Sheet], links: Sequence[Linking]) -> list[WrongLink]:
     columns = {
         sheet: [
-            _Dates(sheet, name)
+            Dates(sheet, name)
             for name in sheet.of_type("date")
-            if np.count_nonzero(~np.isnan(sheet.trusted[name])) >= _FEWEST
+            if np.count_nonzero(~np.isnan(sheet.trusted[name])) >= FEWEST
         ]
         for sheet in sheets
     }
     for sheet, own in columns.items():
         rows = np.arange(len(sheet))
         for first, last in itertools.combinations(own[:_MOST_COLUMNS], 2):
-            _pair(last, first, rows, rows, None)
+            pair(last, first, rows, rows, None)
     for link in links:
         near, far = (columns[sheet][:_MOST_COLUMNS] for sheet in (link.source, link.target))
         for first, last in itertools.product(near, far):
-            _pair(first, last, link.rows, link.ends, link)
+            pair(first, last, link.rows, link.ends, link)
         sides = [side for dates in (*near, *far) for side in dates.sides if side.link is link]
         for side in sides:
             side.link_spread = min(each.gaps.spread for each in sides)
@@ -205,20 +112,20 @@ def judge(sheets: Sequence[Sheet], links: Sequence[Linking]) -> list[WrongLink]:
     return list({each.fact: each for each in sorted(found, key=lambda each: each.wrong)}.values())
 
 
-def _links(dates: _Dates, side: _Side) -> list[WrongLink]:
+def _links(dates: Dates, side: Side) -> list[WrongLink]:
     """Where two dates clash and neither has been blamed, the link between them is."""
     if not (side.link and side.random and side.sign > 0):
         return []
     gaps = dates.values[side.rows] - side.other.values[side.ends]
     widths = dates.widths[side.rows] + side.other.widths[side.ends]
-    by_mistake = _WRONG_LINK * side.random.density(gaps, widths)
+    by_mistake = WRONG_LINK * side.random.density(gaps, widths)
     wrong = _SUREST_LINK * by_mistake / (by_mistake + side.gaps.density(gaps, widths))
     places, link, found = np.flatnonzero(wrong > FLAGGED), side.link, {}
     for place, row, end in zip(
         places, side.rows[places].tolist(), side.ends[places].tolist(), strict=True
     ):
         grounds = [dates.sheet.fact(dates.name, row), side.other.sheet.fact(side.other.name, end)]
-        reason = f"{dates.sheet.row_name(row)}'s {_clash(dates, row, side, end)}"
+        reason = f"{dates.sheet.row_name(row)}'s {clash(dates, row, side, end)}"
         fact = (link.source.table.rows[row], link.relation, link.target.table.rows[end])
         found[row, end] = WrongLink(fact, float(wrong[place]), Finding(reason, conflicts=grounds))
     if link.relation not in link.source.columns:
@@ -228,33 +135,7 @@ def _links(dates: _Dates, side: _Side) -> list[WrongLink]:
     return []
 
 
-def _pair(first: _Dates, last: _Dates, rows: Rows, ends: Rows, link: Linking | None) -> None:
-    """Make two columns witnesses for each other, if the gaps between these rows say anything."""
-    is_known = ~np.isnan(first.values[rows] + last.values[ends])
-    rows, ends = rows[is_known], ends[is_known]
-    if len(rows) < _FEWEST:
-        return
-    gaps, widths = first.values[rows] - last.values[ends], first.widths[rows] + last.widths[ends]
-    shuffled = first.values[rows] - last.values[np.random.default_rng(0).permutation(ends)]
-    order = 0
-    for sign in (1, -1):
-        kept, by_chance = (np.mean(sign * each > -widths / 2) for each in (gaps, shuffled))
-        is_kept = kept >= min(_ONE_WAY, 1 - 1.5 / len(rows)) and np.mean(sign * gaps > 0) > 0.3
-        order = sign if is_kept and by_chance < kept - 0.1 else order
-    usual, random = _Gaps.fit(gaps, widths, order), _Gaps.fit(shuffled, widths)
-    if order or usual.spread < _TELLING * random.spread:
-        for own, other, here, there, sign in (
-            (first, last, rows, ends, 1),
-            (last, first, ends, rows, -1),
-        ):
-            by_row = np.argsort(here, kind="stable")
-            by_mistake = random if link else None
-            own.sides.append(
-                _Side(other, here[by_row], there[by_row], sign, usual, by_mistake, link)
-            )
-
-
-def _surprising(columns: Sequence[_Dates]) -> Iterator[_Cell]:
+def _surprising(columns: Sequence[Dates]) -> Iterator[_Cell]:
     found = []
     for number, dates in enumerate(columns):
         rarity = np.nan_to_num(dates.usual.rarity(dates.values, dates.widths), nan=1)
@@ -272,7 +153,7 @@ def _blame(cells: list[_Cell]) -> None:
     cases = {cell: _case(cell) for cell in cells}
     waiting = [(-cases[cell].odds, place, cell) for place, cell in enumerate(cells)]
     heapq.heapify(waiting)
-    found: dict[_Dates, dict[int, tuple[float, Finding | _Case]]] = {}
+    found: dict[Dates, dict[int, tuple[float, Finding | _Case]]] = {}
     stale: set[_Cell] = set()
     while waiting:
         _, place, cell = heapq.heappop(waiting)
@@ -374,7 +255,7 @@ def _case(cell: _Cell) -> _Case:
     return _Case(total, repair - width / 2 if how or witnesses else None, chance, how, against)
 
 
-def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row: int) -> Finding:
+def _finding(dates: Dates, found: dict[int, tuple[float, Finding | _Case]], row: int) -> Finding:
     if isinstance(case := found[row][1], Finding):
         return case
     sheet, name = dates.sheet, dates.name
@@ -382,7 +263,7 @@ def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row
     for side, end in case.against:
         grounds.append(side.other.sheet.fact(side.other.name, end))
     if case.against:
-        reason = _clash(dates, row, *case.against[0])
+        reason = clash(dates, row, *case.against[0])
     else:
         first, last = (
             sheet.text(name, sheet.rounded(name, v)) for v in dates.usual.quantiles[[0, -1]]
@@ -397,52 +278,6 @@ def _finding(dates: _Dates, found: dict[int, tuple[float, Finding | _Case]], row
         if old[-15:] == new[-15:] and written.count(year) == 1:
             text = written.replace(year, new[:-15].lstrip("0").zfill(len(year)))
     return Finding(reason, repair, case.chance, grounds, grounds, text=text)
-
-
-def _clash(dates: _Dates, row: int, side: _Side, end: int) -> str:
-    sheet, other = dates.sheet, side.other
-    theirs = f"{other.sheet.called(other.name)} ({other.sheet.shown(other.name, end)})"
-    theirs = (
-        f"the {theirs} of {side.link.end_text(side.sign, end)}" if side.link else f"its {theirs}"
-    )
-    gap = _gap_text(dates.starts[row] - other.starts[end])
-    usual = _range_text(*np.sort(side.sign * side.gaps.quantiles[[1, -2]]))
-    said = f"{sheet.called(dates.name)} {sheet.shown(dates.name, row)}"
-    return f"{said} is {gap} {theirs}; it is usually {usual}"
-
-
-def _range_text(low: float, high: float) -> str:
-    """Such as "2 to 84 years before"."""
-    near, far = (_gap_text(each) for each in sorted((low, high), key=abs))
-    if near.split()[1:] == far.split()[1:]:
-        return far if near == far else f"{near.split()[0]} to {far}"
-    if low * high >= 0:
-        return f"up to {far}"
-    return f"from {_gap_text(low)} to {_gap_text(high)}"
-
-
-def _gap_text(gap: float) -> str:
-    if abs(gap) < 1:
-        return "the same as"
-    return f"{wording.amount_text(gap, is_date=True)} {'after' if gap > 0 else 'before'}"
-
-
-def _widths(starts: np.ndarray) -> np.ndarray:
-    """The time that each date stands for. First days count as months or years where they abound."""
-    is_known = ~np.isnan(starts)
-    moments = np.nan_to_num(starts).astype(np.int64).astype("datetime64[s]")
-    widths, finer = np.ones(len(starts), np.float32), is_known
-    for unit, width, by_chance in (
-        ("m", 60, 1 / 60),
-        ("D", DAY, 0.01),
-        ("M", YEAR / 12, 1 / 30),
-        ("Y", YEAR, 1 / 12),
-    ):
-        is_first = finer & (moments.astype(f"datetime64[{unit}]") == moments)
-        if is_first.sum() > 3 * by_chance * finer.sum():
-            widths[is_first] = width
-        finer = is_first
-    return widths
 
 
 def _before_slips(start: float, width: float) -> np.ndarray:

@@ -15,10 +15,10 @@ _MOST_RELATIONS = 24  # Of the facts between two tables' rows: those with most p
 
 @dataclass(frozen=True, eq=False)
 class Linking:
-    """Each of the `rows` of `source` has the row of `target` in `ends` as its `relation`, shown as `name`."""
+    """Each of the `rows` of `source` has the row of `target` in `ends` as its `relation`."""
 
     relation: str
-    name: str
+    name: str  # The relation as it is shown.
     source: Sheet
     target: Sheet
     rows: Rows
