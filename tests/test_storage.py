@@ -95,7 +95,7 @@ def test_details_stay_out_of_the_header_and_each_block_has_a_checksum(path):
     assert int.from_bytes(path.read_bytes()[:8], "little") < 1000
     assert len(safetensors.numpy.load_file(path)[".checksums"]) == 2 + 3 + 1
     with storage.opened(path, KIND) as saved:
-        assert (saved.details, saved.format, saved.tensors["scalar"]) == (details, 2, 2)
+        assert (saved.details, saved.format, saved.tensors["scalar"]) == (details, 3, 2)
 
 
 @posix

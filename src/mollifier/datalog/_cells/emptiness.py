@@ -18,6 +18,7 @@ _SURE_NATS = 10.0  # The same bar, as a logarithm of a likelihood ratio.
 _MOST_KINDS = 250  # A column with more values than this names batches of rows, not kinds of row.
 _MOST_LINKED_KINDS = 40  # The same for a link, which more often leads to a batch, such as an order.
 _KEPT = 100  # Rows that keep a cell which others lose, to teach what it says where it is there.
+_MOST_TO_SORT = 30_000  # Rows, among which a bound is looked for.
 _NEVER = 0.02  # Rows "never" have a cell if they have it at this share of the others' rate.
 _NOT_YET = 0.25  # The same for a date in the latest rows, as some of those have it already.
 
@@ -166,6 +167,7 @@ def _beyond(
 ) -> Iterator[tuple[Flags, Exemption]]:
     """The rows past a bound on a number, if they lack the cell far more than chance allows."""
     rows = np.flatnonzero((is_empty | is_known) & ~np.isnan(feature.values))
+    rows = rows[:: 1 + len(rows) // _MOST_TO_SORT]
     order = rows[np.argsort(feature.values[rows], kind="stable")]
     if len(rows) < 10:
         return
@@ -186,17 +188,16 @@ def _beyond(
         )
         nats[(values[1:] == values[:-1]) | (having > rare * sizes)] = 0
         if nats[best := nats.argmax()] > _SURE_NATS:
-            is_beyond = np.zeros(len(is_empty), bool)
-            is_beyond[ordered[: best + 1]] = True
-            bound = wording.value_text(values[best + 1], feature.is_date)
-            some = _rows_text(having[best], sizes[best])
-            reason = f"{some} whose {feature.column} is {side} {bound} has one"
-            yield (
-                is_beyond,
-                Exemption(
-                    reason, float(having[best] / sizes[best] / others[best]), side == "after"
-                ),
+            edge, is_high = values[best + 1], side in ("above", "after")
+            some, bound = (
+                _rows_text(having[best], sizes[best]),
+                wording.value_text(edge, feature.is_date),
             )
+            reason = f"{some} whose {feature.column} is {side} {bound} has one"
+            exemption = Exemption(
+                reason, float(having[best] / sizes[best] / others[best]), side == "after"
+            )
+            yield feature.values > edge if is_high else feature.values < edge, exemption
 
 
 def _fit(having: np.ndarray, rows: np.ndarray | int) -> np.ndarray:

@@ -18,6 +18,8 @@ TRUSTS = np.linspace(0, 1, 11)  # The weights that are tried for one estimate ag
 
 _MOST_EXPERTS = 3
 
+_Moments = tuple[csr_array, float, float]
+
 
 @dataclass(frozen=True, eq=False)
 class Expert:
@@ -32,19 +34,15 @@ class Expert:
     bounds: Float[np.ndarray, " bounds"]
     trust: Float[np.ndarray, " situations"]
 
-    def suggestions(self, clues: Clues, scale: Scale, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def suggestions(
+        self, clues: Clues, scale: Scale, rows: Rows, moments: _Moments | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Values, or NaN, and for each a doubt that sorts it into a situation."""
         if self.relatives:
             return self.relatives(clues, rows)
         assert self.rule
-        known, scaled = clues.known, scale.forward(clues.lent[clues.known])
-        centre = np.median(scaled) if len(known) else 0.0
-        size = typical_size(scaled - centre) if len(known) else 1.0
-        standard = (scaled - centre) / size
-        moments = np.column_stack([standard, standard**2]).ravel()
-        starts = 2 * np.append(0, np.cumsum(~np.isnan(clues.lent)))
-        given = csr_array((moments, np.tile([0, 1], len(known)), starts), (len(clues.lent), 2))
-        sums, counts = self.rule.totals(clues, given, rows)
+        given, centre, size = moments or _moments(clues, scale)
+        sums, counts = self.rule.totals(clues, given, rows, f"moments on {scale}")
         means, squares = sums.toarray().T / np.where(counts > 0, counts, np.nan)
         deviations = np.sqrt(np.maximum(squares - means**2, 0))
         doubts = np.where(
@@ -62,12 +60,13 @@ class Expert:
 
 def choose_experts(clues: Clues, scale: Scale, rows: Rows, estimates: np.ndarray) -> list[Expert]:
     """In turn, the experts that most lower the error of the held-out `rows`."""
+    moments = _moments(clues, scale)
     truth, none = clues.target.values[rows], np.empty(0)
     experts = [Expert(rule, None, np.arange(8) + 0.5, none) for rule in peers.possible_rules(clues)]
     if relatives := Relatives.fit(clues, scale):
         experts.append(Expert(None, relatives, none, none))
     offers, chosen = (
-        [(each, *each.suggestions(clues, scale, rows)) for each in experts],
+        [(each, *each.suggestions(clues, scale, rows, moments)) for each in experts],
         list[Expert](),
     )
     while offers and len(chosen) < _MOST_EXPERTS:
@@ -103,3 +102,15 @@ def _trusted(
         # Many peer rules are tried, so each situation must prove itself. Relatives were vetted.
         trust[each] = TRUSTS[best] * bool(expert.relatives or is_gain(after[0] - after[best], 2.5))
     return replace(expert, bounds=bounds, trust=trust), estimates + trust[situation] * gaps
+
+
+def _moments(clues: Clues, scale: Scale) -> _Moments:
+    """Each known value and its square, measured from a centre in units of a size."""
+    known, scaled = clues.known, scale.forward(clues.lent[clues.known])
+    centre = np.median(scaled) if len(known) else 0.0
+    size = typical_size(scaled - centre) if len(known) else 1.0
+    standard = (scaled - centre) / size
+    moments = np.column_stack([standard, standard**2]).ravel()
+    starts = 2 * np.append(0, np.cumsum(~np.isnan(clues.lent)))
+    given = csr_array((moments, np.tile([0, 1], len(known)), starts), (len(clues.lent), 2))
+    return given, float(centre), size

@@ -35,11 +35,14 @@ class PeerRule:
     way: Literal["shared", "linked", "copied", "reached"]
     onward: str | None = None
 
-    def totals(self, clues: Clues, given: csr_array, rows: Rows) -> tuple[csr_array, np.ndarray]:
+    def totals(
+        self, clues: Clues, given: csr_array, rows: Rows, name: str = ""
+    ) -> tuple[csr_array, np.ndarray]:
         """For each of `rows`, the sum of its peers' rows of `given`, and how many peers gave one.
 
         No row is its own peer, nor a peer of another in its unit. Where a row holds several things,
-        a peer counts for less the commoner the thing that they share.
+        a peer counts for less the commoner the thing that they share. Calls with the same clues
+        and `name` must have the same `given`, since each thing's sum is kept.
         """
         tie = clues.ties.get(self.tie)
         is_gone = self.onward is not None and self.onward not in clues.ties
@@ -53,11 +56,13 @@ class PeerRule:
             holds = tie.neighbours[rows] @ last.holds if self.onward else tie.holds[rows]
             copies = holds @ _same_names(last, clues)
             return copies, copies.sum(axis=1)
-        holds, holders = tie.holds[rows].astype(float), tie.holders @ gives
+        if (key := f"{name} by {tie.name}") not in clues.kept:
+            clues.kept[key] = commonest(tie.holders @ given, _MOST_VALUES), tie.holders @ gives
+        holds, (by_thing, holders) = tie.holds[rows].astype(float), clues.kept[key]
         if not tie.is_single:
             holds.data /= np.sqrt(np.maximum(holders, 1))[holds.indices]
         own, own_count = _within_units(tie, holds, clues, given, gives, rows)
-        sums = holds @ commonest(tie.holders @ given, _MOST_VALUES) - own
+        sums = holds @ by_thing - own
         return sums, (holds @ holders - own_count).round(9)
 
     def reason(self, clues: Clues, row: int, wanted: float) -> Reason:
