@@ -41,7 +41,9 @@ class Restatements(NamedTuple):
         """`lone` of any relations, those that were added since included."""
         return np.append(self.lone, 1)[np.minimum(relations, len(self.lone))]
 
-    def single_share(self, relations: np.ndarray, missing: float) -> Float[np.ndarray, " some"]:
+    def single_share(
+        self, relations: np.ndarray, missing: float | np.ndarray
+    ) -> Float[np.ndarray, " some"]:
         """Of the facts that each relation lacks, the share that a stored fact restates.
 
         `missing` is how many facts are lacking for each one stored. Every such single half leaves

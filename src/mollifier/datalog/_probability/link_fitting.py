@@ -20,6 +20,9 @@ _FLOORS = np.geomspace(0.002, 2, 61)
 _RULED_OUT = 3.0  # A floor whose loss is so many nats above the least does not fit the examples.
 _ADJUSTMENT = 20.0  # The precision of the prior that an adjustment is 0.
 _FLATTEST = -0.8  # An adjustment keeps a fifth of the slope, so it never changes an order.
+# z is fitted as if at most this share of the restated candidates were true. Were all taken to be,
+# nothing would teach it to tell them apart when the user says that fewer facts are missing.
+_MOST_TRUE = 0.8
 _ALIKE = 0.05  # Log odds that differ by less are adjusted as one.
 _MOST_MORE = 0.1  # Where the floor must be higher, the assumed rate rises by up to so much.
 _BINS = (0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
@@ -83,14 +86,19 @@ def _examples(
     )
 
 
-def _offsets(model: LinkModel, examples: _Examples, floor: float) -> tuple[np.ndarray, np.ndarray]:
+def _offsets(
+    model: LinkModel, examples: _Examples, floor: float | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """What a floor adds to z, and the log odds of being hidden that the surest then have."""
     rates = Rates.of(examples.rows, model.restatements, floor)
     return rates.log_odds, np.log(examples.rates * model.ceilings(examples.rows) / rates.true)
 
 
 def _logistic(default: LinkModel, examples: _Examples, floor: float, guess: Logistic) -> Logistic:
-    offsets, highest = _offsets(default, examples, floor)
+    lone = default.restatements.lone_share(examples.rows.relations)
+    if_restated = np.clip(_MOST_TRUE * lone, _FLOORS[0], floor)
+    floors = np.where(examples.rows.column("restated"), if_restated, floor)
+    offsets, highest = _offsets(default, examples, floors)
 
     def link(linear: np.ndarray, _: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         log_odds = linear + offsets

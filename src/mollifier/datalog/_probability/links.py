@@ -54,7 +54,9 @@ class Rates(NamedTuple):
     false: Float[np.ndarray, " facts"]  # The unit in which e^−z counts the false ones.
 
     @classmethod
-    def of(cls, rows: FeatureRows, restatements: Restatements, missing: float) -> "Rates":
+    def of(
+        cls, rows: FeatureRows, restatements: Restatements, missing: float | np.ndarray
+    ) -> "Rates":
         """A restated candidate has a lone fact behind it, so those that are not true are few."""
         is_restated, lone = rows.column("restated") > 0, restatements.lone_share(rows.relations)
         singles = missing * restatements.single_share(rows.relations, missing)

@@ -29,7 +29,7 @@ _HURRIED_QUERIES = 200  # With time for fewer, the default model stands.
 
 _CANDIDATES_SHARE = 0.7  # Of the budget, the queries that score candidates.
 _HIDDEN_SHARE = 0.3  # The most hidden facts, as a share of the budget.
-_AMPLE_HIDDEN = 100  # With fewer validation facts, the graph's own are hidden too.
+AMPLE_HIDDEN = 100  # With fewer validation facts, the graph's own are hidden too.
 _SMALL = 2000  # Facts. In a graph of no more, every one is then hidden once,
 _TURNS = 16  # in one of so many turns.
 
@@ -57,7 +57,7 @@ def fit(
         return default, []
     restatements, rng = default.restatements, np.random.default_rng([seed, 2])
     hidden = [link_examples.hidden_facts(view, restatements, workers) for view in views]
-    if sum(len(rows.relations) for rows, _ in hidden) < _AMPLE_HIDDEN:
+    if sum(len(rows.relations) for rows, _ in hidden) < AMPLE_HIDDEN:
         views = _in_turn(score, restatements, rates, queries)
         hidden += [link_examples.hidden_facts(view, restatements, workers) for view in views]
     if not hidden:

@@ -132,7 +132,9 @@ def _fit_probabilities(
         score = Score(score.weights, whole, score.present)
         if len(held) > FOLD_SHARE * whole.size:
             lacking, held = score, whole.triples[~task.graph.contains(whole.triples)]
-    rates = sampling_rates(task.valid, task.attention)
+    is_link = task.attention == 1  # Columns serve as examples only where there is nothing else.
+    has_links = np.count_nonzero(is_link[task.valid[:, 1]]) >= probabilities.AMPLE_HIDDEN
+    rates = sampling_rates(task.valid, task.attention * (is_link | (not has_links)))
     views = probabilities.views_of(lacking, held, rates, weighed.by_fold, queries)
     return probabilities.fit(score, views, default, rates, queries, task.seed, task.workers)
 
