@@ -284,3 +284,11 @@ def test_the_blank_nodes_of_an_added_file_are_its_own(tmp_path):
         (tmp_path / f"{name}.nt").write_text(f"_:x <urn:r> <urn:{name}> .\n")
     facts = datalog.train(tmp_path / "a.nt").using(add=tmp_path / "b.nt").facts
     assert len({subject for subject, _, _ in facts}) == 2
+
+
+def test_of_very_many_sources_the_largest_relations_give_up_theirs():
+    jobs = [prediction._Job(d, np.arange(n)) for d, n in enumerate([90_000, 500, 40_000])]
+    assert prediction._thinned(jobs, 200_000) == jobs
+    large, small, middling = (job.sources for job in prediction._thinned(jobs, 21_000))
+    assert (len(large), len(small), len(middling)) == (10_240, 500, 10_240)
+    assert (len(set(large)), large[-1]) == (10_240, 89_999)

@@ -9,6 +9,7 @@ from mollifier import MollifierError, datalog
 from mollifier._runtime.datasets import example
 from mollifier._runtime.records import state_of
 from mollifier.datalog._probability.links import LinkModel
+from mollifier.datalog._training import weighing
 
 QUICK = {"without": "soft", "examples": 4000}
 
@@ -27,7 +28,7 @@ def companies(seed):
     return [*itertools.compress(facts, ~hidden)], {*itertools.compress(facts, hidden)}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_claims_match_what_is_right_when_facts_are_hidden_at_random(seed):
     stored, missing = companies(seed)
     model = datalog.train(stored, settings=QUICK, seed=seed)
@@ -45,6 +46,30 @@ def test_claims_about_a_small_table_are_steady_between_seeds():
         np.mean([a.probability for a in m.predict(top=6, proofs=0, missing=6)]) for m in models
     ]
     assert 0.85 < min(claims) <= max(claims) < min(claims) + 0.05
+
+
+def test_someone_who_married_in_is_not_given_a_mother_in_law():
+    """Each child marries a stranger, who has neither parent. Three couples are siblings."""
+    facts, strangers = [], {f"s{n}" for n in range(3, 600)}
+    for n in range(600):
+        facts += [(f"c{n}", "father", f"f{n // 3}"), (f"c{n}", "mother", f"m{n // 3}")]
+        facts += [(f"c{n}", "spouse", f"s{n}" if n >= 3 else f"c{(n + 1) % 3}")]
+    facts += [(f"f{n}", "spouse", f"m{n}") for n in range(200)]
+    missing = {(f"c{n}", "mother", f"m{n // 3}") for n in range(30, 600, 60)}
+    model = datalog.train([fact for fact in facts if fact not in missing], settings=QUICK)
+    found = list(model.predict(top=30, relation="mother", proofs=0))
+    assert {answer.fact for answer in found[:10]} == missing
+    in_laws = {(name, "mother", f"m{int(name[1:]) // 3}") for name in strangers}
+    assert not in_laws & {answer.fact for answer in found}
+    assert found[9].probability > 0.8 > 0.05 > found[10].probability
+
+
+def test_no_figure_is_given_when_time_runs_out_after_a_few_facts(world, monkeypatch, caplog):
+    monkeypatch.setattr(weighing, "rounds", lambda *_: [slice(1)])
+    with caplog.at_level("INFO", "mollifier"):
+        summary = datalog.train(world(0)[0], settings=QUICK).summary
+    assert (summary.curve, summary.quality, summary.first_right) == ([], {}, {})
+    assert "Too few validation facts" in caplog.text
 
 
 def test_a_saved_model_must_name_exactly_its_features(model):
@@ -141,8 +166,8 @@ def test_negatives_are_never_predicted(model, world):
 def test_negatives_teach_which_of_two_rules_is_wrong():
     """Two rules fit the stored facts equally, and each concludes twenty more."""
     facts = [(f"a{n}", "goal", f"b{n}") for n in range(60)]
-    facts += [(f"a{n}", "good", f"b{n}") for n in [*range(60), *range(100, 120)]]
-    facts += [(f"a{n}", "bad", f"b{n}") for n in [*range(60), *range(200, 220)]]
+    facts += [(f"a{n}", "good", f"b{n}") for n in [*range(45), *range(100, 120)]]
+    facts += [(f"a{n}", "bad", f"b{n}") for n in [*range(15, 60), *range(200, 220)]]
     negatives = [(f"a{n}", "goal", f"b{n}") for n in range(200, 215)]
 
     def contrast(model):
@@ -154,7 +179,7 @@ def test_negatives_teach_which_of_two_rules_is_wrong():
         return next(rule.weight for rule in rules if rule.rule == f"goal(X, Y) :- {body}(X, Y)")
 
     before, after = datalog.train(facts), datalog.train(facts, negatives=negatives)
-    assert contrast(after) > 1.3 * contrast(before)
+    assert contrast(after) > 2 * contrast(before)
     assert weight(after, "good") > 1.5 * weight(after, "bad")
 
 

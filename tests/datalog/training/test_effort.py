@@ -7,6 +7,9 @@ import pytest
 
 from mollifier import MollifierError, datalog
 from mollifier.datalog._evidence.paths import fitting, learning, stopping
+from mollifier.datalog._evidence.protocol import Task
+from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._settings.prover import Settings
 
 RULES_ALONE = {"evidence": "priors,rules"}
 
@@ -93,3 +96,15 @@ def test_the_flag_is_the_setting_and_is_saved(cli, table, tmp_path):
     assert datalog.load(tmp_path / "m").settings["effort"] == 2.5
     refused = cli(*command, "--effort", 0)
     assert (refused.status, "from 0.1 to 100" in refused.err) == (2, True)
+
+
+def test_a_column_gets_few_rules_unless_it_is_a_target(tmp_path):
+    rows = (f"r{n},town{n % 40},land{n % 40 % 5},size{n % 7}" for n in range(600))
+    (tmp_path / "rows.csv").write_text("\n".join(["id,town,land,size", *rows]))
+    facts = datalog.read([], nodes=tmp_path / "rows.csv")
+    graph, nothing = Graph(facts), np.empty((0, 3), np.int32)
+    assert Task(graph, nothing, Settings()).attention.max() < 0.1
+    assert Task(graph, nothing, Settings(), targets=[0]).attention.tolist() == [1, 0, 0]
+    model = datalog.train(facts, remove=[("r7", "land", "land2")])
+    assert model.ask("land(X, land2)", new=True)[0].entity == "r7"
+    assert any(rule.kind == "rules" for rule in model.rules(relation="land"))

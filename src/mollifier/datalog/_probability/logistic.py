@@ -13,7 +13,7 @@ from scipy.special import expit
 _INTERCEPT = 0.1
 _SHARED = 30.0
 _EXTRA = 1.0
-_OWN = (5.0, 1000.0, 1000.0, 200.0, 0.5)  # Of a relation's own weights for the first features.
+_OWN = (5.0, 300.0, 300.0, 200.0, 0.5)  # Of a relation's own weights for the first features.
 
 _FEWEST_FOR_OWN = 5  # True examples. With fewer, a relation's own weights would stay near 0.
 _MOST_STEPS = 30
