@@ -70,9 +70,8 @@ def keywords(options: argparse.Namespace, model: object, given: dict[str, Any]) 
 
 def read_dated(options: argparse.Namespace, like: "Facts", *paths: PathLike) -> "Facts":
     """Sources that are dated as a model's own were, unless --when names other columns."""
-    return datalog.read(
-        [], *paths, **parsing(options) | {"when": options.when or like.when}, like=like
-    )
+    flags: dict[str, Any] = parsing(options) | {"when": options.when or like.when}
+    return datalog.read([], *paths, **flags, like=like)
 
 
 def read_test(options: argparse.Namespace, facts: "Facts", outcomes: object, path: PathLike) -> Any:

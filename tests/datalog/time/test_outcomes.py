@@ -44,29 +44,30 @@ def cut_copy(shop, folder, keep):
     return folder
 
 
-def test_a_rule_gives_the_examples_that_a_loop_gives(churn, orders, shop):
-    """Customers who have been silent for longer than the span are long gone, and left out."""
-    outcome = churn._learned.outcome
-    examples, dates = outcome.examples, {}
-    complaints = pl.read_csv(shop / "complaints.csv", try_parse_dates=True)
-    heard = complaints.group_by(pl.format("customers/{}", "customer_id")).agg(
-        pl.col("made").dt.epoch("s")
-    )
-    heard = dict(heard.rows())
+def test_a_rule_gives_the_examples_that_a_loop_gives(churn, orders):
+    outcome, dates = churn._learned.outcome, {}
+    examples = outcome.examples
     for customer, placed in orders.select("customer_id", pl.col("placed").dt.epoch("s")).rows():
         dates.setdefault(f"customers/{customer}", []).append(placed)
-    expected = {
-        (name, time): not any(time <= each < time + 60 * DAY for each in own)
-        for time in np.unique(examples.times)
-        for name, own in dates.items()
-        if any(time - 60 * DAY <= each < time for each in own + heard.get(name, []))
-    }
+
+    def buys(name, start):
+        return any(start <= each < start + 60 * DAY for each in dates[name])
+
     names = [outcome.entities[row] for row in examples.rows]
-    assert (
-        dict(zip(zip(names, examples.times, strict=True), examples.values == 1, strict=True))
-        == expected
-    )
+    found = dict(zip(zip(names, examples.times, strict=True), examples.values, strict=True))
+    assert found == {example: not buys(*example) for example in found}
+    active = {(n, t) for t in np.unique(examples.times) for n in dates if buys(n, t - 60 * DAY)}
+    assert active <= found.keys()
     assert examples.times.max() + 60 * DAY <= moment("2024-12-31")
+
+
+def test_those_long_gone_are_not_listed_but_can_be_asked_about(churn, orders):
+    last = orders.group_by("customer_id").agg(pl.max("placed"))
+    gone = {f"customers/{n}" for n in last.filter(pl.col("placed") < dt.date(2024, 8, 1))[:, 0]}
+    assert gone.isdisjoint(each.fact[0] for each in churn.predict(top=None, proofs=0))
+    asked = [each.probability for each in churn.predict(top=None, candidates=gone, proofs=0)]
+    assert len(asked) == len(gone) > 20
+    assert min(asked) > 0.7
 
 
 def test_a_rule_can_add_up_a_number(churn, orders):

@@ -268,7 +268,7 @@ class Forecast:
             return error
         date = goal.date if isinstance(goal, DatedQuery) else None
         if len(goal.arguments) == 3 and isinstance(goal.arguments[2], str):
-            goal, date = replace(goal, arguments=goal.arguments[:2]), goal.arguments[2]
+            date, goal = goal.arguments[2], replace(goal, arguments=goal.arguments[:2])
         try:
             return Question(goal, time if date is None else self._time(date))
         except MollifierError as error:

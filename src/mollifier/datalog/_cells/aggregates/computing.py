@@ -79,6 +79,8 @@ class _Reached:
         cell = measure.cell if measure else self._route.down[0]
         column, body = database.column(cell), describing.body(database, aggregate)
         is_plain = bool(measure and not measure.is_share)
+        # A total over all time outgrows the training examples, and a line would follow it there.
+        grows = aggregate.statistic in ("count", "sum", "since_first") and not aggregate.scale
         return Feature(
             name=", ".join(map(str, body)),
             column=column.relation,
@@ -88,6 +90,7 @@ class _Reached:
             categories=database.coded(cell).categories if is_plain else (),
             is_date=is_plain and column.type == "date" and not database.when,
             words=describing.words(database, aggregate),
+            for_trees_only=bool(database.when) and grows,
         )
 
     def _own_cells(self, aggregate: Aggregate) -> np.ndarray:

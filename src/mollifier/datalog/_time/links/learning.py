@@ -25,7 +25,7 @@ _SAMPLED = 28  # About how many of a query's candidates stand for all of them.
 _POOLS, _CHANNELS, _HIDDEN = 24, 16, 16
 _BATCH, _EPOCHS, _FEWEST_STEPS = 256, 3, 150
 _RATE, _RATE_BY_DIRECTION = 0.03, 0.015
-_PENALTY = 1.0  # On the square of a direction's own weight, against the log-likelihood of all.
+_PENALTY = 1.0  # On the square of a weight's move from its start, against the log-likelihood.
 
 
 class Examples(NamedTuple):
@@ -60,6 +60,7 @@ def learn(index: Index, edges: np.ndarray, seed: int, deadline: Deadline) -> Wei
     steps = max(_FEWEST_STEPS, _EPOCHS * batches)
     with torch_threads(1), progress("Weighing rules", steps) as advance:
         weights = {f.name: torch.tensor(getattr(start, f.name)) for f in fields(start)}
+        firsts = {name: each.clone() for name, each in weights.items()}
         rates = {name: _RATE_BY_DIRECTION if name in BY_DIRECTION else _RATE for name in weights}
         optimiser = Adam({n: w.requires_grad_() for n, w in weights.items()}, rates, (0.9, 0.99))
         for step in range(steps):
@@ -68,7 +69,7 @@ def learn(index: Index, edges: np.ndarray, seed: int, deadline: Deadline) -> Wei
             if not step % batches:
                 generator.shuffle(queries)
             batch = examples.at(queries[step % batches :: batches])
-            penalty = sum(weights[name].square().sum() for name in BY_DIRECTION)
+            penalty = sum((weights[name] - first).square().sum() for name, first in firsts.items())
             loss = _surprise(weights, batch) + _PENALTY / len(queries) * penalty
             optimiser.step(loss, min(1, 2 * (1 - step / steps)))
             advance()

@@ -25,6 +25,7 @@ from mollifier.errors import MollifierError, SourceError
 _ASKED = "is asked about"  # Holds of the entities whose outcome is wanted.
 _MOST_EXAMPLES = 60_000
 _FEWEST_DATES, _MOST_DATES = 16, 120
+_DORMANT = 0.15  # Examples of the long silent, for each of the active.
 _OVERLAP = 4  # At most this many spans hold any one moment.
 
 
@@ -135,14 +136,20 @@ class OutcomeRule:
 def examples(
     rule: OutcomeRule, subjects: Subjects, within: float, silence: float, seed: int
 ) -> Examples:
-    """At evenly spaced dates, for the entities that had been silent no longer than `silence`."""
+    """At evenly spaced dates, for the entities that had been silent no longer than `silence`.
+
+    A few of the others are among them, so that a question about one of those is answered well.
+    """
     generator, dates = np.random.default_rng(seed), _dates(subjects, within)
     rows, times, found = [], [], []
     for time in dates.tolist():
         some = subjects.existing(time)
+        some = generator.permutation(some)
         if np.isfinite(silence):
-            some = some[subjects.silences(some, np.full(len(some), time)) <= silence]
-        some = np.sort(generator.permutation(some)[: _MOST_EXAMPLES // len(dates)])
+            is_active = subjects.silences(some, np.full(len(some), time)) <= silence
+            dormant = some[~is_active][: 1 + int(_DORMANT * is_active.sum())]
+            some = generator.permutation(np.append(some[is_active], dormant))
+        some = np.sort(some[: _MOST_EXAMPLES // len(dates)])
         rows.append(some)
         times.append(np.full(len(some), time))
         found += rule.outcomes(subjects, some, time, time + within)

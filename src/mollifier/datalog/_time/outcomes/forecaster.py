@@ -81,7 +81,10 @@ def learn(
         silence = _longest(silences[is_heard]) if is_heard.mean() > 0.8 else math.inf
     held_out = None if valid is None else given.examples(given.opened(valid), subjects, examples)
     span = within or examples.usual_span()
-    fitted, start, quality, claims = learning.learn(subjects, examples, held_out, span, seed)
+    judged_within = silence if isinstance(outcomes, derived.OutcomeRule) else math.inf
+    fitted, start, quality, claims = learning.learn(
+        subjects, examples, held_out, span, judged_within, seed
+    )
     examples = examples if held_out is None else examples.joined(held_out)
     rows, places = np.unique(examples.rows, return_inverse=True)
     entities = subjects.table.rows.gather(rows).to_list()

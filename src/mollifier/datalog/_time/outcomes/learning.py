@@ -27,7 +27,7 @@ _MOST_EXAMPLES, _FEWEST_EXAMPLES = 60_000, 10
 _HELD_OUT, _STRETCHES = 0.2, 3  # The latest share of the examples, and in how many parts.
 _MOST_TRIED, _FEWEST_KEPT, _MOST_KEPT = 1500, 16, 80  # Aggregates.
 _EXAMPLES_EACH = 12  # For each aggregate that is kept.
-_EXAMPLES_TO_CHOOSE = 5000
+_EXAMPLES_TO_CHOOSE, _PRECEDENTS = 5000, 2000
 _WINDOWS = (1, 3, 12)  # Of counts and sums, in spans of the outcome.
 _GIVEN_AWAY = 0.9  # The AUC from which one cell is suspected of having been written afterwards.
 # What comes next is mostly chance, so trees are shallower and slower than those for a cell.
@@ -99,16 +99,25 @@ def forecasts(
 
 
 def learn(
-    subjects: Subjects, examples: Examples, valid: Examples | None, span: float, seed: int
+    subjects: Subjects,
+    examples: Examples,
+    valid: Examples | None,
+    span: float,
+    silence: float,
+    seed: int,
 ) -> tuple[Fitted, float, OutcomeEvaluation, tuple[np.ndarray, np.ndarray]]:
-    """The model, the start of its validation, how it did from then on, and its claims there."""
+    """The model, the start of its validation, how it did from then on, and its claims there.
+
+    Examples of entities that had been silent for longer than `silence` are only learned from.
+    """
     start = None if valid is None else float(valid.times.min())
     whole = examples if valid is None else examples.joined(valid)
     order = np.lexsort((np.random.default_rng(seed).random(len(whole)), whole.times))
     if len(order) > _MOST_EXAMPLES:
         order = order[np.linspace(0, len(order) - 1, _MOST_EXAMPLES).astype(int)]
     examples = whole.at(order)
-    splits = _splits(examples, start, span)
+    is_active = subjects.silences(examples.rows, examples.times) <= silence
+    splits = _splits(examples, is_active, start, span)
     chosen = _chosen(subjects, examples.at(splits[0].train), span, seed)
     features = features_of(subjects, chosen, examples.rows, examples.times)
     clues = clues_of(examples, [""] * len(examples), features)
@@ -118,18 +127,19 @@ def learn(
     tried = learner.learn(clues, sample, seed, trees=trees)
     found = forecasts(tried, clues, held_out, sample.shares[held_out])
     quality = judged(found, examples.at(held_out), whole, examples.at(splits[0].train), span)
-    _warn_of_giveaways(subjects, examples.at(held_out), quality)
+    _warn_of_giveaways(subjects, examples.at(held_out))
     model = learner.learn(clues, sample, seed, refit=True, trees=trees)
-    if isinstance(model, CategoryModel):
-        model = _levelled(model, clues, held_out)
-    some = np.unique(np.linspace(0, len(examples) - 1, 2000).astype(int))
+    some = np.flatnonzero(is_active)[:: 1 + int(is_active.sum()) // _PRECEDENTS]
     values = np.array([each.values[some] for each in features]).reshape(len(features), len(some))
     precedents = Precedents(
         examples.values[some], values, {f.name: [*f.categories] for f in features}
     )
-    own = (model, None) if isinstance(model, CategoryModel) else (None, model)
+    if isinstance(model, CategoryModel):
+        fitted = Fitted(chosen, _levelled(model, clues, held_out), None, precedents)
+    else:
+        fitted = Fitted(chosen, None, model, precedents)
     first = float(examples.times[held_out[0]])
-    return Fitted(chosen, *own, precedents), first, quality, claims(found, examples.at(held_out))
+    return fitted, first, quality, claims(found, examples.at(held_out))
 
 
 def _levelled(model: CategoryModel, clues: Clues, latest: np.ndarray) -> CategoryModel:
@@ -187,7 +197,9 @@ def judged(
     return OutcomeEvaluation(len(truth), baseline, *figures, error=error, outcome=examples.name)
 
 
-def _splits(examples: Examples, start: float | None, span: float) -> list[Split]:
+def _splits(
+    examples: Examples, is_active: np.ndarray, start: float | None, span: float
+) -> list[Split]:
     """Each part of the latest stretch is held out from the examples that had ended by then."""
     times, splits = examples.times, []
     if len(np.unique(times)) > 1:
@@ -196,8 +208,9 @@ def _splits(examples: Examples, start: float | None, span: float) -> list[Split]
         )
         for part in np.array_split(dates, min(_STRETCHES, len(dates))):
             train = np.flatnonzero((times + span <= part[0]) & (times < part[0]))
-            if len(train) >= _FEWEST_EXAMPLES:
-                splits.append(Split(train, np.flatnonzero(np.isin(times, part))))
+            held_out = np.flatnonzero(np.isin(times, part) & is_active)
+            if len(train) >= _FEWEST_EXAMPLES and len(held_out):
+                splits.append(Split(train, held_out))
     if not splits:
         period = (
             " to ".join(dict.fromkeys(map(date_text, times[[0, -1]]))) if len(times) else "no date"
@@ -261,7 +274,7 @@ def _telling(examples: Examples, seed: int) -> np.ndarray:
     return np.sort(np.argsort(waits)[:_EXAMPLES_TO_CHOOSE])
 
 
-def _warn_of_giveaways(subjects: Subjects, latest: Examples, quality: OutcomeEvaluation) -> None:
+def _warn_of_giveaways(subjects: Subjects, latest: Examples) -> None:
     """A subject's own cell shows its state today, which may be the very outcome."""
     database, table = subjects.database, subjects.table
     plain = (each for each in table.columns if each.type in ("number", "category"))
