@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from mollifier import datalog
+
 HERE = Path(__file__).parent
 
 
@@ -74,3 +76,17 @@ def test_flags_that_do_not_go_together(shop, model_file, cli, tmp_path):
         found = cli(*arguments)
         assert found.status == 2
         assert message in found.err
+
+
+@pytest.mark.parametrize(
+    ("name", "query", "entity", "probability"),
+    [
+        ("format-3-links", "visits(port_aaa, X)", "mill_ddd", 0.0125),
+        ("format-3-outcome", "stops('customers/3', X)", "no", 0.9197),
+    ],
+)
+def test_the_forecasts_of_earlier_releases_still_open(name, query, entity, probability):
+    """Once released, these files are never written again."""
+    [answer] = datalog.load(HERE / f"{name}.mollifier").ask(query, top=1)
+    assert (answer.entity, answer.probability) == (entity, pytest.approx(probability, abs=1e-3))
+    assert answer.proofs

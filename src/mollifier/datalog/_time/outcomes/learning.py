@@ -234,7 +234,9 @@ def _chosen(subjects: Subjects, examples: Examples, span: float, seed: int) -> l
     """The aggregates that move a first, rough set of trees the most."""
     span = span or max(DAY, float(np.ptp(subjects.dates)) / 100 // DAY * DAY)
     own = (subjects.database, subjects.table.name, _MOST_TRIED)
-    windows, until = [span * n for n in _WINDOWS], examples.times[-1]
+    until = examples.times[-1]
+    # A window that most examples' history does not fill would be a total over all time.
+    windows = [span * n for n in _WINDOWS if n == 1 or 2 * span * n < until - subjects.dates[0]]
     tried = aggregates.plan(*own, windows=windows, until=until, keeps_levels=not examples.classes)
     # What can be learned depends on the examples outside the commonest class.
     telling = len(examples) - np.unique(examples.values, return_counts=True)[1].max()
