@@ -12,7 +12,7 @@ from mollifier.errors import MollifierError
 
 
 def find_device(name: str) -> torch.device:
-    """The device called `name`, if this machine has it. Under `torchrun`, `cuda` is one each."""
+    """The device called `name`, if it exists. Under `torchrun`, each process gets its own GPU."""
     kind, _, index = name.partition(":")
     if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
         raise MollifierError(f"unknown device {name!r}. Use cpu, cuda or cuda:N.")

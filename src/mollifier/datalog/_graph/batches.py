@@ -67,7 +67,7 @@ def map_batches(
 
 
 def rounds(count: int, deadline: Deadline, share: float, workers: WorkerPool) -> Iterator[slice]:
-    """Slices of so many items, each as long as the pace so far says will fit in the time left."""
+    """Cut `count` items into slices, each sized by the pace so far to fit in the time left."""
     start, done = deadline.left(share), 0
     size = count if math.isinf(min(workers.gather(start))) else _FIRST_ROUND
     while size:

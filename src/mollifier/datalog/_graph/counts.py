@@ -106,7 +106,10 @@ def neighbour_count(edges: Edges, relations: int) -> int:
 
 
 def _by_pair(edges: Edges, relations: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Runs of the edges that are no loops, as a sorted number for their ends, and a direction."""
+    """The edges that join two different entities, a run of sources at a time.
+
+    Each run gives a sorted number for each edge's pair of ends, and that edge's direction.
+    """
     for run in edges.runs(relations):
         own, sources = edges.of_run(run), edges.sources_in(run)
         keys = (sources * len(edges.start) + edges.target[own]) * (2 * relations)

@@ -49,7 +49,7 @@ class Edges(NamedTuple):
         return edges
 
     def runs(self, relations: int) -> list[slice]:
-        """Runs of sources whose edges fit in memory, and each fit in one number."""
+        """Ranges of sources, small enough to sort their edges in memory with one integer as key."""
         return scratch.buckets(self.start, 2**62 // (1 + 2 * relations * len(self.start)))
 
     def of_run(self, run: slice) -> slice:
@@ -63,7 +63,7 @@ class Edges(NamedTuple):
     def lower_bounds(
         self, sources: np.ndarray, directions: np.ndarray | int, targets: np.ndarray | int
     ) -> np.ndarray:
-        """Where each of these edges stands, or would stand. It heeds the `marks`."""
+        """Where each of these edges stands, or would stand. Groups not yet checked are marked."""
         sought = (np.asarray(directions, np.int64) << 32) + targets
         low = np.full(np.broadcast(sources, sought).shape, self.start[sources], np.int64)
         high = self.start[sources + 1]

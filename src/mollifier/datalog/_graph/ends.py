@@ -129,7 +129,7 @@ def _fill_kinds(
 
 
 def _sampled(entities: np.ndarray) -> np.ndarray:
-    """All of them, or runs of neighbours, which lie together in a file."""
+    """All the entities or, of very many, runs of consecutive ones, which lie together in a file."""
     if len(entities) <= _RUNS * _RUN:
         return entities
     firsts = np.linspace(0, len(entities) - _RUN, _RUNS, dtype=int)

@@ -46,8 +46,8 @@ class Restatements(NamedTuple):
     ) -> Float[np.ndarray, " some"]:
         """Of the facts that each relation lacks, the share that a stored fact restates.
 
-        `missing` is how many facts are lacking for each one stored. Every such single half leaves
-        a lone fact behind, so there can be no more of them than of those.
+        `missing` is how many facts are lacking for each one stored. If `spouse(a, b)` is missing
+        and `spouse(b, a)` is stored, the second is lone. So the lone facts bound this share.
         """
         lone = self.lone_share(relations)
         return np.minimum(np.maximum(lone / missing, _LEAST_SINGLE), 1 - lone)

@@ -1,1 +1,1 @@
-"""From evidence to numbers: the ranking score, and the probability of a fact."""
+"""From evidence to the score by which a query's candidates are ranked."""

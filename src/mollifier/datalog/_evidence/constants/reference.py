@@ -14,7 +14,7 @@ Trait = tuple[int, int]  # A direction, and the constant that it leads to.
 def strongest_rules(
     triples: np.ndarray, entities: int, limits: Limits, direction: int, source: int
 ) -> list[np.ndarray]:
-    """For each candidate, the best rule whose constant it is, and the best whose X it is."""
+    """For each candidate, the best rule with it as the head's constant, and with it as X."""
     holders = defaultdict[Trait, set[int]](set)
     for way, holder, constant in both_ways(triples).tolist():
         holders[way, constant].add(holder)

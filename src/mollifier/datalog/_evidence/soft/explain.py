@@ -123,7 +123,7 @@ class _Reader:
         return names[ours], (self._match(names[ours], names[theirs], nearness),)
 
     def _invented(self, predicate: int) -> str:
-        """A learned predicate that only joins two rules is some relation only if it lies on it."""
+        """A learned predicate between two rules is named after a relation only if very near it."""
         first = self.program.first_learned
         nearness = self.matcher.nearness(np.array([predicate]), np.arange(first)).ravel()
         if self.matcher.closeness(nearness.max(keepdims=True)).item() >= _SAME_RELATION:

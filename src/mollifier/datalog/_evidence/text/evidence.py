@@ -86,7 +86,7 @@ class SharedWords(Evidence):
         return cls(comparisons, Weighting(**saved["weighting"]), Budgets(**saved["budgets"]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The words are read again."""
+        """A pickle leaves out the tables of words, which are made again from the texts."""
         return SharedWords, (self.comparisons, self.weighting, self.budgets)
 
 
@@ -123,7 +123,7 @@ class WordScorer(Scorer):
     def promise(
         self, direction: int, sources: Int32[np.ndarray, " queries"]
     ) -> Float[np.ndarray, " queries"]:
-        """How far above chance the source's words vote for one answer, if its text suits."""
+        """A cheap guess at which sources have an answer: those whose words point clearly to one."""
         votes = self._profiles.of("votes", "keywords", opposite_of(direction)).table
         surest = np.zeros(votes.shape[1])
         np.maximum.at(surest, votes.indices, votes.data)
@@ -141,7 +141,7 @@ class WordScorer(Scorer):
     def _parts(
         self, direction: int, source: int, limit: int, candidate: int, terms: list[float]
     ) -> Iterator[Part]:
-        """A feature can hold one of the best proofs only if it outweighs those found so far."""
+        """One candidate's terms. A feature too light to hold a leading proof is not searched."""
         yield Part(terms.pop(), _FIT, is_proof=False)
         shown: list[float] = []
         for term, feature in sorted(zip(terms, self._features, strict=True), reverse=True):

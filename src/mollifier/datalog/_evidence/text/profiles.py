@@ -79,7 +79,7 @@ class Profiles:
         return Profile(gathered, self._budgets, steps, inner)
 
     def _votes(self, inner: Profile, answers: csr_array) -> Profile:
-        """For each term, how the stored answers that have it are shared among the sources."""
+        """For each source and term, its share of all the stored answers that have the term."""
         sources = np.bincount(answers.indices, minlength=answers.shape[1])
         steps = csr_array(
             (1 / sources[answers.indices], answers.indices, answers.indptr), answers.shape

@@ -76,7 +76,7 @@ def leads(
     count: int,
     barred: csr_array,
 ) -> csr_array:
-    """By how much the `count` largest in each row of `left @ right.T` exceed the rest, and 0.
+    """How far each of a row's `count` largest in `left @ right.T` exceeds the next. Others are 0.
 
     The cells of `barred` are left out. The time follows the number of columns.
     """
