@@ -72,6 +72,18 @@ def test_no_figure_is_given_when_time_runs_out_after_a_few_facts(world, monkeypa
     assert "Too few validation facts" in caplog.text
 
 
+def test_a_row_with_no_link_is_not_taken_for_a_row_of_another_table(tmp_path):
+    songs = [f"{n},song about thing{n % 50} and thing{n % 7},{n % 20}" for n in range(200)]
+    lists = [f"{n},list about thing{n}" for n in range(22)]  # The last two hold no song.
+    (tmp_path / "songs.csv").write_text("\n".join(["id,title,list_id", *songs]))
+    (tmp_path / "lists.csv").write_text("\n".join(["id,title", *lists]))
+    model = datalog.train(tmp_path, settings={"evidence": "priors,text"})
+    graph, features = model._graph, model._answerer.probabilities.features
+    song, empty = (graph.entity_numbers[name] for name in ("songs/3", "lists/21"))
+    triples = np.array([[song, 0, empty], [empty, 0, graph.entity_numbers["lists/2"]]])
+    assert features.are_misplaced(triples).tolist() == [False, True]
+
+
 def test_a_saved_model_must_name_exactly_its_features(model):
     learned = model._learned
     state = state_of(learned.probability)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Int32
+from jaxtyping import Bool, Float, Int, Int32
 from scipy.special import expit
 
 from mollifier._runtime.recent import Recent
@@ -20,7 +20,7 @@ from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.directions import is_backward, opposite_of, relation_of
 from mollifier.datalog._graph.ends import FEATURES as END_FEATURES, Ends
 from mollifier.datalog._graph.facts import Triples
-from mollifier.datalog._graph.index import by_value
+from mollifier.datalog._graph.index import both_ways, by_value
 from mollifier.datalog._graph.query_scores import QueryScores
 from mollifier.datalog._graph.restatements import Restatements
 from mollifier.datalog._probability.logistic import FeatureRows
@@ -161,6 +161,31 @@ class LinkFeatures:
             expected = np.exp(self.ends.expected(direction, new))
             known[new] = expected * (1 + self.score.promise(direction, new))
         return known[sources]
+
+    def are_misplaced(self, triples: Triples) -> Bool[np.ndarray, " facts"]:
+        """Which facts have, at one end, a row with no link from a table that is never there.
+
+        Nothing else tells what kind of thing such a row is, so only its words would decide.
+        """
+        found = np.zeros(len(triples), bool)
+        if len(self._strangers) and self.score.graph.tables:
+            edges = both_ways(triples)
+            doubtful = np.flatnonzero(self.score.graph.degrees[edges[:, 1]] == 0)
+            for direction, places in by_value(edges[doubtful, 0]):
+                usual = self._tables[self.score.graph.ends(direction)]
+                own = self._tables[edges[doubtful[places], 1]]
+                is_odd = (own >= 0) & ~np.isin(own, usual) & bool(len(usual))
+                found[doubtful[places[is_odd]] % len(triples)] = True
+        return found
+
+    @cached_property
+    def _tables(self) -> Int[np.ndarray, " entities"]:
+        """The number of the table that each entity is a row of, or -1."""
+        graph = self.score.graph
+        found, numbers = np.full(len(graph.entities), -1), graph.entity_numbers
+        for number, table in enumerate(graph.tables):
+            found[[numbers[name] for name in table.rows if name in numbers]] = number
+        return found
 
     def _of_ends(self, edges: Directed) -> dict[str, np.ndarray]:
         found = np.empty((len(END_FEATURES), len(edges)))

@@ -66,7 +66,9 @@ def fit(
         floor = float(np.clip(default.assumed, possible[0], possible[-1]))
         model = _fitted(default, examples, floor, model.logistic)
     more = float(np.clip(possible[0] - default.assumed, 0, _MOST_MORE))
-    model = replace(model, assumed=default.assumed + more)
+    unlimited = replace(model, assumed=default.assumed + more, trust=np.inf)
+    sure = unlimited.probabilities(hidden, unlimited.assumed) ** 2
+    model = replace(unlimited, successes=np.bincount(hidden.relations, sure), trust=default.trust)
     return model, _bins(model, examples)
 
 

@@ -8,6 +8,9 @@ candidates are true. The model is that they number μ₀ + e^−z in all, so
 
 where z is linear in the link's features. The *floor* μ₀ is their number among the very surest. It
 is near μ, so that the surest are nearly certain, unless training counted too many for that.
+
+Near certainty must also be earned in each relation, as by Laplace's rule of succession. After n
+sure predictions of hidden facts, no link gets more than 1 − 1 / (n + 4). Unlikely ones hardly move.
 """
 
 from dataclasses import dataclass, replace
@@ -41,7 +44,6 @@ _PRIOR = {"constant": -3.0, "log score": 1.0, "evidence": 0.2} | {
     f"{end} {name}": weight for end in ("near", "far") for name, weight in _AT_EACH_END.items()
 }
 _LEAST_FALSE = 0.02  # Among candidates that a stored fact restates, for each true one.
-_SUREST = 25  # The highest log odds. No fact that is merely predicted has a probability of 1.
 
 
 class Rates(NamedTuple):
@@ -109,7 +111,10 @@ class LinkModel:
     logistic: Logistic
     rough: Logistic  # The same for links whose standing at one end is only guessed.
     calibration: Calibration
+    # For each relation, about how many of its hidden facts the model was sure of.
+    successes: Float[np.ndarray, " relations"]
     assumed: float = USUAL_MISSING  # Where the user does not say how many facts are missing.
+    trust: float = 4.0  # The successes that a relation is credited with before it has any.
     exclusive: bool = True  # Whether a score is the chance of being a query's one answer.
 
     @classmethod
@@ -117,7 +122,9 @@ class LinkModel:
         """The model before any data."""
         calibration = Calibration(np.array([USUAL_MISSING]), np.zeros((1, 2)), np.zeros(1))
         logistic = Logistic.of(feature_names(weights), _PRIOR)
-        return cls(restatements, logistic, logistic, calibration, exclusive=weights.softmax)
+        return cls(
+            restatements, logistic, logistic, calibration, np.zeros(0), exclusive=weights.softmax
+        )
 
     @classmethod
     def restore(cls, state: State, weights: EvidenceWeights) -> "LinkModel":
@@ -140,7 +147,9 @@ class LinkModel:
         given, at_floor = (Rates.of(rows, self.restatements, each) for each in (missing, floor))
         log_odds = self.calibration.adjusted(linear + at_floor.log_odds, floor)
         share_true = np.minimum(given.true / at_floor.true, 1)
-        return self.ceilings(rows) * share_true * expit(np.minimum(log_odds, _SUREST))
+        found = self.ceilings(rows) * share_true * expit(log_odds)
+        successes = np.append(self.successes, 0).take(rows.relations, mode="clip")
+        return found * (1 - found**2 / (successes + self.trust))
 
     def ceilings(self, rows: FeatureRows) -> Float[np.ndarray, " facts"]:
         """Where an end has one answer, its candidates exclude one another and share its chance."""
@@ -193,6 +202,6 @@ class Probabilities:
             found[is_defined] = np.any(
                 [scorer.derives(triples[is_defined]) for scorer in self._defining], axis=0
             )
-        found[graph.negatives.contains(triples)] = 0
+        found[graph.negatives.contains(triples) | self.features.are_misplaced(triples)] = 0
         found[graph.contains(triples)] = 1
         return found
