@@ -374,10 +374,12 @@ def test_repairs_and_typed_values_go_back_into_the_table(tab, flats, tmp_path):
     assert {(row, *cell) for row, cell in cells.items()} <= {
         (cell.subject, cell.column, str(cell.value)) for cell in filled if cell.probability == 1
     }
+    [table] = datalog.read(source, review).tables  # As `train` reads them.
     added = model.using(add=review)
     for row, (column, value) in cells.items():
         answer = added.ask(f"{column}({row}, X)")[0]
         assert (answer.entity, answer.stored) == (value, True)
+        assert table.column(column).cells[table.rows.index_of(row)] == value
 
 
 CONTRASTS = """() => {

@@ -22,7 +22,7 @@ from mollifier.datalog._probability.features import Links
 
 THRESHOLDS = (0.1, 0.25, 0.5, 0.75, 0.9)
 WORTH_CHECKING = 0.25  # A checker then finds something in every fourth look, or oftener.
-LISTED = 10  # The entries that a list may hold, as a multiple of `top`.
+LISTED = 10  # The links that one search or audit finds, as a multiple of `top`.
 LISTED_CELLS = 50  # The same for cells, which cost far less to judge than links.
 
 _SEARCHES = 3  # Each later one is among the relations that the earlier ones crowded out.
@@ -91,23 +91,22 @@ def own_share(top: int, relations: int) -> int:
 def predictions(
     answerer: Answerer, relations: Sequence[int], options: Options, workers: WorkerPool
 ) -> Listing:
-    """Each fact is scored once, in the search, and is explained from those scores."""
+    """Each fact is scored once, in the search, and is explained from those scores.
+
+    The `top` likeliest of all get proofs, and so do a few of each relation's own.
+    """
     own, names = own_share(options.top, len(relations)), answerer.score.graph.relations
     search = options._replace(top=LISTED * options.top, least=THRESHOLDS[0])
     found = _searched(answerer, relations, search, own, workers)
     if not any(len(each.chances) for each in found.values()):  # Then show what comes nearest.
         found = _searched(answerer, relations, options._replace(top=own), 0, workers)
     every = np.sort(np.concatenate([[], *(each.chances for each in found.values())]))[::-1]
-
-    def leading(chances: np.ndarray, count: int) -> np.ndarray:
-        """The places of those that are among the `count` likeliest of all, or of their own."""
-        beaten = every[count] if count < len(every) else 0
-        return np.arange(min(len(chances), max(own, np.count_nonzero(chances > beaten))))
-
+    beaten = every[options.top] if options.top < len(every) else 0
     entries = []
     for links, chances, _ in found.values():
-        proved, listed = leading(chances, options.top), leading(chances, search.top)
-        for some, proofs in ((proved, options.proofs), (listed[len(proved) :], 0)):
+        proved = max(own, int((chances > beaten).sum()))
+        parts = np.split(np.arange(len(chances)), [proved])
+        for some, proofs in zip(parts, (options.proofs, 0), strict=True):
             if len(some):
                 asked = options._replace(proofs=proofs)
                 answers = answerer.explained(links.at(some), chances[some], asked, workers)
@@ -153,7 +152,8 @@ def doubts(audit: Callable[[int], Sequence[Doubt]], rows: Rows, top: int) -> Lis
             groups[doubt.fact[1] if row else None].append(Entry(doubt, chance, row))
             chances[doubt.fact[1]].append(chance)
     tallies = {relation: Tally.of(own, floor) for relation, own in chances.items()}
-    return Listing(groups, tallies, floor)
+    cells_first = dict(sorted(groups.items(), key=lambda group: group[0] is None))
+    return Listing(cells_first, tallies, floor)
 
 
 def by_need(tables: Iterable[Table], listings: Sequence[Listing]) -> list[Table]:

@@ -56,6 +56,10 @@ class Sentences:
         subject, relation, object_ = fact
         return Atom(relation, (subject,) if relation in self._facts.unary else (subject, object_))
 
+    def question(self, fact: tuple[str, str, str]) -> Atom:
+        """The query for the fact's cell."""
+        return Atom(fact[1], (fact[0], Variable("X")))
+
     def atom(self, atom: Atom, phrases: Phrases = _NO_PHRASES) -> list[Piece]:
         if isinstance(atom, Compound):
             return self._compound(atom, phrases)

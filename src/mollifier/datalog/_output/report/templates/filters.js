@@ -40,7 +40,7 @@ function filter(name) {
   const own = lists.get(name).filter((entry) => !relation || entry.relation === relation);
   const matching = own.filter((entry) => tests.every((test) => test(entry.text)));
   const shown = new Set(matching.filter((entry) => entry.chance >= least));
-  for (const entry of lists.get(name)) entry.element.hidden = !shown.has(entry);
+  for (const entry of lists.get(name)) entry.element.toggleAttribute("hidden", !shown.has(entry));
   section.querySelector("output").value = number(shown.size);
   all(".group", section).forEach((group, place) => {
     const count = group.querySelectorAll(".entries > li:not([hidden])").length;
@@ -75,6 +75,7 @@ function sayWhatIsCut(section, entries, least) {
 function show() {
   const counts = new Map([...lists.keys()].map((name) => [name, filter(name)]));
   for (const each of all(".view")) each.hidden = each.id !== view;
+  document.body.classList.add("ready");
   for (const link of all("a[data-view]")) {
     const name = link.dataset.view;
     link.href = address(name);

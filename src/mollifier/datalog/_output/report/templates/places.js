@@ -79,5 +79,4 @@ addEventListener("click", (event) => {
 });
 addEventListener("scrollend", keepPlace);
 addEventListener("popstate", restore);
-addEventListener("pageshow", restore);
-restore();
+addEventListener("pageshow", restore); // By then, the browser has put old values in the form.

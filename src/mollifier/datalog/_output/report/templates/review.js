@@ -106,4 +106,3 @@ byId("skip").addEventListener("click", () => byId("download").focus({ preventScr
 byId("download").addEventListener("click", download);
 addEventListener("beforeunload", (event) => isSafe || event.preventDefault());
 for (const name of ["listed", "storage", "focus"]) addEventListener(name, showMarks);
-showMarks();
