@@ -135,8 +135,10 @@ def _is_table_of_facts(path: Path) -> bool:
     names = column_names(path)
     if names[:3] == ["subject", "relation", "object"]:
         return set(names[3:]) <= {"true", "weight"}
-    first = _start(path).partition("\n")[0]  # TSV of true facts has no header.
-    return "\t" in first and 3 in (len(names), len(first.split("\t")))
+    start = _start(path)
+    first = start.partition("\n")[0]  # TSV of true facts has no header.
+    is_text = "\0" not in start and "\ufffd" not in first  # A binary file has tabs by chance.
+    return is_text and "\t" in first and 3 in (len(names), len(first.split("\t")))
 
 
 FACTS = Kind("a table of facts as this command writes it", _is_table_of_facts)

@@ -9,11 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from mollifier import datalog
+from mollifier import MollifierError, datalog
 from mollifier._runtime import outputs
 from mollifier._runtime.files import replacing
 from mollifier.datalog._output import tables
-from mollifier.errors import MollifierError
 
 
 def refused(run, path, before, cause):
@@ -200,3 +199,9 @@ def test_predictions_can_be_read_twice(model):
     assert len(frame) == len(list(found)) == 3
     assert found.to_frame().equals(frame)
     assert next(found).fact == frame.row(0)[:3]
+
+
+def test_a_binary_file_with_tabs_by_chance_is_no_table_of_facts(tmp_path):
+    (path := tmp_path / "model").write_bytes(b"a\tb\tc\n\0\0\1")
+    with pytest.raises(MollifierError, match="is not a table of facts"):
+        outputs.guard(path, outputs.FACTS)
