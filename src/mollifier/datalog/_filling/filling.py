@@ -253,7 +253,9 @@ def _opened(model: "Model | PathLike") -> "Model":
     if isinstance(model, str | os.PathLike):
         from mollifier.datalog._load import load  # It takes a while to import.
 
-        return load(model)
+        return _opened(load(model))
+    if hasattr(model, "outcome"):
+        raise MollifierError("a forecast fills no cells. Give a model trained without --when.")
     return model
 
 
