@@ -30,6 +30,10 @@ _DOUBTFUL_SHARE = 0.1
 _EXAMPLES = 4000  # Stored facts that fit the judgement, and as many corrupted ones.
 _MOST_CORRUPTIONS = 8  # Of one fact, in a graph with fewer facts than that.
 _USUAL_WRONG = 0.02  # The least π. Mistakes that are unlike the corrupted facts escape its fit.
+# The logistic model's priors suit rare positives. Here half the examples are.
+_EXAMPLE_WEIGHT = 3.0
+# These say how many answers a query lacks and who would get them, which is beside the point here.
+_UNUSED = ("near expected", "far expected", "strength of its paths", "near the top")
 _PRIOR = {"constant": 4.0, "log score": 0.5, "evidence": 0.2, "restatement lacking": -2}
 
 
@@ -116,7 +120,7 @@ def _judged(
     is_stored = chosen < len(stored)
     counts = np.where(is_stored, 1, len(examples.stored) / max(1, len(examples.false)))
     prior = Logistic.of(rows.names, _PRIOR)
-    model = prior.fitted(rows.at(chosen), is_stored, counts, _mixture)
+    model = prior.fitted(rows.at(chosen), is_stored, _EXAMPLE_WEIGHT * counts, _mixture)
     return expit(model.linear(rows.at(stored.searchsorted(asked))) - _log_odds_wrong(model.extra))
 
 
@@ -171,6 +175,7 @@ def _features(
         jobs = list(by_value(number))
         rows = FeatureRows.joined(workers.map(of_fold, jobs))
     rows = rows.at(np.argsort(np.concatenate([places for _, places in jobs])))
+    rows.values[:, [name in _UNUSED for name in rows.names]] = 0
     expected = 1 - np.array(folds.restatements.lone)[rows.relations]
     names = [*rows.names, "restatement stored", "restatement lacking"]
     return FeatureRows(
