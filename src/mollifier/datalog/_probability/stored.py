@@ -31,7 +31,9 @@ _EXAMPLES = 4000  # Stored facts that fit the judgement, and as many corrupted o
 _MOST_CORRUPTIONS = 8  # Of one fact, in a graph with fewer facts than that.
 _USUAL_WRONG = 0.02  # The least π. Mistakes that are unlike the corrupted facts escape its fit.
 # The logistic model's priors suit rare positives. Here half the examples are.
-_EXAMPLE_WEIGHT = 3.0
+_ODD_COUNT, _ODD_SHARE = 3.0, 0.25  # More wrong facts than both, at one end, are no chance slips.
+# The examples of a large graph stand for many more facts, so they count for more against the prior.
+_FACTS_A_WEIGHT, _MOST_WEIGHT = 10_000, 3.5
 # These say how many answers a query lacks and who would get them, which is beside the point here.
 _UNUSED = ("near expected", "far expected", "strength of its paths", "near the top")
 _PRIOR = {"constant": 4.0, "log score": 0.5, "evidence": 0.2, "restatement lacking": -2}
@@ -77,10 +79,25 @@ class _Examples(NamedTuple):
 def probabilities(
     folds: Folds, asked: Int[np.ndarray, " asked"], workers: WorkerPool
 ) -> Float[np.ndarray, " asked"]:
-    """That the stored facts at these places are true.
+    """That the stored facts at these places are true."""
+    return _spared(folds.graph.triples[asked], _screened(folds, asked, workers))
 
-    In a large graph, abridged evidence first clears most of them.
-    """
+
+def _spared(triples: Triples, chances: np.ndarray) -> np.ndarray:
+    """Slips fall here and there. Where much of one entity's relation is doubted, it is just odd."""
+    wrong = 1 - chances
+    for end in (0, 2):
+        _, own = np.unique(
+            triples[:, 1].astype(np.int64) << 32 | triples[:, end], return_inverse=True
+        )
+        sizes, sums = np.bincount(own), np.bincount(own, wrong)
+        is_odd = (sums > _ODD_COUNT) & (sums > _ODD_SHARE * sizes)
+        wrong *= np.where(is_odd, (1 + _USUAL_WRONG * sizes) / np.maximum(sums, 1), 1)[own]
+    return 1 - wrong
+
+
+def _screened(folds: Folds, asked: np.ndarray, workers: WorkerPool) -> np.ndarray:
+    """In a large graph, abridged evidence first clears most of the facts."""
     examples = _examples(folds, np.random.default_rng(1))
     goals, abridged = np.count_nonzero(folds.number >= 0), folds.weights.abridged()
     share = max(_DOUBTFUL_SHARE, _DOUBTFUL / goals)
@@ -120,7 +137,8 @@ def _judged(
     is_stored = chosen < len(stored)
     counts = np.where(is_stored, 1, len(examples.stored) / max(1, len(examples.false)))
     prior = Logistic.of(rows.names, _PRIOR)
-    model = prior.fitted(rows.at(chosen), is_stored, _EXAMPLE_WEIGHT * counts, _mixture)
+    weight = np.clip(np.count_nonzero(folds.number >= 0) / _FACTS_A_WEIGHT, 1, _MOST_WEIGHT)
+    model = prior.fitted(rows.at(chosen), is_stored, weight * counts, _mixture)
     return expit(model.linear(rows.at(stored.searchsorted(asked))) - _log_odds_wrong(model.extra))
 
 
