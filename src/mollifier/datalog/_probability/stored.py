@@ -30,7 +30,8 @@ _DOUBTFUL_SHARE = 0.1
 _EXAMPLES = 4000  # Stored facts that fit the judgement, and as many corrupted ones.
 _MOST_CORRUPTIONS = 8  # Of one fact, in a graph with fewer facts than that.
 _USUAL_WRONG = 0.02  # The least π. Mistakes that are unlike the corrupted facts escape its fit.
-# The logistic model's priors suit rare positives. Here half the examples are.
+# Lack of support is no disproof: some true facts look just like corrupted ones.
+_ODD_BUT_TRUE = 0.02
 _ODD_COUNT, _ODD_SHARE = 3.0, 0.25  # More wrong facts than both, at one end, are no chance slips.
 # The examples of a large graph stand for many more facts, so they count for more against the prior.
 _FACTS_A_WEIGHT, _MOST_WEIGHT = 10_000, 3.5
@@ -80,7 +81,8 @@ def probabilities(
     folds: Folds, asked: Int[np.ndarray, " asked"], workers: WorkerPool
 ) -> Float[np.ndarray, " asked"]:
     """That the stored facts at these places are true."""
-    return _spared(folds.graph.triples[asked], _screened(folds, asked, workers))
+    chances = _spared(folds.graph.triples[asked], _screened(folds, asked, workers))
+    return _ODD_BUT_TRUE + (1 - _ODD_BUT_TRUE) * chances
 
 
 def _spared(triples: Triples, chances: np.ndarray) -> np.ndarray:
