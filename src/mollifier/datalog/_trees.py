@@ -30,6 +30,7 @@ _DEFAULTS = {
 _ROUNDS_BETWEEN_CHECKS = 10
 _PATIENCE = 3  # Checks without a gain, after which growing stops.
 _LEAST_GAIN = 0.002  # A smaller share of the held-out loss than this is no gain.
+_SMALL_LOSS = 0.25  # Once the loss is under this share of the first, gains are measured against it.
 _STEPS_WORTH_COMPILING = 10_000_000  # Down a tree, in one call. NumPy takes 0.1 s for so many.
 _NODES_AT_ONCE = 1 << 16  # Examples times trees, so that a walk's arrays stay in the cache.
 
@@ -157,13 +158,14 @@ def _boost(boosters: Sequence["lightgbm.Booster"], held_out: Sequence[int], roun
         return sum(booster.eval_valid()[0][2] * count for booster, count in judged)
 
     best, least, done, last_gain = 0, loss(), 0, 0
+    small = least * _SMALL_LOSS
     while done < rounds and done - last_gain < _PATIENCE * _ROUNDS_BETWEEN_CHECKS:
         step = min(_ROUNDS_BETWEEN_CHECKS, rounds - done)
         for booster in boosters:
             for _ in range(step):
                 booster.update()
         done, now = done + step, loss()
-        if not any(held_out) or now < least * (1 - _LEAST_GAIN):
+        if not any(held_out) or least - now > _LEAST_GAIN * max(least, small):
             last_gain = done
         if not any(held_out) or now < least:
             best, least = done, now

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mollifier import datalog
+from mollifier.datalog._cells.columns import Cells
 
 
 def test_format_1_opens_with_every_kind_of_evidence():
@@ -42,3 +43,15 @@ def test_format_2_opens_with_every_kind_of_evidence():
 @pytest.mark.parametrize("name", ["format-1.mollifier", "format-2.mollifier"])
 def test_a_setting_that_a_file_lacks_has_its_default(name):
     assert datalog.load(Path(__file__).with_name(name)).settings["effort"] == 1
+
+
+def test_format_3_opens_with_its_table_and_its_columns(monkeypatch):
+    monkeypatch.delattr(Cells, "_learn")
+    model = datalog.load(Path(__file__).with_name("format-3.mollifier"))
+    [table] = model.facts.tables
+    assert (len(table), table.column("price").cells[7]) == (24, None)
+    queries = ["team(n5, X)", "grade(n6, X)", "price(n7, X)", "born(n8, X)", "grandparent(n20, X)"]
+    answers = [model.ask(query)[0] for query in queries]
+    assert [answer.entity for answer in answers] == ["blue", "low", "36", "1781", "n4"]
+    expected = [0.9933, 0.9986, 0.8, 0.8, 0.9327]
+    assert [answer.probability for answer in answers] == pytest.approx(expected, abs=1e-3)
