@@ -93,7 +93,11 @@ def train(
         if stored.when or outcomes is not None or within is not None:
             from mollifier.datalog._time import training  # A graph with no dates needs none of it.
 
-            unused = {"rules": rules, "templates": templates, "mentions": mentions}
+            unused: dict[str, object] = {
+                "rules": rules,
+                "templates": templates,
+                "mentions": mentions,
+            }
             unused |= {"encoder": encoder, "reader": reader, "settings": settings or None}
             training.refuse(unused | {"preset": None if preset == "default" else preset})
             wish = training.Wish(outcomes, within, wanted, valid, remove, seed)

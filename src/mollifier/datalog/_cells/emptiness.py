@@ -172,7 +172,7 @@ def _beyond(
     if len(rows) < 10:
         return
     # The last rows of a table, by date or by a column that follows their order, are simply new.
-    trend = np.mean(np.sign(np.diff(feature.values[rows])))
+    trend = float(np.mean(np.sign(np.diff(feature.values[rows]))))
     sides = {"above": trend < 0.9, "below": trend > -0.9}
     if feature.is_date:
         sides = {"after": is_of_dates, "before": True}

@@ -55,7 +55,7 @@ def audit(
         worth = np.clip(
             np.count_nonzero(chances <= _WORTH_EXPLAINING), _FEWEST_EXPLAINED, _MOST_EXPLAINED
         )
-        explained = max(int(worth), np.count_nonzero(chances < FLAGGED))
+        explained = max(int(worth), int(np.count_nonzero(chances < FLAGGED)))
 
     def explain(job: tuple[int, np.ndarray]) -> list[tuple[list[Answer], list[str]]]:
         rest = Probabilities(answerer.probabilities.fitted, folds.hiding(job[0]))
