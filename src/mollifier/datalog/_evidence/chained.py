@@ -35,7 +35,9 @@ _CANDIDATES = 200
 _LONGEST_BODY = 3  # Unless chaining is asked for. Longer rules are costly, and short ones add up.
 _MANY_RELATIONS = 40  # With so many, the best few rules of each hold the candidates.
 _WORK = 400_000  # Facts, stored and derived, in all the trials together: a second or two.
-_RUNAWAY_FACTOR, _RUNAWAY_FACTS = 3, 200_000
+# Rules are running away once they derive this many times the stored facts, plus this many more.
+_RUNAWAY_FACTOR = 3
+_RUNAWAY_FACTS = 200_000
 _SAMPLE = 200  # Validation facts that show how many the mined rules cannot reach.
 _FEWEST_VALID = 30  # With fewer, a user who asks for chaining has it judged on hidden facts.
 _WORTH_CHAINING = 0.02  # The share of those that chaining must reach, unless the user asks for it.

@@ -17,7 +17,8 @@ from mollifier.errors import MollifierError
 
 # The model cards of E5 ask for this prefix wherever texts are compared or serve as features.
 # Its models that take an instruction are left as they are.
-_E5, _E5_PREFIX = re.compile(r"(?i)(?:^|[-_])e5-(?:small|base|large)(?!.*instruct)"), "query: "
+_E5 = re.compile(r"(?i)(?:^|[-_])e5-(?:small|base|large)(?!.*instruct)")
+_E5_PREFIX = "query: "
 
 
 class Encoder:

@@ -29,8 +29,9 @@ from mollifier.datalog._graph.matrices import Matrix, cells, sparse_tables
 from mollifier.datalog._language.parser import parse_rules
 from mollifier.datalog._language.syntax import Rule, constants_in
 
-# Rules that derive this many times the stored facts, and then some, are taken to be running away.
-_RUNAWAY_FACTOR, _RUNAWAY_FACTS = 10, 2000
+# Rules are running away once they derive this many times the stored facts, plus this many more.
+_RUNAWAY_FACTOR = 10
+_RUNAWAY_FACTS = 2000
 
 
 @dataclass(frozen=True)

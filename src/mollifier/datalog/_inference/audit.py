@@ -24,9 +24,10 @@ from mollifier.datalog._probability.links import Probabilities
 from mollifier.datalog._probability.slips import FLAGGED
 from mollifier.datalog._scoring.score import Score
 
-# A list of up to so many facts is explained in full. In a longer one, reasons go to every fact that
-# is likelier wrong than right, and within these bounds to those with at most this probability.
-_FEWEST_EXPLAINED, _MOST_EXPLAINED = 20, 200
+# Every fact that is likelier wrong than right gets reasons. So do those with a probability up to
+# `_WORTH_EXPLAINING`, but no fewer and no more of the list's first facts than these.
+_FEWEST_EXPLAINED = 20
+_MOST_EXPLAINED = 200
 _WORTH_EXPLAINING = 0.9
 _WORTH_OFFERING = 0.1  # The least probability of an answer to offer instead.
 

@@ -6,9 +6,10 @@ from mollifier.datalog._graph.directions import backward_of, forward_of
 from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.index import Graph
 
-_ONE_WAY, _FEWEST_FACTS = 0.01, 30  # The most that are mirrored, and enough facts to tell.
+_ONE_WAY = 0.01  # A relation goes one way if at most this share of its facts are mirrored,
+_FEWEST_FACTS = 30  # and it has at least this many facts to show it.
 _SHOWN = 5
-_ANSWERS_KEPT = 1 << 15  # Of queries. Facts that are checked together share many.
+_ANSWERS_KEPT = 1 << 15  # Queries whose answers are cached. Facts checked together share many.
 
 
 class Conflicts:

@@ -29,9 +29,11 @@ if TYPE_CHECKING:
 
 CELLS = "cells"  # The kind of a column's own rules.
 
-_BREVITY = 0.8  # What each premise after the second does to a rule's weight.
+_BREVITY = 0.8  # Each premise after the second multiplies a rule's weight by this.
 _UNSEEN_ERRORS = 5  # A rule that is right seven times in seven is not yet sure.
-_LEAST_GAIN = 0.02  # Over guessing. It bounds how many rules are counted to find the first.
+# Every rule is credited with at least this gain over guessing. That bounds how many rules must be
+# counted to find the first of the list.
+_LEAST_GAIN = 0.02
 _MOST_ATOMS_TO_REORDER = 5
 _COLUMNS = {"rule": str, "kind": str, "weight": float, "predictions": int, "correct": int}
 _COLUMNS |= {"confidence": float, "text": str}

@@ -18,10 +18,14 @@ TINY = 1e-100  # The least likelihood. A product of two is still far from underf
 _PRIOR_CELLS = 500  # The prior rates count for as much as this many cells.
 _SURE = 0.8
 _MOST_RATE = 0.05  # Of one kind. What is commoner than this is a column's nature.
-_FIRST_EDGE, _LAST_EDGE = -12, 100  # Bins of errors end at these powers of √2, in spreads.
+# Errors are counted in bins that end at √2 to each of these powers, times the errors' spread.
+_FIRST_EDGE = -12
+_LAST_EDGE = 100
 _EDGES = np.append(0, np.sqrt(2) ** np.arange(_FIRST_EDGE, _LAST_EDGE + 1))
 _CORE = 2 - _FIRST_EDGE  # The bins up to √2 spreads, which are taken as counted.
-_SLOWEST_DECAY, _FASTEST_DECAY = 0.75, 0.15  # From one bin of a tail to the next.
+# Bounds on the mass of a tail's bin, as a share of the bin before it.
+_SLOWEST_DECAY = 0.75
+_FASTEST_DECAY = 0.15
 _USUAL_DEPTH = 0.5  # The mean bin of a tail, counted from 0, before a column says more.
 _SLOWER = 1.15  # Real tails thin out more slowly far out than near the middle.
 _PAST_A_GAP = 0.5  # The part of the errors beyond an empty stretch that is taken to be natural.

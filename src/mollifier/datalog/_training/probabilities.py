@@ -24,10 +24,10 @@ from mollifier.datalog._training.split import fold_count, fold_of, held_out, sam
 _QUERIES_FOR_A_FACT = 0.5
 _FEWEST_QUERIES = 3000
 _MOST_QUERIES = 20_000
-_MOST_CELLS = 300_000_000  # That the queries fill between them.
+_MOST_CELLS = 300_000_000  # A bound on the cells that all the queries fill.
 _HURRIED_QUERIES = 200  # With time for fewer, the default model stands.
 
-_CANDIDATES_SHARE = 0.7  # Of the budget, the queries that score candidates.
+_CANDIDATES_SHARE = 0.7  # The share of the budget of queries that goes to scoring candidates.
 _HIDDEN_SHARE = 0.3  # The most hidden facts, as a share of the budget.
 AMPLE_HIDDEN = 100  # With fewer validation facts, the graph's own are hidden too.
 _SMALL = 2000  # Facts. In a graph of no more, every one is then hidden once,

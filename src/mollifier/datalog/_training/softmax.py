@@ -8,8 +8,9 @@ from mollifier._runtime.workers import WorkerPool
 from mollifier.datalog._probability.logistic import newton
 from mollifier.datalog._training.samples import Samples
 
-# Regularisation: of the graph's weights toward the defaults, and of a direction's toward those.
-_TOWARD_DEFAULT, _TOWARD_GRAPH = 1.0, 10.0
+# The strengths of regularisation.
+_TOWARD_DEFAULT = 1.0  # Draws the whole graph's weights toward the defaults.
+_TOWARD_GRAPH = 10.0  # Draws each direction's weights toward the whole graph's.
 
 Weights = Float[np.ndarray, " features"]
 

@@ -13,11 +13,13 @@ from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.restatements import Restatements
 
 _FEWEST_TO_SPLIT = 200  # A tenth of fewer facts would measure nothing, and rules need them all.
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 5000  # So many pin an MRR down to about .005.
-FOLD_SHARE, _MOST_FOLDS = 0.025, 4  # Of the graph, which scores much the same without so few.
-_POOL = 200_000  # Facts of a large graph, among which some are held out.
+_HELD_OUT_SHARE = 0.1
+_MOST_HELD_OUT = 5000  # This many facts give the MRR to within about .005.
+FOLD_SHARE = 0.025  # A fold hides about this share of the graph, which hardly changes its scores.
+_MOST_FOLDS = 4
+_POOL = 200_000  # In a larger graph, held-out facts are chosen from a sample of about this many.
 _SCRAMBLE = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio, which scatters regular numbers.
-_AMPLE = 300  # Validation facts, for the weights that all relations share.
+_AMPLE = 300  # Enough validation facts to fit the weights that all relations share.
 _FINDINGS_SHOWN = 5
 
 

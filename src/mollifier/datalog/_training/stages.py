@@ -22,7 +22,9 @@ from mollifier.datalog._training.split import FOLD_SHARE, Split, sampling_rates
 from mollifier.datalog._training.weighing import Weighed, weigh
 
 # By when, as a share of a time limit, each stage ends. What is left is for fitting and saving.
-LEARNING_SHARE, _WEIGHING_SHARE, _PROBABILITY_SHARE = 0.6, 0.78, 0.92
+LEARNING_SHARE = 0.6
+_WEIGHING_SHARE = 0.78
+_PROBABILITY_SHARE = 0.92
 _FEWEST_TO_PRINT = 20  # Validation facts. A figure from fewer would mislead.
 
 

@@ -18,15 +18,16 @@ from mollifier.datalog._training.samples import Samples, draw
 from mollifier.datalog._training.split import fold_count, fold_of, sampled, sampling_rates
 
 _PILOT_FACTS = 300  # They give the weights by which the others' negatives are sampled.
-_FEW_ENTITIES = 200  # Of so few, most are sampled under any weights, so no pilot is needed.
+_FEW_ENTITIES = 200  # With fewer, most entities are sampled anyway, so no pilot fit is needed.
 _MOST_FACTS = 20_000
-_MOST_CELLS = 400_000_000  # Validation facts times the cells that a query fills.
+_MOST_CELLS = 400_000_000  # A bound on the validation facts times the cells that a query fills.
 _FEWEST_TO_REPORT = 30  # Validation facts.
 _ANSWERS_FOR_THE_CURVE = 1000
 _OTHERS_WEIGHT = 0.8  # The default scale of the weights that learners fitted for other kinds.
-# A kind on trial must lower the loss by this many nats in a graph of so many entities or more, and
-# by less in a smaller one, where it costs less time.
-_WORTH_ITS_TIME, _COSTLY_ENTITIES = 0.02, 10_000
+# A kind on trial must lower the loss by `_WORTH_ITS_TIME` nats. Below `_COSTLY_ENTITIES` it costs
+# less time, so the bar is lower in proportion.
+_WORTH_ITS_TIME = 0.02
+_COSTLY_ENTITIES = 10_000
 
 
 class Quality(NamedTuple):

@@ -13,9 +13,10 @@ from mollifier.datalog._evidence.paths.walk import ARRIVAL, Adjacency, Frontiers
 from mollifier.datalog._graph.edges import edge_range
 from mollifier.datalog._graph.matrices import spread
 
-# Sampled for each example, from the candidates that some rule reaches and from the others.
-_REACHED_NEGATIVES = 14, 100  # Between these, half the square root of the number of entities.
-UNREACHED_NEGATIVES = 12
+# Negatives are sampled for each example. From the candidates that some rule reaches, it takes half
+# the square root of the number of entities, within these bounds.
+_REACHED_NEGATIVES = 14, 100
+UNREACHED_NEGATIVES = 12  # From the other candidates.
 
 
 class Examples(NamedTuple):

@@ -16,17 +16,21 @@ from mollifier._runtime.jit import kernel
 from mollifier.datalog._evidence.paths.examples import Examples
 
 _DEFAULT_STRENGTH = 5000.0  # One path of typical mass then makes an answer far likelier than none.
-_BREVITY = 0.5  # What each further step does to a rule's default strength.
+_BREVITY = 0.5  # Each step of a body multiplies the rule's default strength by this.
 _SURE = 0.7  # The precision of a rule that makes longer ones for the same facts superfluous.
-_NEARLY_ALWAYS_WRONG = 0.1  # A precision.
-_SELDOM = 0.02  # As a precision, and as a share of the facts.
+_NEARLY_ALWAYS_WRONG = 0.1  # A less precise rule gets credit only for what sure rules do not prove.
+# A rule with no such credit starts with a vote against, if both its precision and the share of the
+# facts that it proves are below this.
+_SELDOM = 0.02
 _VOTE_AGAINST = -8.0  # One path of typical mass casts a fifth of a vote.
-_LUCKY = 2  # So many facts such a rule may prove by chance.
+_LUCKY = 2  # Up to this many of the facts that an imprecise rule proves are put down to chance.
 _WEAKEST = 1e-6  # The least share of its default strength that any rule keeps.
-_LEAST_NOVELTY = 0.02  # Such a superfluous rule keeps this share of its default strength.
-_NEAR_CERTAIN, _AMPLE_SUPPORT = 0.95, 20  # A precision, and enough facts to believe it.
+_LEAST_NOVELTY = 0.02  # A superfluous rule keeps this share of its default strength.
+_NEAR_CERTAIN = 0.95  # The precision from which a rule is taken to be always right,
+_AMPLE_SUPPORT = 20  # if it proves at least this many facts.
 _SCALE = 4.0  # A vote is half cast at this many times a rule's typical mass.
-_REGULARISATION = (0.7, 10.0, 3.0, 0.3)  # Of log strengths, votes, the gain and priors.
+# How hard each is drawn to its default: the log strengths, the votes, the gain and the priors.
+_REGULARISATION = (0.7, 10.0, 3.0, 0.3)
 _ITERATIONS = 25  # Of L-BFGS. Stopping early regularises too.
 _FEW_ENTRIES = 200_000  # Up to here, SciPy's products are about as quick as the kernel.
 

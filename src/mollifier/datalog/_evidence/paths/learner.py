@@ -16,13 +16,15 @@ from mollifier.datalog._evidence.protocol import Guiding, State, Task
 from mollifier.datalog._graph.directions import backward_of, forward_of, is_backward, relation_of
 
 # These budgets grow with the setting `effort`.
-_MOST_EXAMPLES, _MOST_ARRIVALS = 3500, 11_000_000  # For one direction, in all its examples.
+_MOST_EXAMPLES = 3500  # For one direction.
+_MOST_ARRIVALS = 11_000_000  # In all the examples of one direction.
 _ARRIVALS_PER_QUERY = 12_000  # About half a millisecond.
-_ARRIVALS_PER_ROOT = 150  # In a small graph a query gets fewer, by the root of its entities.
+_ARRIVALS_PER_ROOT = 150  # A small graph's query gets only this times the root of its entities.
 _NATS_FOR_AN_EXAMPLE = 1e-6  # What it must take off the whole graph's mean validation loss.
 
 _MOST_VALID = 200  # Validation facts that judge one direction.
-_EXAMPLES_IN_A_STEP, _EXAMPLES_IN_A_HURRIED_STEP = 4000, 800  # For each worker.
+_EXAMPLES_IN_A_STEP = 4000  # What each worker follows in one step of training.
+_EXAMPLES_IN_A_HURRIED_STEP = 800
 _EXAMPLES_TO_START = 100  # What a job costs before its first example, in examples.
 _FACTS_INDEXED_FOR_AN_EXAMPLE = 600  # Indexing so many facts takes as long as one example.
 _FIRST_LOOK = Effort(length=3, rules=60, examples=120, beam=32, arrivals=_ARRIVALS_PER_QUERY)

@@ -18,11 +18,16 @@ from mollifier.datalog._graph.index import Graph
 
 Pairs = Int32[np.ndarray, "2 facts"]
 
-_FACTS_TO_MINE = 50  # Times the square of the longest body, since longer bodies are rarer.
-_RULES_FOR_NO_EXAMPLES, _RULES_FOR_EACH_EXAMPLE = 30, 2  # More could not be weighed.
-_FEW_ANSWERS = (2, 3)  # So few that a source may well lack them all.
-_FEW_ANSWER_MASKS, _RESTATEMENT_MASKS = 4, 10  # Each mask hides one part in so many.
-_ARRIVALS_FOR_A_RULE = 4  # A budget of arrivals could not afford more rules than this implies.
+# Bodies are mined from this many facts times the square of the longest body: long ones are rarer.
+_FACTS_TO_MINE = 50
+# The most rules that a direction's examples can weigh: a fixed number, and more for each example.
+_RULES_FOR_NO_EXAMPLES = 30
+_RULES_FOR_EACH_EXAMPLE = 2
+_FEW_ANSWERS = (2, 3)  # A source with this many answers may well lack them all at once.
+# A mask hides a part of the facts at once, and the graph is indexed again without them.
+_FEW_ANSWER_MASKS = 4  # Each hides all the answers of one source in this many.
+_RESTATEMENT_MASKS = 10  # Each hides one fact in this many, with the facts that restate it.
+_ARRIVALS_FOR_A_RULE = 4  # At most one rule is mined for this many arrivals of a query's budget.
 _FEWEST_VALID = 30  # Fewer validation facts cannot tell when to stop.
 _RULES_IF_USELESS = 24  # They cost little, and one may prove facts too rare for validation to show.
 _NEGLIGIBLE = 1e-9  # A weight that takes a row out of the loss, whose logarithm is finite.

@@ -24,8 +24,8 @@ from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.edges import Edges
 from mollifier.datalog._graph.matrices import spread
 
-_SMALL_GRAPH = 40_000  # Its paths of two steps. The time to train follows their number.
-_FEW_SOURCES = 4  # So many are quickly walked from in any graph.
+_SMALL_GRAPH = 40_000  # A small graph has at most this many paths of two steps.
+_FEW_SOURCES = 4  # Walking from this few sources is quick in any graph.
 _DENSE_KEYS = 1 << 21  # Up to here, a table with a cell for each key is quicker than sorting.
 
 

@@ -18,15 +18,18 @@ from mollifier.datalog._graph.directions import relation_of
 from mollifier.datalog._graph.edges import Edges
 from mollifier.datalog._graph.index import Graph
 
-_HALF_PATHS = 600  # From each entity, at each depth.
-_JOINS = 3000  # For each fact, at each length.
+_HALF_PATHS = 600  # The most paths that are grown from one end of a fact, at each depth.
+_JOINS = 3000  # The most pairs of those that are joined into bodies, for each fact and length.
 _TABLE_BITS = 18  # The hash table of bodies then fits in a core's cache, or nearly.
-_BREVITY = 0.7  # What each further step does to a body's worth.
-_TRIAL_QUERIES = 24  # On which each body's cost is measured.
+_BREVITY = 0.7  # Each further step multiplies a body's worth by this.
+_TRIAL_QUERIES = 24  # Each body's cost is measured on this many queries.
 _COST_OF_A_RULE = 10  # In arrivals, even where it leads nowhere.
 
-_LISTED_HALVES = 400  # Bodies are as long as two halves that an entity has about so many of.
-_SHORTEST, _LONGEST = 3, 6
+# A body is as long as two halves can be while an entity has only about this many paths of a half's
+# length. So a sparser graph gets longer bodies, within the next two bounds.
+_LISTED_HALVES = 400
+_SHORTEST = 3
+_LONGEST = 6
 
 # A body is coded as a number, with a digit from 1 up for each of its directions.
 _HALF = np.dtype(

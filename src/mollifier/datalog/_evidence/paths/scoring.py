@@ -79,7 +79,8 @@ def _strongest(
     if not levels.suits(adjacency, sources):
         return NotImplemented
     query, node, entity, _, mass, _ = levels.conclusions(adjacency, trie, sources, frontiers.beam)
-    owner, edge = spread(*levels.edge_ranges(adjacency.edges, sources, direction + 0 * sources))
+    directions = np.full_like(sources, direction)
+    owner, edge = spread(*levels.edge_ranges(adjacency.edges, sources, directions))
     size = len(frontiers.cells)
     stored = np.isin(query * size + entity, owner * size + adjacency.edges.target[edge])
     parts = strengths[trie.rule[node]] * mass * (~stored & (entity != sources[query]))

@@ -11,9 +11,10 @@ from mollifier.datalog._evidence.gains import hoped_for
 from mollifier.datalog._evidence.paths.examples import Examples
 from mollifier.datalog._evidence.paths.fitting import Fitted
 
-_FIRST_ROUND, _GROWTH = 100, 4  # The fewest examples to begin with, and from a round to the next.
+_FIRST_ROUND = 100  # The fewest examples in a first round.
+_GROWTH = 4  # Each round has this many times the examples of the one before.
 _NEXT_GAIN = 0.5  # About what a round gains, as a share of what the one before it gained.
-_USELESS = 0.05  # Nats that rules gain over the priors alone.
+_USELESS = 0.05  # Rules are useless if they gain fewer nats than this over the priors alone.
 
 
 class Outcome(NamedTuple):

@@ -21,7 +21,9 @@ Body = tuple[int, ...]
 # New models keep this, and the damping, in their files.
 WIDEST_STEP = 4096  # A step with more targets than this says too little to be worth taking.
 
-GRADE_SHIFT, LEAST_GRADE = 20, 848  # See `_grade`.
+# `_grade` turns a mass into a byte, by shifting its float32 bits and subtracting those of 2⁻²¹.
+GRADE_SHIFT = 20
+LEAST_GRADE = 848
 
 ARRIVAL = np.dtype([("rule", np.int32), ("entity", np.int32), ("mass", np.float32)])
 STOP = np.dtype([("entity", np.int32), ("origin", np.int32), ("mass", np.float32)])

@@ -79,7 +79,7 @@ class Predictions:
         if relation not in self._unary:
             graph, rules = self._graph, unary_rules(self._graph, relation)
             derived, _ = rules.closure.pairs(graph.relations[relation])
-            facts = np.column_stack([derived, relation + 0 * derived, derived])
+            facts = np.column_stack([derived, np.full_like(derived, relation), derived])
             new = derived[~graph.contains(facts) & ~graph.negatives.contains(facts)].tolist()
             proofs = {
                 e: rules.closure.derivation(graph.atom(forward_of(relation), e, e)) for e in new
@@ -104,7 +104,8 @@ class Predictions:
             among = [np.isin(subjects[places], g) & np.isin(objects[places], g) for g in groups]
             places = places[np.any(among, axis=0)]
             if len(places := places[np.argsort(-chances[places])[: _REFINED * len(groups)]]):
-                facts = np.column_stack([subjects[places], relation + 0 * places, objects[places]])
+                relations = np.full_like(places, relation)
+                facts = np.column_stack([subjects[places], relations, objects[places]])
                 edges = features.near_edges(facts)
                 links = Links(edges, self._standing(edges), self._standing(reversed_edges(edges)))
                 chances[places] = self._probabilities.of_links(links, self._missing)
@@ -144,7 +145,8 @@ class Predictions:
     def _add(self, scores: QueryScores, rows: np.ndarray, targets: Entities) -> None:
         standing = Standing.of(scores, rows, targets)
         possible = np.flatnonzero(standing.sums > -np.inf)  # Neither stored nor known to be false.
-        edges = np.column_stack([scores.direction + 0 * rows, scores.sources[rows], targets])
+        directions = np.full_like(rows, scores.direction)
+        edges = np.column_stack([directions, scores.sources[rows], targets])
         edges, standing = edges[possible], standing.at(possible)
         if not len(edges):
             return

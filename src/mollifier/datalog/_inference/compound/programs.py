@@ -16,7 +16,8 @@ from mollifier.datalog._language.syntax import Atom, Choice, Rule, Variable, pla
 from mollifier.datalog._programs.program import Solutions, answers
 
 _SEED = "#given"
-_LEAST, _MOST = 0.05, 64  # A recursion takes predictions this likely, and so many of a relation.
+_LEAST = 0.05  # A recursion uses only predictions with at least this probability,
+_MOST = 64  # and at most this many of each relation.
 
 
 class Programs:

@@ -169,7 +169,8 @@ class Search:
         subjects, objects = (known.values.get(place) for place in "01")
         if subjects is not None and objects is not None:
             self.predictions.check(relation, subjects, objects, known.chances)
-            stored = graph.contains(np.column_stack([subjects, relation + 0 * subjects, objects]))
+            relations = np.full_like(subjects, relation)
+            stored = graph.contains(np.column_stack([subjects, relations, objects]))
             return subjects[stored], objects[stored]
         if (sources := objects if subjects is None else subjects) is None:
             self.predictions.extend(forwards, *self.predictions.promising(forwards))

@@ -17,10 +17,13 @@ from mollifier.datalog._language.syntax import Rule
 from mollifier.datalog._learning.clauses import Refiner
 from mollifier.datalog._probability.links import of_rule
 
-_LONGEST_BODY, _WORK = 3, 1e7  # For the bodies of each length: a few tenths of a second.
-_LEAST_CONFIDENCE, _LEAST_SUPPORT = 0.5, 3
+_LONGEST_BODY = 3
+_WORK = 1e7  # The search's budget for the bodies of each length: a few tenths of a second.
+_LEAST_CONFIDENCE = 0.5
+_LEAST_SUPPORT = 3  # Stored facts that a rule must prove.
 _NEARLY_AS_SURE = 0.8  # A rule must have this share of the best one's confidence.
-_MOST_RULES, _MOST_ENTITIES = 10, 5000
+_MOST_RULES = 10
+_MOST_ENTITIES = 5000  # In a larger graph, rules are learned from a sample of the entities.
 
 
 class UnaryRules(NamedTuple):
