@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import sparse
 
-from mollifier.datalog._evidence.similar import products
 from mollifier.datalog._evidence.similar.cholesky import Cholesky
+from mollifier.datalog._graph import products
 
 seeds, sizes = st.integers(0, 99), st.integers(1, 40)
 

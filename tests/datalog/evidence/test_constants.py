@@ -11,9 +11,9 @@ from mollifier import datalog
 from mollifier.datalog._evidence.constants import reference
 from mollifier.datalog._evidence.constants.counting import Limits
 from mollifier.datalog._evidence.constants.evidence import ConstantRules
-from mollifier.datalog._evidence.constants.strongest import max_product
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.products import max_product
 
 ENTITIES = 12
 

@@ -13,17 +13,17 @@ from hypothesis import given, strategies as st
 from mollifier import datalog
 from mollifier._runtime import jit
 from mollifier._runtime.datasets import example
-from mollifier.datalog._evidence.constants.strongest import max_product
 from mollifier.datalog._evidence.paths import fitting, levels, mining
 from mollifier.datalog._evidence.paths.evidence import MinedRules
 from mollifier.datalog._evidence.paths.examples import collect
 from mollifier.datalog._evidence.paths.learning import RuleSet
 from mollifier.datalog._evidence.paths.walk import Adjacency, Frontiers, Trie
-from mollifier.datalog._evidence.similar import products
 from mollifier.datalog._evidence.text.search import largest_products
+from mollifier.datalog._graph import products
 from mollifier.datalog._graph.ends import Ends
 from mollifier.datalog._graph.facts import Facts
 from mollifier.datalog._graph.index import Graph
+from mollifier.datalog._graph.products import max_product
 from mollifier.datalog._inference.chains import count_chain
 
 seeds, beams = st.integers(0, 1000), st.sampled_from([1, 3, 100])

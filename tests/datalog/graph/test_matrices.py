@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from mollifier._runtime import deadline
 from mollifier._runtime.workers import ALONE, WorkerPool
-from mollifier.datalog._graph import batches, matrices
+from mollifier.datalog._graph import batches, matrices, products
 
 sizes = st.integers(1, 12)
 
@@ -27,7 +27,7 @@ def test_cells_in_any_order_add_up(seed, height, width, count):
 def test_the_product(seed, rows, middles, columns):
     rng, shapes = np.random.default_rng(seed), [(rows, middles), (middles, columns)]
     left, right = (rng.normal(size=shape) * (rng.random(shape) < 0.3) for shape in shapes)
-    found = matrices.product(csr_array(left), csr_array(right))
+    found = products.product(csr_array(left), csr_array(right))
     np.testing.assert_allclose(found.toarray(), left @ right, atol=1e-5)
 
 

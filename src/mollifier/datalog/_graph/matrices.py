@@ -33,13 +33,6 @@ def sparse_tables(
     return [csr_array((each, columns, starts), shape) for each in values]
 
 
-def product(left: csr_array, right: csr_array) -> csr_array:
-    """`left @ right`, in time that follows the number of multiplications."""
-    entry, places = spread(right.indptr[left.indices], right.indptr[left.indices + 1])
-    values, shape = left.data[entry] * right.data[places], (left.shape[0], right.shape[1])
-    return sparse_tables(rows_of(left)[entry], right.indices[places], [values], shape)[0]
-
-
 def spread(firsts: np.ndarray, lasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every number in the ranges from `firsts` up to `lasts`: which range it is in, and itself."""
     sizes = lasts - firsts

@@ -13,7 +13,6 @@ from jaxtyping import Float, Int32
 from scipy.sparse import csr_array
 
 from mollifier.datalog._evidence.constants.counting import Limits, Rules, Traits
-from mollifier.datalog._evidence.constants.strongest import max_product
 from mollifier.datalog._evidence.protocol import (
     Choice,
     Evidence,
@@ -28,6 +27,7 @@ from mollifier.datalog._evidence.protocol import (
 from mollifier.datalog._graph.directions import opposite_of, relation_of
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.matrices import Matrix, rows_of
+from mollifier.datalog._graph.products import max_product
 from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Rule, Variable
 

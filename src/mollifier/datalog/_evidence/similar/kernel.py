@@ -12,9 +12,9 @@ import scipy.sparse
 from jaxtyping import Float, Int
 
 from mollifier.datalog._evidence.similar.cholesky import Cholesky
-from mollifier.datalog._evidence.similar.products import dense_product, gram, mix
 from mollifier.datalog._graph.index import Graph
-from mollifier.datalog._graph.matrices import Matrix, cells, dense, product, sparse_tables
+from mollifier.datalog._graph.matrices import Matrix, cells, dense, sparse_tables
+from mollifier.datalog._graph.products import dense_product, gram, mix, product
 from mollifier.datalog._language.syntax import Atom
 
 # Up to this many entities, a dense row of similarities costs less than the regression's solve.
