@@ -114,7 +114,9 @@ def test_a_new_text_says_what_it_needs(saved, no_library):
 
 
 def test_a_new_text_is_encoded_once_and_saved(saved, tiny, tmp_path):
-    new = datalog.read([], texts={"seal": "one with flippers", "t0": "one with wings and beak"})
+    new = datalog.read(
+        [], texts={"seal": "one with flippers and gills", "t0": "one with wings and beak"}
+    )
     datalog.load(saved).using(add=new).save(tmp_path / "more")
     with mock.patch.object(TinyEncoder, "encode", side_effect=AssertionError):
         model = datalog.load(tmp_path / "more").using(add=new)
