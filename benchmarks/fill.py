@@ -23,17 +23,17 @@ PEER = Path(__file__).with_name("peers") / "boosted_fill.py"
 FILL = """
 import sys
 from mollifier import datalog
-out, seed, *sources = sys.argv[1:]
-filled = datalog.fill(*sources, out=out, seed=int(seed), min_probability=0, threads=1)
+out, seed, threads, *sources = sys.argv[1:]
+filled = datalog.fill(*sources, out=out, seed=int(seed), min_probability=0, threads=int(threads))
 filled.to_frame().write_parquet(out + ".parquet")
 """
 
 
-def fill(sources, seed, folder):
+def fill(sources, seed, folder, threads=1):
     """The filled cells, and the measured process."""
     out = Path(folder, f"{seed}.csv")
     out.unlink(missing_ok=True)
-    measured = measure([sys.executable, "-c", FILL, out, seed, *sources])
+    measured = measure([sys.executable, "-c", FILL, out, seed, threads, *sources], threads)
     return pl.read_parquet(f"{out}.parquet"), measured
 
 
@@ -142,7 +142,7 @@ def generated(rows, path):
 def generated_rows(sizes, with_peer, folder):
     for rows in sizes:
         hidden = generated(rows, source := Path(folder, "table.csv"))
-        results = {"mollifier": fill([source], 0, folder)}
+        results = {"mollifier": fill([source], 0, folder, threads=2)}
         if with_peer:
             measured = peer([source], folder)
             table = pl.read_csv(Path(folder, "peer.csv"), infer_schema=False)

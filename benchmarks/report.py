@@ -1,11 +1,15 @@
 """The time that `report` takes, against that of the training, on one thread.
 
-MOLLIFIER_DATA=... python benchmarks/report.py [royal92] [chinook]
+MOLLIFIER_DATA=... python benchmarks/report.py [royal92] [chinook] [--against SRC]
+
+`--against` also times the training of another checkout, given its `src` folder.
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from _measure import mollifier, print_table
 
@@ -18,16 +22,28 @@ def sources(name: str) -> list[object]:
     return [fetch("chinook/chinook.sqlite")]
 
 
-def row(name: str) -> list[str]:
+def row(name: str, against: Path | None) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         model, page = Path(folder) / "model.mollifier", Path(folder) / "report.html"
         train = mollifier("datalog", "train", *sources(name), "--out", model).seconds
         report = mollifier("datalog", "report", model, "--out", page).seconds
         size = page.stat().st_size / 1e6
-    return [name, f"{train:.1f} s", f"{report:.1f} s", f"{report / train:.2f}", f"{size:.1f} MB"]
+        other = ""
+        if against:
+            with mock.patch.dict(os.environ, PYTHONPATH=str(against)):
+                mollifier(
+                    "datalog", "train", *sources(name), "--out", model, "--time", 5
+                )  # Compiles.
+                seconds = mollifier("datalog", "train", *sources(name), "--out", model).seconds
+            other = f"{seconds:.1f} s, {train / seconds:.2f}"
+    times = [f"{train:.1f} s", f"{report:.1f} s", f"{report / train:.2f}"]
+    return [name, *times, f"{size:.1f} MB", other]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="*", default=["royal92", "chinook"])
-    print_table(["data", "train", "report", "ratio", "page"], map(row, parser.parse_args().data))
+    parser.add_argument("--against", type=Path)
+    options = parser.parse_args()
+    header = ["data", "train", "report", "ratio", "page", "the other's training, ratio"]
+    print_table(header, (row(name, options.against) for name in options.data))

@@ -14,7 +14,7 @@ from _measure import measure, print_table, splits
 
 from mollifier._runtime.datasets import example
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def commands(folder):
@@ -22,13 +22,15 @@ def commands(folder):
     forth.write_text(": SQUARE DUP * ; SQUARE")
     rules.write_text("edge(a, b). path(X, Y) :- edge(X, Y).")
     table, sketch = example("datalog/geography.tsv"), example("forth/sort-compare.d4")
+    flats = example("datalog/flats.csv")
     lists = ["--train", example("forth/sort.jsonl"), "--out", folder / "sort.mollifier"]
     return {
         "`mollifier --help`": ["--help"],
         "an exact Forth run": ["forth", "run", forth, "--stack", "7"],
         "an exact Datalog run": ["datalog", "run", rules, "--query", "path(a, X)"],
         "`forth train` on the bundled sketch": ["forth", "train", sketch, *lists],
-        "`datalog train` on the bundled table": ["datalog", "train", table, "--out", model],
+        "`fill` of the bundled table": ["datalog", "fill", flats, "--out", folder / "filled.csv"],
+        "`datalog train` on the bundled graph": ["datalog", "train", table, "--out", model],
         "`ask` on that model": ["datalog", "ask", model, "speaks(porto, X)"],
         "`predict`": ["datalog", "predict", model],
         "`rules`": ["datalog", "rules", model],
