@@ -38,6 +38,7 @@ _WORK = 400_000  # Facts, stored and derived, in all the trials together: a seco
 # Rules are running away once they derive this many times the stored facts, plus this many more.
 _RUNAWAY_FACTOR = 3
 _RUNAWAY_FACTS = 200_000
+_RUNAWAY_UNASKED = 5000  # Unless chaining is asked for, its trials give up after so many more.
 _SAMPLE = 200  # Validation facts that show how many the mined rules cannot reach.
 _FEWEST_VALID = 30  # With fewer, a user who asks for chaining has it judged on hidden facts.
 _WORTH_CHAINING = 0.02  # The share of those that chaining must reach, unless the user asks for it.
@@ -78,7 +79,8 @@ class _ChainLearner(Learner):
             facts = np.random.default_rng(task.seed).permutation(task.graph.triples)
             hidden, rest = np.split(facts, [min(_SAMPLE, len(facts) // 5)])
             task = replace(task, graph=task.graph.holding(rest), valid=hidden)
-        self._task, self._limit = task, limit
+        unasked = _RUNAWAY_UNASKED + _RUNAWAY_FACTOR * len(task.graph.triples)
+        self._task, self._limit = task, limit if task.settings.chain else unasked
         self._is_wanted = task.attention >= (0 if task.settings.chain else 1)  # By relation.
 
     @property

@@ -105,7 +105,7 @@ class Score:
         weights = self.weights.of(direction) * (1 if self.weights.softmax else _SHARPNESS)
         terms = list(zip(weights, features, strict=True))
         evidence = self._barred(direction, sources)
-        for weight, feature in sorted(terms, key=lambda term: term[1].size):
+        for weight, feature in sorted(terms, key=lambda term: _turn_in_a_sum(term[1])):
             if feature.ndim == 2 and feature.size:
                 evidence = evidence + weight * feature
         baseline = self._baselines.get(direction, lambda _: self._baseline(terms))
@@ -152,3 +152,8 @@ class Score:
 
     def _no_baselines(self) -> Recent[int, Baseline]:
         return Recent(_BASELINE_CELLS // len(self.graph.entities))
+
+
+def _turn_in_a_sum(table: Matrix) -> int:
+    """A sparse table is cheap to add to a dense sum. A sparse sum is copied, so it grows last."""
+    return -1 if isinstance(table, np.ndarray) else table.size

@@ -80,6 +80,20 @@ class _Problem(NamedTuple):
         return self.folded(softmax.for_directions(wider, overall, self.directions, task.workers))
 
 
+class _Trial(NamedTuple):
+    """The best weights for some kinds over the whole graph, and each answer's loss under them."""
+
+    problem: _Problem
+    samples: Samples
+    weights: EvidenceWeights
+    losses: np.ndarray
+
+    @classmethod
+    def of(cls, problem: _Problem, samples: Samples) -> "_Trial":
+        weights = problem.folded(problem.for_graph(samples))
+        return cls(problem, samples, weights, softmax.losses(samples, weights.table))
+
+
 def weigh(
     task: Task,
     evidence: Sequence[Evidence],
@@ -110,11 +124,14 @@ def weigh(
     pilot = most if len(graph.entities) <= _FEW_ENTITIES else _PILOT_FACTS
     samples = sample(score, facts[:pilot])
     if is_softmax:
+        bar = _WORTH_ITS_TIME * min(1, len(graph.entities) / _COSTLY_ENTITIES)
+        best = _Trial.of(problem, samples)
         for kind in (kind for kind in evidence if kind.name in on_trial):
-            others = [each for each in problem.evidence if each is not kind]
-            if others and not _pays(problem, others, samples, len(graph.entities)):
-                (problem, samples), dropped = problem.only(others, samples), [*dropped, kind]
-        score = score.reweighted(problem.folded(problem.for_graph(samples)))
+            if others := [each for each in best.problem.evidence if each is not kind]:
+                without = _Trial.of(*best.problem.only(others, best.samples))
+                if hoped_for(without.losses - best.losses) < bar:
+                    best, dropped = without, [*dropped, kind]
+        problem, samples, score = best.problem, best.samples, score.reweighted(best.weights)
     if len(rest := facts[pilot:most]) and not deadline.is_up(share):
         samples = Samples.joined([samples, sample(score, rest)])
     queries = len(samples.direction)
@@ -133,15 +150,6 @@ def weigh(
     if len(samples.asked) < 2 * min(len(facts), _FEWEST_TO_REPORT):  # Time ran out.
         return Weighed(score, dropped, [], {}, queries, by_fold)
     return Weighed(score, dropped, curve, _quality(task, samples, ranks), queries, by_fold)
-
-
-def _pays(problem: _Problem, others: Sequence[Evidence], samples: Samples, entities: int) -> bool:
-    """Whether the loss with only the `others` may well be higher by enough to be worth the time."""
-    with_it, without = (
-        softmax.losses(own, each.folded(each.for_graph(own)).table)
-        for each, own in ((problem, samples), problem.only(others, samples))
-    )
-    return hoped_for(without - with_it) >= _WORTH_ITS_TIME * min(1, entities / _COSTLY_ENTITIES)
 
 
 def _curve(problem: _Problem, samples: Samples) -> list[tuple[str, float]]:

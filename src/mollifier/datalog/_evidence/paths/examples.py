@@ -33,13 +33,22 @@ class Examples(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Examples"]) -> "Examples":
-        whole, *others = parts
-        for part in others:
-            arrivals, rows = part.arrivals.copy(), whole.first_row[-1]
-            arrivals["entity"] += rows
-            moved = part._replace(first_row=part.first_row[1:] + rows, arrivals=arrivals)
-            whole = cls(*map(np.concatenate, zip(whole, moved, strict=True)))
-        return whole
+        if len(parts) == 1:
+            return parts[0]
+        first_rows, entity, stands_for, own, source, priors = zip(*parts, strict=True)
+        offsets = np.cumsum([0, *(each[-1] for each in first_rows)])
+        firsts = [each[:-1] + offset for each, offset in zip(first_rows, offsets, strict=False)]
+        # NumPy copies plain bytes many times as quickly as records.
+        arrivals = np.concatenate([each.view(np.uint8) for each in own]).view(ARRIVAL)
+        arrivals["entity"] += np.repeat(offsets[:-1].astype(np.int32), [*map(len, own)])
+        return cls(
+            np.concatenate([*firsts, offsets[-1:]]),
+            np.concatenate(entity),
+            np.concatenate(stands_for),
+            arrivals,
+            np.concatenate(source),
+            np.concatenate(priors),
+        )
 
     def contrasted_with(self, false: "Examples", rng: np.random.Generator) -> "Examples":
         """Add an example for each fact that is known to be `false`: a true one must outscore it."""

@@ -126,7 +126,7 @@ def learn(
     stored, *masked = _without_restatements(graph, direction, chosen, restated, effort.masks, rng)
     masked += _without_any_answer(graph, direction, few, rng) if lacks_all else ()
     parts = [*map(follow, masked)]
-    own, is_useless = _while_it_pays(stored, parts, validation, follow, fit)
+    own, fitted, is_useless = _while_it_pays(stored, parts, validation, follow, fit)
     examples = Examples.joined([own, *parts])
     if lacks_all:
         sure = fitting.near_certain(own, answers[own.source], len(bodies))
@@ -135,7 +135,8 @@ def learn(
     if false.size:
         wrong = follow(_Lesson(graph, np.ascontiguousarray(false[:, : effort.examples])))
         examples = examples.contrasted_with(wrong, rng)
-    fitted = fit(examples)
+    if fitted is None or lacks_all or false.size:
+        fitted = fit(examples)
     rules = RuleSet(bodies, fitted.rules, fitted.gain)
     return rules.most_useful(_RULES_IF_USELESS) if is_useless else rules, fitted.priors
 

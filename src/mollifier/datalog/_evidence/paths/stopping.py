@@ -19,6 +19,7 @@ _USELESS = 0.05  # Rules are useless if they gain fewer nats than this over the 
 
 class Outcome(NamedTuple):
     examples: Examples
+    fitted: Fitted | None = None  # To these examples and the others, if that had to be done.
     is_useless: bool = False  # Whether the rules did not even beat the priors.
 
 
@@ -46,11 +47,11 @@ def while_it_pays(
     priors = fit(_unproved(Examples.joined([examples, *others])))
     before = by_priors = losses(_unproved(valid), priors)
     for done, size in itertools.pairwise(sizes):
-        after = losses(valid, fit(Examples.joined([examples, *others])))
+        after = losses(valid, fitted := fit(Examples.joined([examples, *others])))
         if hoped_for(by_priors - after) < _USELESS:
-            return Outcome(examples, is_useless=True)
+            return Outcome(examples, fitted, is_useless=True)
         if _NEXT_GAIN * hoped_for(before - after) < price * (size - done):
-            break
+            return Outcome(examples, fitted)
         examples, before = Examples.joined([examples, follow(slice(done, size))]), after
     return Outcome(examples)
 

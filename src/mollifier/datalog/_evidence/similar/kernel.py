@@ -115,7 +115,10 @@ class Regression:
         Both have a column for each member. `focus` has a row for each query, or one for all.
         """
         if self._whole is not None:
-            return self._whole.solve(dense(wanted))
+            solutions = np.array(dense(wanted), np.float32)
+            if (rows := solutions.any(axis=1)).any():  # Many queries have no stored answer.
+                solutions[rows] = self._whole.solve(solutions[rows])
+            return solutions
         focus = scipy.sparse.csr_array(focus)
         lines = [slice(*ends) for ends in itertools.pairwise(focus.indptr)]
         places = [
