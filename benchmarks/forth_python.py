@@ -10,16 +10,20 @@ import logging
 import math
 import operator
 import random
+import runpy
 import string
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from _measure import print_table
 
 from mollifier import forth
+from mollifier._runtime.datasets import fetch
 from mollifier.forth import choose, constant
 
 WORDS = ["the", "a", "cat", "dog", "sat", "on", "mat", "and", "ran", "of", "quick", "jumps"]
@@ -306,31 +310,49 @@ def trial(task: Task, seed: int, count: int, show: bool) -> tuple[float, float]:
     return forth.evaluate(sketch, tests).exact, seconds
 
 
-def images(seed: int, count: int = 4000) -> tuple[float, float]:
-    """Sums of two of scikit-learn's 8×8 digits, tested on images that training never had."""
+def images(seed: int, data: Callable[[], tuple]) -> tuple[float, float]:
+    """Sums of two digits, tested on images that training never had."""
     import torch
-    from sklearn.datasets import load_digits
-    from torch import nn
 
     def add(a: forth.Vector, b: forth.Vector) -> int:
         return choose(range(10), [a], name="digit") + choose(range(10), [b], name="digit")
 
-    def sums(rows: torch.Tensor, count: int) -> list[tuple[tuple, int]]:
-        pairs = rows[torch.randint(len(rows), (count, 2))]
+    def sums(pictures: torch.Tensor, labels: torch.Tensor, count: int) -> list[tuple[tuple, int]]:
+        rounds = [torch.randperm(len(labels)) for _ in range(-(-2 * count // len(labels)))]
+        pairs = torch.cat(rounds)[: 2 * count].view(count, 2)
         return [(tuple(map(forth.Vector, pictures[p])), int(labels[p].sum())) for p in pairs]
 
     torch.manual_seed(seed)
+    reader, train, test = data()
+    sketch = forth.sketch(add, modules={"digit": reader.to(memory_format=torch.channels_last)})
+    examples = sums(*train)
+    start = time.process_time()
+    forth.train(sketch, examples, settings=forth.Settings(seed=seed))
+    seconds = time.process_time() - start
+    return forth.evaluate(sketch, sums(*test)).exact, seconds
+
+
+def mnist() -> tuple:
+    """A LeNet, and MNIST's two parts, each with the number of sums that it is dealt into."""
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/datalog/mnist_addition.py"))
+    train, test = (example["mnist"](fetch("mnist/mnist.npz"), part) for part in ("train", "test"))
+    return example["lenet"]()[:-1], (*train, 30_000), (*test, 5000)
+
+
+def small_digits() -> tuple:
+    """The same for scikit-learn's 8×8 digits, of which there are only 1,797."""
+    import torch
+    from sklearn.datasets import load_digits
+    from torch import nn
+
     pixels, labels = map(torch.tensor, load_digits(return_X_y=True))
-    pictures, order = pixels.float().view(-1, 1, 8, 8) / 16, torch.randperm(len(labels))
+    pictures = pixels.float().view(-1, 1, 8, 8) / 16
+    train, test = torch.randperm(len(labels)).split(1500)
     reader = nn.Sequential(
         *(nn.Conv2d(1, 16, 3, padding=1), nn.ReLU(), nn.Conv2d(16, 32, 3), nn.ReLU()),
         *(nn.MaxPool2d(2), nn.Flatten(), nn.Linear(288, 10)),
     )
-    sketch, train = forth.sketch(add, modules={"digit": reader}), sums(order[:1500], count)
-    start = time.process_time()
-    forth.train(sketch, train, settings=forth.Settings(seed=seed))
-    seconds = time.process_time() - start
-    return forth.evaluate(sketch, sums(order[1500:], 1000)).exact, seconds
+    return reader, (pictures[train], labels[train], 4000), (pictures[test], labels[test], 1000)
 
 
 def rows(options: argparse.Namespace) -> Iterator[list[object]]:
@@ -340,7 +362,10 @@ def rows(options: argparse.Namespace) -> Iterator[list[object]]:
         )
         for task in TASKS
     }
-    for name, run in (runs | {"images": images}).items():
+    runs |= {
+        f"images of {data.__name__}": partial(images, data=data) for data in (mnist, small_digits)
+    }
+    for name, run in runs.items():
         if not options.only or any(word in name for word in options.only):
             right, seconds = zip(*map(run, range(options.seeds)), strict=True)
             shares = [f"{share:.1%}" for share in (fmean(right), min(right))]

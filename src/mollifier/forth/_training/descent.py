@@ -28,8 +28,9 @@ from mollifier.forth._training.settings import Settings
 from mollifier.forth._training.stopping import Attempt, Fit, History, check
 
 _STEPS_IN_ROUND = 8
-_STEPS_IN_ROUND_ON_VECTORS = 32  # There a check costs as much as many steps.
-_SLOWING = 0.5  # On vectors, each round that stalls at a good fit multiplies the rates by this.
+_STEPS_IN_ROUND_ON_VECTORS = 64  # There a check is costly, and the loss of fewer steps is noisy.
+# On vectors, each round that stalls at a good fit slows the rates, until they are nearly at rest.
+_SLOWING, _AT_REST = 0.7, 0.05
 _WORK_IN_ROUND = 20_000  # Long runs are checked more often.
 _PATIENCE = 160  # Steps without progress before a fresh start.
 _MOST_WORK = 4_000_000  # Engine steps, about a minute, after which no fresh start is made.
@@ -89,7 +90,7 @@ class Trainer:
         with progress("Training, attempt", self.settings.restarts + 1) as advance:
             advance(self.history.attempt.number + 1)
             while not (self.out_of_epochs() or self.verdict()):
-                if self.history.attempt.stalled_steps >= _PATIENCE:
+                if self.history.attempt.stalled_steps >= _PATIENCE and not self.is_settling():
                     self.restart()
                     advance()
                 advance(0, note=self.round())
@@ -110,14 +111,19 @@ class Trainer:
         # Going on a little longer widens the margins, which helps on inputs that were never seen.
         if attempt.solved_rounds >= max(2, attempt.rounds // 4):
             return "solved"
+        if self.is_settling():
+            return "stalled" if attempt.pace < _AT_REST else None
         fits = [*history.fits, attempt.best_fit]
         no_more_attempts = (
             attempt.number >= self.settings.restarts
             or history.work > _MOST_WORK
-            or (max(fits) >= GOOD_FIT and self.on_vectors)
             or (max(fits) >= GOOD_FIT and fits.count(max(fits)) >= _AGREEING_ATTEMPTS)
         )
         return "stalled" if attempt.stalled_steps >= _PATIENCE and no_more_attempts else None
+
+    def is_settling(self) -> bool:
+        """On vectors, few fits are perfect. A good one is refined, and never started afresh."""
+        return self.on_vectors and self.history.attempt.best_fit >= GOOD_FIT
 
     def restart(self) -> None:
         history = self.history
@@ -165,7 +171,7 @@ class Trainer:
         attempt, loss = self.history.attempt, fmean(losses)
         fit = check(self.sketch, self.examples, self.valid, 1000 + work, attempt.best_fit)
         attempt.record(len(losses), loss, fit.train.exact, fit.solved)
-        if self.on_vectors and attempt.stalled_steps and attempt.best_fit >= GOOD_FIT:
+        if attempt.stalled_steps and self.is_settling():
             attempt.pace *= _SLOWING
         self.history.search_work += work * self.search_share()
         self.remember(fit, loss)
@@ -228,6 +234,8 @@ class Trainer:
     def remember(self, fit: Fit, loss: float) -> None:
         accuracies = [fit.valid or fit.train, fit.train]
         score = [*(a.exact for a in accuracies), *(a.cells for a in accuracies), -loss]
+        if self.on_vectors and not self.valid:  # A sample's accuracy is too rough to choose by.
+            score = [fit.solved, -loss]
         if score > self.history.best:
             self.history.best, self.best_weights = score, self.weights()
 
