@@ -1,4 +1,5 @@
 import contextlib
+import pickle
 import sqlite3
 
 import pandas as pd
@@ -136,3 +137,10 @@ def test_a_table_of_triples_in_a_database_is_facts_in_which_null_is_a_name(tmp_p
 def test_a_damaged_database_is_called_one(shop, saved):
     with pytest.raises(MollifierError, match="cannot read the database"):
         read(saved("cut.db", shop.read_bytes()[:200]))
+
+
+def test_facts_from_a_database_pickle_without_the_columns_that_were_left_out(tmp_path):
+    secret = "ALTER TABLE Staff ADD password TEXT; UPDATE Staff SET password = 'hunter' || StaffId"
+    pickled = pickle.dumps(read(sqlite_file(tmp_path / "shop.db", SHOP + secret)))
+    check_shop(pickle.loads(pickled))
+    assert b"hunter" not in pickled

@@ -83,6 +83,10 @@ class Table:
     def __bool__(self) -> bool:
         return True
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle leaves out a database's raw rows, which hold the columns that were left out."""
+        return vars(self) | ({"origin": None} if self.origin and self.origin.stored else {})
+
     def has(self, name: str) -> bool:
         return any(column.name == name for column in self.columns)
 
