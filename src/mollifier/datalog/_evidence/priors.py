@@ -20,12 +20,13 @@ from mollifier.datalog._graph.directions import opposite_of
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.matrices import Matrix, cells, sparse_tables, spread
 
+JOINED = "whether another fact joins the pair"
 DEFAULT_WEIGHTS = {
     "how often it answers this relation": 0.15,
     "whether it ever answers this relation": 0.15,
     "how many facts it is in": 0.0,
     "whether it is the entity asked about": -2.0,
-    "whether another fact joins the pair": 0.0,
+    JOINED: 0.0,
 }
 OF_CANDIDATE_ALONE = tuple(DEFAULT_WEIGHTS)[:3]  # No source changes these.
 _CELLS_KEPT = 1 << 24  # Entities, times the directions whose priors are kept.

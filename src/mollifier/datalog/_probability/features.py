@@ -15,7 +15,7 @@ from scipy.special import expit
 from mollifier._runtime.recent import Recent
 from mollifier._runtime.workers import ALONE, WorkerPool
 from mollifier.datalog._evidence.paths.evidence import POOLED
-from mollifier.datalog._evidence.priors import OF_CANDIDATE_ALONE
+from mollifier.datalog._evidence.priors import JOINED, OF_CANDIDATE_ALONE
 from mollifier.datalog._graph.batches import Batch, map_batches
 from mollifier.datalog._graph.directions import is_backward, opposite_of, relation_of
 from mollifier.datalog._graph.ends import FEATURES as END_FEATURES, Ends
@@ -38,7 +38,8 @@ _LOG_SCORES = (-25.0, -1e-4)  # Beyond these, a log score says little but how it
 _KNOTS = (-10, -6, -3, -1.5)  # The log odds may bend at these values of a log score.
 _LEAST_SHARE = -3  # They may also bend at these values of a log share, which `_columns` explains.
 _MOST_SHARES = (0, 1.5)
-_RESTATED = 10  # This feature is large, so that the prior on its weight hardly holds it back.
+# These features are large, so that the prior on their weights hardly holds them back.
+_RESTATED, _JOINED = 10, 4
 _PRIORITIES_KEPT = 1 << 22  # Queries with several goals come back to the same entities.
 
 
@@ -212,16 +213,22 @@ def _columns(
     """
     near, far = standings
     names = [name for kind in weights.evidence for name in kind.default_weights]
-    pooled = (near.features + far.features)[:, [name == POOLED for name in names]].sum(axis=1) / 2
+    pooled, joined = (
+        (near.features + far.features)[:, [name == wanted for name in names]].sum(axis=1) / 2
+        for wanted in (POOLED, JOINED)
+    )
     # The log of how many of the answers that a query lacks would fall to this candidate.
     shares = [each.log_scores + end["expected"] for each, end in zip(standings, ends, strict=True)]
+    near_the_top = expit((shares[0] + shares[1]) / 2)
     found = {
         "constant": np.ones(len(is_restated)),
         "log score": (near.log_scores + far.log_scores) / 2 - _USUAL_LOG_SCORE,
         "evidence": (near.evidence + far.evidence) / 2 - _USUAL_EVIDENCE,
         "strength of its paths": pooled - _USUAL_EVIDENCE,
-        "near the top": expit((shares[0] + shares[1]) / 2),
+        "near the top": near_the_top,
         "restated": _RESTATED * is_restated,
+        "joined": _JOINED * joined,
+        "joined, and near the top": _JOINED * joined * near_the_top,
     }
     unweighted = (np.arcsinh(near.features) + np.arcsinh(far.features)).T / 2
     found |= {

@@ -76,12 +76,19 @@ class Candidates(NamedTuple):
         cls,
         features: LinkFeatures,
         attention: Float[np.ndarray, " relations"],
+        sure: Float[np.ndarray, " relations"],
         queries: int,
         rng: np.random.Generator,
         workers: WorkerPool,
     ) -> "Candidates":
-        """A sample of all the unstored links of the relations that get any `attention`."""
-        asked, weights = _queries(features, attention, (1 - _FAR_SHARE) * queries, rng)
+        """A sample of all the unstored links of the relations that get any `attention`.
+
+        Half of the queries are shared out by the relations' sizes. The others go by how many of
+        their hidden facts look `sure`, since those relations will fill the head of the list.
+        """
+        by_size = features.score.graph.sizes**0.75 * attention
+        shares = np.sum([part / max(part.sum(), 1e-300) for part in (by_size, sure)], axis=0)
+        asked, weights = _queries(features, attention, shares, (1 - _FAR_SHARE) * queries, rng)
         return cls(features, *_of_queries(features.score, asked, weights, workers), queries)
 
     def rough(self, model: LinkModel, rng: np.random.Generator) -> Sample:
@@ -134,10 +141,14 @@ def known_false(
 
 
 def _queries(
-    features: LinkFeatures, attention: np.ndarray, count: float, rng: np.random.Generator
+    features: LinkFeatures,
+    attention: np.ndarray,
+    shares: np.ndarray,
+    count: float,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """FeatureRows of (direction, source) at the near ends, and how many queries each stands for."""
-    shares, seen = features.score.graph.sizes**0.75 * attention, []
+    """Rows of (direction, source) at the near ends, and how many queries each stands for."""
+    seen = []
     for relation, times in zip(*_draw(shares, count / 4, rng), strict=True):
         direction = int(features.ends.leading(relation))
         quota = count * shares[relation] * times / shares.sum()
@@ -146,14 +157,21 @@ def _queries(
         asked = np.column_stack([np.full(len(sources), direction), sources])
         seen.append((asked, times * counts, lacking))
     asked, counts, lacking = map(np.concatenate, zip(*seen, strict=True))
-    chosen, stand_for = _draw(counts * np.sqrt(lacking), _SCREENED_FOR_A_QUERY * count, rng)
+    sizes = _shared_out(counts * np.sqrt(lacking), relation_of(asked[:, 0]), shares)
+    chosen, stand_for = _draw(sizes, _SCREENED_FOR_A_QUERY * count, rng)
     asked, counts, priorities = asked[chosen], counts[chosen] * stand_for, np.empty(len(chosen))
     for direction, places in by_value(asked[:, 0]):
         priorities[places] = features.priorities(direction, asked[places, 1])
         priorities[places] *= attention[relation_of(direction)]
     # A priority spans many more orders of magnitude than the chance that it guesses at.
-    chosen, stand_for = _draw(_importance(counts, np.sqrt(priorities)), count, rng)
+    sizes = _shared_out(_importance(counts, np.sqrt(priorities)), relation_of(asked[:, 0]), shares)
+    chosen, stand_for = _draw(sizes, count, rng)
     return asked[chosen], counts[chosen] * stand_for
+
+
+def _shared_out(sizes: np.ndarray, relations: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Sizes for `_draw`, scaled so that each relation's add up to its share."""
+    return sizes * shares[relations] / np.bincount(relations, sizes).clip(1e-300)[relations]
 
 
 def _sources(

@@ -36,7 +36,10 @@ _ODD_COUNT, _ODD_SHARE = 3.0, 0.25  # More wrong facts than both, at one end, ar
 # The examples of a large graph stand for many more facts, so they count for more against the prior.
 _FACTS_A_WEIGHT, _MOST_WEIGHT = 10_000, 3.5
 # These say how many answers a query lacks and who would get them, which is beside the point here.
-_UNUSED = ("near expected", "far expected", "strength of its paths", "near the top")
+_UNUSED = (
+    *("near expected", "far expected", "strength of its paths", "near the top"),
+    *("joined", "joined, and near the top"),
+)
 _PRIOR = {"constant": 4.0, "log score": 0.5, "evidence": 0.2, "restatement lacking": -2}
 
 

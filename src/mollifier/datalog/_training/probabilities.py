@@ -65,7 +65,9 @@ def fit(
     guessed, scored = map(FeatureRows.joined, zip(*hidden, strict=True))
     hidden_rates = rates * len(scored.relations) / (score.graph.sizes @ rates)
     features, queries = LinkFeatures(score, restatements), int(_CANDIDATES_SHARE * queries)
-    candidates = Candidates.drawn(features, rates, queries, rng, workers)
+    chances = default.probabilities(scored, default.assumed)
+    sure = np.bincount(scored.relations, chances**2, len(rates))
+    candidates = Candidates.drawn(features, rates, sure, queries, rng, workers)
     model = link_fitting.fit_rough(default, guessed, candidates.rough(default, rng), hidden_rates)
     unlabelled = [
         candidates.scored(model, rng, workers),
