@@ -6,6 +6,7 @@ from hypothesis import given, strategies as st
 from scipy import sparse
 
 from mollifier.datalog._evidence.similar.cholesky import Cholesky
+from mollifier.datalog._evidence.similar.iterative import Iterative
 from mollifier.datalog._graph import products
 
 seeds, sizes = st.integers(0, 99), st.integers(1, 40)
@@ -36,6 +37,17 @@ def test_cholesky_solves(seed, size, count):
     matrix = root @ root.T + np.eye(size)
     expected = rows @ np.linalg.inv(matrix)
     np.testing.assert_allclose(Cholesky(matrix).solve(rows), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("ridge", [1.0, 1e-3])
+def test_iteration_estimates_as_the_inverse_does(ridge):
+    rng = np.random.default_rng(0)
+    traits = (rng.random((600, 300)) < 1 / np.arange(1, 301)).astype(np.float32)
+    traits /= np.linalg.norm(traits, axis=1, keepdims=True)
+    rows, similarity = traits.T[[1, 5, 50]] > 0, traits.astype(float) @ traits.T
+    expected = rows @ np.linalg.solve(similarity + ridge * np.eye(600), similarity)
+    found = Iterative(sparse.csr_array(traits), ridge).solve(rows)
+    np.testing.assert_allclose(found @ similarity, expected, atol=2e-3)
 
 
 def test_cholesky_takes_identical_entities_at_the_least_ridge():

@@ -86,11 +86,12 @@ def test_mined_rules_agree_with_the_reference(rows, bodies, direction, source):
 
 
 @pytest.mark.parametrize("dense_entities", [0, 100], ids=["sparse", "dense"])
+@pytest.mark.parametrize("cost", [0, 10**9], ids=["iterating", "factorising"])
 @given(triples, directions, entities)
-def test_similar_entities_agree_with_the_reference(dense_entities, rows, direction, source):
+def test_similar_entities_agree_with_the_reference(dense_entities, cost, rows, direction, source):
     arguments = (np.array(rows), ENTITIES, 0.7, 0.02, direction, source)
     expected = similar_reference.similar_entities(*arguments)
-    with mock.patch.object(kernel, "DENSE_ENTITIES", dense_entities):
+    with mock.patch.multiple(kernel, DENSE_ENTITIES=dense_entities, _ITERATING=cost):
         check(SimilarEntities(0.7), graph_of(rows), direction, source, expected)
 
 
@@ -209,7 +210,7 @@ def test_regression_over_the_nearest_entities_finds_the_same_answers(monkeypatch
         for r in (0, 1, 0, 1)
     }
     graph, sources = graph_of(sorted(rows), 240), np.arange(40, dtype=np.int32)
-    exact = SimilarEntities(1.0).over(graph).features(0, sources)[0]
+    exact = dense(SimilarEntities(1.0).over(graph).features(0, sources)[0])
     monkeypatch.setattr(kernel, "DENSE_ENTITIES", dense_entities)
     scorer = SimilarEntities(1.0, most_members=10).over(graph)
     features = [*map(dense, scorer.features(0, sources))]

@@ -88,7 +88,8 @@ class Candidates(NamedTuple):
         """
         by_size = features.score.graph.sizes**0.75 * attention
         shares = np.sum([part / max(part.sum(), 1e-300) for part in (by_size, sure)], axis=0)
-        asked, weights = _queries(features, attention, shares, (1 - _FAR_SHARE) * queries, rng)
+        count = (1 - _FAR_SHARE) * queries
+        asked, weights = _queries(features, attention, shares, count, rng, workers)
         return cls(features, *_of_queries(features.score, asked, weights, workers), queries)
 
     def rough(self, model: LinkModel, rng: np.random.Generator) -> Sample:
@@ -146,6 +147,7 @@ def _queries(
     shares: np.ndarray,
     count: float,
     rng: np.random.Generator,
+    workers: WorkerPool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of (direction, source) at the near ends, and how many queries each stands for."""
     seen = []
@@ -160,9 +162,10 @@ def _queries(
     sizes = _shared_out(counts * np.sqrt(lacking), relation_of(asked[:, 0]), shares)
     chosen, stand_for = _draw(sizes, _SCREENED_FOR_A_QUERY * count, rng)
     asked, counts, priorities = asked[chosen], counts[chosen] * stand_for, np.empty(len(chosen))
-    for direction, places in by_value(asked[:, 0]):
-        priorities[places] = features.priorities(direction, asked[places, 1])
-        priorities[places] *= attention[relation_of(direction)]
+    jobs = list(by_value(asked[:, 0]))
+    screened = workers.map(lambda job: features.priorities(job[0], asked[job[1], 1]), jobs)
+    for (direction, places), own in zip(jobs, screened, strict=True):
+        priorities[places] = own * attention[relation_of(direction)]
     # A priority spans many more orders of magnitude than the chance that it guesses at.
     sizes = _shared_out(_importance(counts, np.sqrt(priorities)), relation_of(asked[:, 0]), shares)
     chosen, stand_for = _draw(sizes, count, rng)

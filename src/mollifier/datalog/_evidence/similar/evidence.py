@@ -78,10 +78,9 @@ class SimilarScorer(Scorer):
         if not len(self._graph.facts_of(relation_of(direction))):
             return [csr_array((len(sources), len(self._graph.entities)), dtype=np.float32)] * 4
         near, far = self._both(direction)
-        alike = near.of_members(self._kernel.to_all(sources))
-        by_source = near.answers_of(near.solve(alike, alike))
-        answers = self._answers(far, direction, sources)
-        by_answer = self._kernel.of_mixtures(far.members, far.solve(answers, answers))
+        by_source = near.estimates(near.of_members(self._kernel.to_all(sources)))
+        weights = far.weights_for(sources, self._answers(far, direction, sources))
+        by_answer = self._kernel.of_mixtures(far.members, weights)
         return [by_source, self._damped(by_source), by_answer, self._damped(by_answer)]
 
     def explain(

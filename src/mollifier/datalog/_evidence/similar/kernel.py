@@ -12,6 +12,7 @@ import scipy.sparse
 from jaxtyping import Float, Int
 
 from mollifier.datalog._evidence.similar.cholesky import Cholesky
+from mollifier.datalog._evidence.similar.iterative import Iterative
 from mollifier.datalog._graph.index import Graph
 from mollifier.datalog._graph.matrices import Matrix, cells, dense, sparse_tables
 from mollifier.datalog._graph.products import dense_product, gram, mix, product
@@ -20,6 +21,9 @@ from mollifier.datalog._language.syntax import Atom
 # Up to this many entities, a dense row of similarities costs less than the regression's solve.
 DENSE_ENTITIES = 1 << 16
 _FEW = 64  # Among so few entities, comparing each pair is quicker than a sparse product.
+# Iterating costs about this much for each answer and each trait of a member, where factorising
+# costs the cube of the members.
+_ITERATING = 6000
 
 
 class SimilarityKernel:
@@ -44,6 +48,9 @@ class SimilarityKernel:
     def to_all(self, entities: Int[np.ndarray, " some"]) -> Matrix:
         """A row for each of these entities, with its similarity to every entity."""
         return self._to_all(self._traits[entities])
+
+    def traits_of(self, entities: Int[np.ndarray, " some"]) -> scipy.sparse.csr_array:
+        return self._traits[entities]
 
     def among(self, entities: Int[np.ndarray, " some"]) -> Float[np.ndarray, "some some"]:
         if len(entities) <= _FEW:
@@ -80,7 +87,8 @@ class SimilarityKernel:
 class Regression:
     """Kernel ridge regression over the `members`: the entities that have edges in a direction.
 
-    It is exact for up to `most` members. Past that, each query uses only its `nearest`.
+    It is exact for up to `most` members. Past that, each query uses only its `nearest`. Where many
+    members share a few answers, as tracks share genres, it is solved once for each answer.
     """
 
     def __init__(
@@ -97,8 +105,37 @@ class Regression:
         shape = (len(self.members), len(graph.entities))
         [self._edges] = sparse_tables(rows, targets, [np.ones(len(rows))], shape)
         self._kernel, self._ridge, self._nearest = kernel, ridge, nearest
-        self._whole = Cholesky(self._ridged(self.members)) if 0 < shape[0] <= most else None
-        self.bytes = 0 if self._whole is None else self._whole.factor.nbytes
+        self._whole: Cholesky | Iterative | None = None
+        self._answers, self._by_answer, self.bytes = np.unique(targets), None, 0
+        if 0 < shape[0] <= most:
+            traits = kernel.traits_of(self.members)
+            if _ITERATING * len(self._answers) * max(traits.nnz, shape[0]) < shape[0] ** 3:
+                self._whole = Iterative(traits, ridge)
+                self._by_answer = self._whole.solve(self._edges[:, self._answers].T.toarray())
+                self.bytes = self._by_answer.nbytes
+            else:
+                self._whole = Cholesky(self._ridged(self.members))
+                self.bytes = self._whole.factor.nbytes
+
+    def estimates(self, alike: Matrix) -> Matrix:
+        """For each row of similarities to the members, how far each entity is its answer."""
+        if self._by_answer is None:
+            weights = self.solve(alike, alike)
+            if self._kernel.is_dense:
+                return np.ascontiguousarray(dense(weights @ self._edges))
+            return product(scipy.sparse.csr_array(weights), self._edges)
+        found = scipy.sparse.csr_array(alike @ self._by_answer.T)
+        shape = (found.shape[0], self._edges.shape[1])
+        return scipy.sparse.csr_array(
+            (found.data, self._answers[found.indices], found.indptr), shape
+        )
+
+    def weights_for(self, answers: Int[np.ndarray, " some"], holders: Matrix) -> Matrix:
+        """`solve` for some entities, where `holders` says which members have each as an answer."""
+        if self._by_answer is None:
+            return self.solve(holders, holders)
+        places = np.minimum(self._answers.searchsorted(answers), len(self._answers) - 1)
+        return self._by_answer[places] * (self._answers[places] == answers)[:, None]
 
     def of_members(self, table: Matrix) -> Matrix:
         """The members' columns of a table over all entities."""
@@ -134,12 +171,6 @@ class Regression:
             )
         ]
         return sparse_tables(rows, columns, [np.concatenate(values)], wanted.shape)[0]
-
-    def answers_of(self, weights: Matrix) -> Matrix:
-        """For each weighted sum of the members, the same sum of their stored answers."""
-        if self._kernel.is_dense:
-            return np.ascontiguousarray(dense(weights @ self._edges))
-        return product(scipy.sparse.csr_array(weights), self._edges)
 
     def _ridged(self, members: np.ndarray) -> np.ndarray:
         table = self._kernel.among(members)
