@@ -62,6 +62,7 @@ def run(facts: int, threads: int, cap_gb: float) -> dict:
             "mrr": trained.json["test"]["mrr"],
             "file": model.stat().st_size / 1e6,
             "ask": command("ask", model, f"goal({subject}, X)").seconds,
+            "predict": command("predict", model, "--top", 1000, threads=1).seconds,
         }
 
 
@@ -89,7 +90,7 @@ def main() -> None:
     print_table(
         [
             *("facts", "train and rank, s", "private MB", "planted rule first", "test MRR"),
-            *("model file, MB", "open and ask, s"),
+            *("model file, MB", "open and ask, s", "predict 1,000 on one thread, s"),
         ],
         (
             [
@@ -100,6 +101,7 @@ def main() -> None:
                 f"{each['mrr']:.3f}",
                 f"{each['file']:.0f}",
                 f"{each['ask']:.1f}",
+                f"{each['predict']:.0f}",
             ]
             for each in results
         ),

@@ -152,8 +152,10 @@ class LinkFeatures:
 
     def sources(self, direction: int) -> Int[np.ndarray, " sources"]:
         """The entities worth asking about. Those in no fact could be of any kind."""
-        found = np.append(self.ends.plausible(direction), self._strangers)
-        return np.sort(found, kind="stable")
+        found = self.ends.plausible(direction)
+        if len(self._strangers):
+            return np.sort(np.append(found, self._strangers), kind="stable")
+        return found
 
     def priorities(self, direction: int, sources: Int[np.ndarray, " some"]) -> np.ndarray:
         """A cheap guess at how likely each query is to have a missing answer that can be found."""
