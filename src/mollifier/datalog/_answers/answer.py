@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _RULES_PRINTED = 5  # And more if more have examples.
-_WORTH_PRINTING, _WORTH_OBJECTING = 0.005, -0.05  # A share, and a weight.
+_WORTH_PRINTING = 0.005  # The least share of the evidence that gets a line.
+_WORTH_OBJECTING = -0.05  # Evidence against an answer is printed from this weight down.
 _MARGIN = " " * 8
 
 COLUMNS = {

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
     from mollifier.datalog._graph.facts import Facts
 
-_SUBJECTS, _MOST_SAMPLED = 50, 10_000  # In a sample of a rule's conclusions.
+_SUBJECTS = 50  # About so many are sampled to judge a rule.
+_MOST_SAMPLED = 10_000  # Conclusions about those subjects.
 
 # Hundreds of rules are counted over the same facts, and share their indexes.
 _DATABASES: "WeakKeyDictionary[Facts, Database]" = WeakKeyDictionary()

@@ -22,7 +22,8 @@ _EXACT_MISTAKE = 1 + LONGEST_BODY  # Against a program that makes none, one cost
 _LONGEST_EXACT = 150  # Atoms. A longer program with no mistakes has learned noise by heart.
 _FALSE_SHARE = 0.2  # Of the examples that a clause in the beam covers, allowing for wrong labels.
 _BEAM = 3
-_SHORT, _LONG = 3, 5  # Goals in the beam's bodies, at first and after covering has had its turn.
+_SHORT = 3  # Goals in the beam's bodies at first.
+_LONG = 5  # The same, after covering has had its turn.
 _TRIED = 40  # Recursive clauses of each length that the solver judges in one step.
 _ROUNDS = 4  # Of searching, each with the examples that the one before got wrong.
 # Work is counted as a `Refiner` counts it, so that results do not depend on a machine's speed.

@@ -39,7 +39,8 @@ _KNOTS = (-10, -6, -3, -1.5)  # The log odds may bend at these values of a log s
 _LEAST_SHARE = -3  # They may also bend at these values of a log share, which `_columns` explains.
 _MOST_SHARES = (0, 1.5)
 # These features are large, so that the prior on their weights hardly holds them back.
-_RESTATED, _JOINED = 10, 4
+_RESTATED = 10
+_JOINED = 4
 _PRIORITIES_KEPT = 1 << 22  # Queries with several goals come back to the same entities.
 
 

@@ -32,9 +32,11 @@ _MOST_CORRUPTIONS = 8  # Of one fact, in a graph with fewer facts than that.
 _USUAL_WRONG = 0.02  # The least π. Mistakes that are unlike the corrupted facts escape its fit.
 # Lack of support is no disproof: some true facts look just like corrupted ones.
 _ODD_BUT_TRUE = 0.02
-_ODD_COUNT, _ODD_SHARE = 3.0, 0.25  # More wrong facts than both, at one end, are no chance slips.
+_ODD_COUNT = 3.0  # More wrong facts than this at one end are no chance slips,
+_ODD_SHARE = 0.25  # if they are also more than this share of its facts.
 # The examples of a large graph stand for many more facts, so they count for more against the prior.
-_FACTS_A_WEIGHT, _MOST_WEIGHT = 10_000, 3.5
+_FACTS_A_WEIGHT = 10_000
+_MOST_WEIGHT = 3.5
 # These say how many answers a query lacks and who would get them, which is beside the point here.
 _UNUSED = (
     *("near expected", "far expected", "strength of its paths", "near the top"),

@@ -30,13 +30,15 @@ from mollifier.forth._training.stopping import Attempt, Fit, History, check
 _STEPS_IN_ROUND = 8
 _STEPS_IN_ROUND_ON_VECTORS = 64  # There a check is costly, and the loss of fewer steps is noisy.
 # On vectors, each round that stalls at a good fit slows the rates, until they are nearly at rest.
-_SLOWING, _AT_REST = 0.7, 0.05
+_SLOWING = 0.7
+_AT_REST = 0.05
 _WORK_IN_ROUND = 20_000  # Long runs are checked more often.
 _PATIENCE = 160  # Steps without progress before a fresh start.
 _MOST_WORK = 4_000_000  # Engine steps, about a minute, after which no fresh start is made.
 _SLOW_WORK = 400_000  # Engine steps, several seconds, after which search joins in even so.
 _MOST_SEARCH_SHARE = 8
-GOOD_FIT, _AGREEING_ATTEMPTS = 0.75, 3  # Attempts that agree on a good fit have found the best.
+GOOD_FIT = 0.75  # The share of the examples that must be right.
+_AGREEING_ATTEMPTS = 3  # So many that agree on a good fit have found the best.
 
 
 class _Regime(NamedTuple):

@@ -12,7 +12,8 @@ from mollifier.datalog._language.proofs import Derivation
 from mollifier.datalog._language.syntax import Atom
 from mollifier.datalog._language.wording import Namer
 
-_MOST_ENTITIES, _MOST_STEPS = 7, 16
+_MOST_ENTITIES = 7  # A larger proof is not drawn.
+_MOST_STEPS = 16
 _LINE_LENGTHS = (
     26,
     20,
@@ -24,7 +25,9 @@ _LINE_LENGTHS = (
     4,
 )  # In letters: the first at which a drawing fits is used.
 _LETTER = 6.8  # The width of a letter, as every length here, in pixels.
-_HALF_BOX, _ARCH, _LEAST_GAP = 15, 24, 64
+_HALF_BOX = 15  # In pixels, as are the next two.
+_ARCH = 24
+_LEAST_GAP = 64
 _WIDEST = 1100  # What a page 1,280 pixels wide has room for, at a scale that is still legible.
 _SIZES = {"narrow": 295, "wide": 540, "wider": 830}  # The most width of each. The rest are widest.
 

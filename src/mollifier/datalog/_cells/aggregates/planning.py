@@ -12,7 +12,8 @@ HALF_LIVES = (2.0, 8.0, 32.0)  # Of running means, in rows.
 
 _MOST_CATEGORIES = 4  # Of one column, whose shares are taken.
 _LEAST_SHARE = 0.04  # Of a table's rows, that a category or an empty cell needs to be counted.
-_ERAS, _DRIFT = 8, 1.5  # A column has drifted if its mean in one era is this many times another's.
+_ERAS = 8  # Equal runs of a column's rows, in order of date.
+_DRIFT = 1.5  # A column has drifted if its mean in one era is this many times another's.
 _SAMPLE = 20_000  # So many rows show which categories are common.
 
 

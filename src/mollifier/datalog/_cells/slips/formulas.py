@@ -17,13 +17,15 @@ Inputs = Mapping[
     str, np.ndarray
 ]  # For the same rows: numbers, or categories' codes. NaN is unknown.
 
-_MOST_TERMS, _MOST_GROUPS = 5, 2
+_MOST_TERMS = 5  # Columns of numbers that a formula may add up.
+_MOST_GROUPS = 2  # Columns of categories that may give it offsets.
 _SEARCH_ROWS = 1200
 _FEWEST_ROWS = 12
 _FEWEST_IN_GROUP = 4
 _LEAST_GAIN = 0.035  # In the mean logarithm of the errors' sizes.
 _LEAST_TOTAL_GAIN = 3.0  # The same, summed over rows. Chance seldom gives so much.
-_ROWS_IN_BAND, _MOST_BANDS = 60, 8
+_ROWS_IN_BAND = 60
+_MOST_BANDS = 8
 _SPREAD_QUANTILE = 0.8
 
 

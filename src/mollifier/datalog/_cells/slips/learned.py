@@ -19,8 +19,10 @@ from mollifier.datalog._trees import Rows
 
 # Learning a column costs about its rows and an overhead, times the root of its number of classes.
 # Columns are learned while the budget lasts, the cheapest first.
-_BUDGET, _OVERHEAD = 60_000.0, 2000
-_FEWEST, _IN_CLASS = 100, 10  # Cells of a column, and of its average class.
+_BUDGET = 60_000.0
+_OVERHEAD = 2000  # In rows.
+_FEWEST = 100  # Cells, for a column to be learned.
+_IN_CLASS = 10  # The same, for its average class.
 _FEWEST_ALIKE = 5  # The model knows nothing of a value with fewer cells.
 _SURE = 0.85
 _ROWS_AT_ONCE = 1 << 16

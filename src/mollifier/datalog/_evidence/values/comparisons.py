@@ -10,9 +10,11 @@ from mollifier.datalog._evidence.values.columns import Column, Columns
 from mollifier.datalog._evidence.values.ratios import Ratio
 from mollifier.datalog._graph.directions import forward_of, is_backward, opposite_of
 
-_FEWEST_FACTS, _MOST_FACTS = 12, 5000  # For a histogram.
+_FEWEST_FACTS = 12  # For a histogram.
+_MOST_FACTS = 5000
 _BY_CHANCE = 8000  # Pairs of ends.
-_LEAST_GAIN, _LEAST_TOTAL = 0.03, 6.0  # In nats, for each fact and in all. Noise seldom gains 3.
+_LEAST_GAIN = 0.03  # In nats, for each fact.
+_LEAST_TOTAL = 6.0  # In nats, for all of them. Noise seldom gains 3.
 _MOST_OF_A_FORM = 4  # Each costs every query a pass over its candidates.
 
 

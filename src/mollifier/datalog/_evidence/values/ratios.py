@@ -10,11 +10,13 @@ import scipy  # It imports its parts when they are first used.
 from jaxtyping import Float, Float32
 from scipy.special import expit
 
-BINS, BINS_A_UNIT = 96, 6  # They reach 1,500 widths from the median.
+BINS = 96  # They reach 1,500 widths from the median.
+BINS_A_UNIT = 6  # Of the inverse hyperbolic sine of a difference.
 _PRIOR_COUNT = 0.5  # Facts added to both sides of each bin, so that an empty one says nothing.
 _BANDWIDTH = 6.0  # In bins, divided by the fifth root of the number of facts.
 _NORMAL_TAIL = 2.44  # A normal's 95th percentile over its 75th, from the median.
-_FENCE, _STEEPNESS = 2.5, 4.0  # An outlier is so many tails from the median: 4σ, for a normal.
+_FENCE = 2.5  # An outlier is so many tails from the median: 4σ, for a normal.
+_STEEPNESS = 4.0  # The log odds of being one rise by so much for each further tail.
 _UNLIKELY = -1.0  # The log ratio below which chance explains an outlier better than the facts do.
 
 

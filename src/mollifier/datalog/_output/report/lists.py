@@ -26,7 +26,8 @@ LISTED = 10  # The links that one search or audit finds, as a multiple of `top`.
 LISTED_CELLS = 50  # The same for cells, which cost far less to judge than links.
 
 _SEARCHES = 3  # Each later one is among the relations that the earlier ones crowded out.
-_OWN_SHARE, _FULL_SHARES = 0.2, 25  # A relation's part of `top`, in a graph with so few relations.
+_OWN_SHARE = 0.2  # Each relation's own part of `top`.
+_FULL_SHARES = 25  # With more relations, that part shrinks in proportion.
 _WORTH_SHOWING = 0.03  # The least share of the evidence for a proof after the first.
 
 

@@ -39,7 +39,8 @@ from mollifier.errors import MollifierError
 
 _HELD_OUT = 0.1  # The share of the facts that is held out, if none are given to validate on.
 _MOST_VALIDATED = 20_000  # Edges.
-_FEWEST_SEARCHED, _MOST_SEARCHED = 2000, 50_000  # Queries, for a list of predictions.
+_FEWEST_SEARCHED = 2000  # Queries, for a list of predictions.
+_MOST_SEARCHED = 50_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,9 +22,14 @@ from mollifier.datalog._time.links.walks import values_at
 
 _MOST_QUERIES = 120_000  # The latest are learned from.
 _SAMPLED = 28  # About how many of a query's candidates stand for all of them.
-_POOLS, _CHANNELS, _HIDDEN = 24, 16, 16
-_BATCH, _EPOCHS, _FEWEST_STEPS = 256, 3, 150
-_RATE, _RATE_BY_DIRECTION = 0.03, 0.015
+_POOLS = 24  # Weighted sums of a candidate's evidence.
+_CHANNELS = 16  # Curves by which evidence fades with age.
+_HIDDEN = 16  # Units in the hidden layer.
+_BATCH = 256  # Queries.
+_EPOCHS = 3
+_FEWEST_STEPS = 150
+_RATE = 0.03  # The learning rate of the weights that all directions share.
+_RATE_BY_DIRECTION = 0.015  # That of each direction's own.
 _PENALTY = 1.0  # On the square of a weight's move from its start, against the log-likelihood.
 
 

@@ -23,7 +23,9 @@ from mollifier.datalog._time.links.scoring import Weights
 _LATEST_EDGES = 400_000  # Sequels are counted, and queries to ask are sought, among these.
 _FRESH_EDGES = 4000  # The very latest, whose likeliest sequels are asked about.
 _NEW_RELATIONS = 5  # The commonest relations, which any busy source may take up.
-_DATES, _BUSIEST, _OTHERS = 16, 120, 120  # Calibration's dates, and the queries at each.
+_DATES = 16  # Calibration asks at so many dates.
+_BUSIEST = 120  # At each, it takes so many of the busiest queries,
+_OTHERS = 120  # and so many of the others at random.
 _RARE = 0.02  # Added to a faded count before its logarithm is taken.
 _UNSEEN_PREMISES = 10  # A sequel that came twice in two is not yet sure.
 _HEAD = 1 << 32  # A key is a head's direction times this, plus a column of `Evidence.recent`.

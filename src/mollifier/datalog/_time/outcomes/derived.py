@@ -24,7 +24,8 @@ from mollifier.errors import MollifierError, SourceError
 
 _ASKED = "is asked about"  # Holds of the entities whose outcome is wanted.
 _MOST_EXAMPLES = 60_000
-_FEWEST_DATES, _MOST_DATES = 16, 120
+_FEWEST_DATES = 16  # At which examples are made.
+_MOST_DATES = 120
 _DORMANT = 0.15  # Examples of the long silent, for each of the active.
 _OVERLAP = 4  # At most this many spans hold any one moment.
 

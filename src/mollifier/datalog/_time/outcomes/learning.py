@@ -23,11 +23,16 @@ from mollifier.datalog._time.outcomes.subjects import Subjects
 from mollifier.datalog._trees import Split, grow
 from mollifier.errors import MollifierError
 
-_MOST_EXAMPLES, _FEWEST_EXAMPLES = 60_000, 10
-_HELD_OUT, _STRETCHES = 0.2, 3  # The latest share of the examples, and in how many parts.
-_MOST_TRIED, _FEWEST_KEPT, _MOST_KEPT = 1500, 16, 80  # Aggregates.
+_MOST_EXAMPLES = 60_000
+_FEWEST_EXAMPLES = 10
+_HELD_OUT = 0.2  # The latest share of the examples validates,
+_STRETCHES = 3  # in so many parts.
+_MOST_TRIED = 1500  # Aggregates, as are the next two.
+_FEWEST_KEPT = 16
+_MOST_KEPT = 80
 _EXAMPLES_EACH = 12  # For each aggregate that is kept.
-_EXAMPLES_TO_CHOOSE, _PRECEDENTS = 5000, 2000
+_EXAMPLES_TO_CHOOSE = 5000  # The examples by which aggregates are chosen.
+_PRECEDENTS = 2000  # About so many past examples serve as precedents.
 _WINDOWS = (1, 3, 12)  # Of counts and sums, in spans of the outcome.
 _GIVEN_AWAY = 0.9  # The AUC from which one cell is suspected of having been written afterwards.
 # What comes next is mostly chance, so trees are shallower and slower than those for a cell.

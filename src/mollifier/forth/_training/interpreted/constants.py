@@ -14,12 +14,16 @@ from mollifier.forth._python.interpreter.reals import Branch, Real, Tape
 from mollifier.forth._training.interpreted.trial import Candidate, Trials
 from mollifier.forth._training.thresholds import lowest, roundest
 
-_MOST_STEPS, _BRIEF_STEPS, _MOST_ROUNDS = 60, 3, 8
+_MOST_STEPS = 60  # Of descent.
+_BRIEF_STEPS = 3  # Of descent, to try out a move of one constant.
+_MOST_ROUNDS = 8  # Over all the constants.
 _DAMPINGS = (0, 1e-6, 1e-4, 1e-2, 1, 1e2, 1e4)  # Tried in turn, until a step lowers the loss.
 _EXACT = 1e-22  # A loss for each example that is only the rounding of floats.
 # A step, or a round over the constants, must bring the loss below this share of what it was.
-_PROGRESS, _ROUND_PROGRESS = 0.999, 0.99
-_CLOSE, _MOST_ROUNDINGS = 0.005, 243
+_PROGRESS = 0.999
+_ROUND_PROGRESS = 0.99
+_CLOSE = 0.005  # A round number may stand for a constant that is within this share of it.
+_MOST_ROUNDINGS = 243  # Combinations of round numbers that are tried.
 _MOST_FLIPS = 12  # Branches of one example that are tried the other way.
 _TEMPERATURES = 0.3 ** np.arange(10)  # Times the usual size of a margin.
 _GRADIENT_WORK = 40.0  # What a run costs more, in nominal microseconds, if it carries gradients.

@@ -17,9 +17,12 @@ RIGHT = 0  # The node where every run with the wanted result ends.
 _WRONG = -1
 _MOST_OVERFLOWS = 3  # Examples in a row that are too large, after which no more are tried.
 _LEAST_EXAMPLES = 48  # The graph takes this many, if `_MOST_AT_ONCE` edges allow.
-_MOST_AT_ONCE, _MOST_FOR_ONE = 300_000, 30_000  # Edges.
+_MOST_AT_ONCE = 300_000  # Edges, for all the examples.
+_MOST_FOR_ONE = 30_000  # Edges, for one example.
 _WIDEST_TREE = 200  # Nodes in a layer. If it is wider and no runs met in it, the example is left.
-_SNAPSHOT_WORK, _EDGE_WORK, _LAYER_WORK = 10.0, 0.04, 15.0
+_SNAPSHOT_WORK = 10.0
+_EDGE_WORK = 0.04
+_LAYER_WORK = 15.0
 
 
 class Node(NamedTuple):

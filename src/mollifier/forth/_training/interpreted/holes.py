@@ -21,10 +21,15 @@ from mollifier.forth._training.interpreted.trial import Candidate, Trials
 _BRIEF_FAILURES = 2000  # Runs beyond one for each example, in a search by backjumping.
 _BRIEF_WORK = 1e6
 _MOST_CATEGORIES = 3  # A cell with more values is compared with the others.
-_MOST_ITERATIONS, _CHECK_EVERY, _SETTLED = 300, 5, 1e-4
+_MOST_ITERATIONS = 300
+_CHECK_EVERY = 5  # Iterations.
+_SETTLED = 1e-4  # A change in the log likelihood, for each example.
 _OVERSHOOT = 1.8  # Each step goes this many times as far as plain EM's, in log probabilities.
 _FLOOR = 1e-6  # No option becomes less likely than this, so that none is ruled out for good.
-_TREE_WORK, _CLAUSE_WORK, _CONFLICT_WORK, _CONFLICTS_IN_SLICE = 300.0, 1.5, 100.0, 2000
+_TREE_WORK = 300.0  # In nominal microseconds, as are the next two.
+_CLAUSE_WORK = 1.5
+_CONFLICT_WORK = 100.0
+_CONFLICTS_IN_SLICE = 2000  # The SAT solver pauses after so many.
 
 
 @dataclass(frozen=True)

@@ -37,14 +37,18 @@ from mollifier.forth._training.stopping import VALIDATION_STEPS, Fit
 Method = Literal["gradient", "search"]
 
 _MOST_WORK = 40e6  # Nominal microseconds.
-_FIRST_EDGES, _MOST_EDGES = 30_000, 500_000
-_FIRST_SAT_WORK, _MOST_SAT_WORK = 0.5e6, 8e6
+_FIRST_EDGES = 30_000  # In the graph of the examples' runs.
+_MOST_EDGES = 500_000
+_FIRST_SAT_WORK = 0.5e6  # In nominal microseconds. It doubles with each try.
+_MOST_SAT_WORK = 8e6
 _SAMPLE = 100  # Examples on which constants are fitted first.
 _MOST_FILLINGS = 64  # Of holes that observe nothing, for each of which the constants are fitted.
-_MOST_PASSES, _CLIMB_WORK = 12, 4e6
+_MOST_PASSES = 12
+_CLIMB_WORK = 4e6  # In nominal microseconds.
 _SMALL_GRAPH = 24  # With fewer examples in the graph, exact runs of all the others say more.
 _PATIENCE = 4  # Attempts without progress, after which what a good fit gets wrong is called noise.
-_CLOSE_LOSS, _AGREEING = 0.1, 3  # So many attempts that agree on this mean loss have the best.
+_CLOSE_LOSS = 0.1  # A mean loss that is nearly a fit.
+_AGREEING = 3  # So many attempts that agree on such a loss have the best.
 _SHARPENINGS = 3  # Times that the unit of an error is divided by ten, to set outliers aside.
 
 

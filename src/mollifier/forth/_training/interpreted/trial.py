@@ -21,10 +21,13 @@ from mollifier.forth._sketch.choices import Cells, Choice
 from mollifier.forth._training.interpreted.trees import is_scale
 
 FAILED: Any = object()  # The result of a run that ends in an error.
-_RUN_WORK, _STEP_WORK = 15.0, 0.5  # Work is counted in nominal microseconds.
+_RUN_WORK = 15.0  # Work is counted in nominal microseconds.
+_STEP_WORK = 0.5
 _FAILURE_COST = 100.0
 _LARGEST_ERROR = 1e15  # In units of `scale`. Its cost is less than a failure's.
-_SURVEY_WORK, _SURVEY_STEPS, _SURVEY_RUNS = 500_000, 200_000, 256
+_SURVEY_WORK = 500_000
+_SURVEY_STEPS = 200_000
+_SURVEY_RUNS = 256
 _RUNAWAY = 30  # A run is cut off at this many times the steps of the longest trial run.
 
 
