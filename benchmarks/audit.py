@@ -6,7 +6,8 @@
     python benchmarks/audit.py clean                 # alarms on tables with nothing planted
     python benchmarks/audit.py generated --rows 1000000
 
-Cells need no trained graph, so these judge the tables as they are read.
+The data is found through MOLLIFIER_DATA. Cells need no trained graph, so these judge the tables as
+they are read.
 """
 
 import argparse
@@ -19,18 +20,18 @@ import numpy as np
 import polars as pl
 
 from mollifier import datalog
+from mollifier._runtime.datasets import example, fetch
 from mollifier.datalog._cells.columns import Cells
 from mollifier.datalog._cells.slips import Audit
 
-ROOT = Path(__file__).resolve().parents[1]
-DATA = ROOT.parent / "shared" / "data"
 CLEAN = {
-    **{
-        name: DATA / "tables" / name / "table.csv" for name in ("taxis", "titanic", "mpg", "debian")
-    },
-    "chinook": DATA / "chinook" / "chinook.sqlite",
-    "flats": ROOT / "src" / "mollifier" / "examples" / "datalog" / "flats.csv",
+    **{name: f"tables/{name}/table.csv" for name in ("taxis", "titanic", "mpg", "debian")},
+    "chinook": "chinook/chinook.sqlite",
 }
+
+
+def clean_source(name):
+    return example("datalog/flats.csv") if name == "flats" else fetch(CLEAN[name])
 
 
 def flagged(facts):
@@ -145,18 +146,18 @@ def main():
 
     if options.mode == "dirty":
         for name in options.names or ["hospital", "flights"]:
-            paths = (DATA / "dirty" / name / f"{each}.csv" for each in ("dirty", "clean"))
+            paths = (fetch(f"dirty/{name}/{each}.csv") for each in ("dirty", "clean"))
             dirty, clean = (pl.read_csv(path, infer_schema=False) for path in paths)
             report(name, dirty, clean.rename(dict(zip(clean.columns, dirty.columns, strict=True))))
     elif options.mode == "planted":
         for name in options.names or ["taxis"]:
-            clean = pl.read_csv(CLEAN[name], infer_schema=False)
+            clean = pl.read_csv(clean_source(name), infer_schema=False)
             seeds = range(options.first_seed, options.first_seed + options.seeds)
             found = [report(f"{name}, seed {s}", planted(clean, 60, s), clean) for s in seeds]
             print("mean: finding {:.3f}, mending {:.3f}".format(*np.mean(found, axis=0)))
     elif options.mode == "clean":
-        for name in options.names or CLEAN:
-            facts = datalog.read(CLEAN.get(name, name))
+        for name in options.names or [*CLEAN, "flats"]:
+            facts = datalog.read(name if Path(name).exists() else clean_source(name))
             doubts, seconds = flagged(facts)
             cells = sum(each.cells.count() for table in facts.tables for each in table.columns)
             print(*doubts if options.show else (), sep="\n", end="\n" * options.show)

@@ -11,7 +11,7 @@ import pytest
 
 from mollifier import datalog
 from mollifier.datalog._cells.columns import Cells
-from mollifier.datalog._cells.slips import Audit, formulas
+from mollifier.datalog._cells.slips import Audit, formulas, spelling
 from mollifier.datalog._output import tables
 from mollifier.datalog._probability.slips import Scatter
 
@@ -124,6 +124,42 @@ def test_what_is_rare_by_nature_is_left_alone(seed):
         if rng.random() < 0.03:  # A refund.
             row["qty"], row["total"] = -row["qty"], -row["total"]
     assert not flagged_in(rows)
+
+
+def test_a_few_depths_among_heights_are_no_slips_of_sign():
+    heights = np.round(np.random.default_rng(0).lognormal(5.5, 1.7, 2000)).tolist()
+    heights[:8] = [-11, -15, -24, -40, -54, -61, -65, -72]
+    rows = [{"id": f"A{n}", "height": int(height)} for n, height in enumerate(heights)]
+    assert not {(f"A{n}", "height") for n in range(8)} & flagged_in(rows).keys()
+
+
+def test_a_few_losses_that_the_row_bears_out_are_no_slips_of_sign():
+    rng, rows = np.random.default_rng(0), []
+    for number in range(200):
+        cost, profit = rng.integers(400, 900), rng.integers(100, 300) * (-1 if number < 5 else 1)
+        rows.append({"id": f"A{number}", "sales": cost + profit, "cost": cost, "profit": profit})
+    rows[9]["profit"] *= -1
+    assert flagged_in(rows).keys() == {("A9", "profit")}
+
+
+def test_short_codes_that_crowd_are_no_misspellings_of_the_commonest():
+    rng = np.random.default_rng(0)
+    codes = rng.permutation([a + b for a in "ABCEGMNPSTU" for b in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"])
+    counts = np.maximum(550 // np.arange(1, 231), 1)
+    assert spelling.misspellings(codes[:230].tolist(), counts).chances.max() < 0.1
+
+
+def test_a_reason_calls_only_close_numbers_about_equal_and_a_repair_keeps_every_digit():
+    rng, usual = np.random.default_rng(0), {"hill": 500, "shore": 20}
+    places = rng.choice(list(usual), 400).tolist()
+    rows = [
+        {"id": f"A{n}", "place": each, "height": round(usual[each] * rng.lognormal(0, 0.5), 12)}
+        for n, each in enumerate(places)
+    ]
+    rows[0] |= {"place": "hill", "height": -190.975997924805}
+    doubt = flagged_in(rows)["A0", "height"]
+    assert "is the negative of 190.975997924805, which is nearer the" in doubt.reasons[0]
+    assert doubt.instead[0].text == "190.975997924805"
 
 
 def test_many_numbers_from_other_rows_are_found_where_a_formula_is_tight():

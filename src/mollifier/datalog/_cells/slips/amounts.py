@@ -28,6 +28,7 @@ _AS_CLOSE = 4.0  # If its errors are under this many times the first's,
 _SECOND_OPINION = 0.1  # its likelihood is added with this weight.
 _TIGHT = 6.0  # Half of all shuffled cells err by more spreads than this under a tight formula.
 _STRAY_SIGN = 1e-5  # The chance that a number is rightly negative, where its column's are not.
+_FEWEST_NEGATIVES = 2  # One that its row bears out may stem from the same slip as the others there.
 _OFF_STEP = 0.003  # The chance that a number has more decimals than its column's others.
 _WILD = 0.3  # The part of other numbers that are no draw from the column, but of any magnitude.
 _PLACEHOLDER = 0.3  # The chance that another number is one such as 999, which stands for none.
@@ -125,6 +126,13 @@ class Amounts:
     def formula(self) -> Formula:
         """That for a row with every input."""
         return self._check(frozenset()).formula
+
+    def bears_out_negatives(self) -> bool:
+        """Whether the formula gives numbers below 0 itself, though they were taken for slips."""
+        if self._is_signed or len(rows := np.flatnonzero(self._stored < 0)) < _FEWEST_NEGATIVES:
+            return False
+        estimates = self.formula.unscaled(self.formula(self._search.inputs, rows)[0])
+        return np.count_nonzero(estimates < 0) >= max(_FEWEST_NEGATIVES, len(rows) / 2)
 
     def take_hints(self, formulas: Mapping[str, Formula]) -> None:
         """Try again from the other columns' formulas that read this one, turned round."""

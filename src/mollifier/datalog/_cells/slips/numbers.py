@@ -36,6 +36,8 @@ _MOST_DATES = 3  # The time between each two of which is an input.
 _ROWS_AT_ONCE = 1 << 16
 _LARGEST = 1e40
 _MOST_STRAY = 0.05  # More negative numbers than this share are a column's nature.
+_CLEARLY = 2.0  # Standard errors.
+_ABOUT = 0.35  # A reason calls two numbers about equal if they differ by no more than this share.
 _FACTOR_WORDS = {
     10: "ten times",
     100: "100 times",
@@ -100,10 +102,11 @@ class _Numbers:
             some = some[~np.isnan(some)]
             if np.count_nonzero(some) >= _FEWEST_CELLS:
                 search = Search(cells[name], step_of(some), self.inputs, groups, sheet.sample)
-                is_signed, mended = self._is_signed(name, names), list(self._mended(name))
-                self.columns[name] = Amounts(
-                    name, search, is_signed, mended, sheet.is_reviewed(name)
-                )
+                known = list(self._mended(name)), sheet.is_reviewed(name)
+                column = Amounts(name, search, self._is_signed(name, names), *known)
+                if column.bears_out_negatives():
+                    column = Amounts(name, search, True, *known)
+                self.columns[name] = column
 
         formulas = {name: column.formula for name, column in self.columns.items()}
         for column in self.columns.values():
@@ -133,7 +136,7 @@ class _Numbers:
         )
         if is_placeholder(np.array(value)) and (value == -1 or kind == OTHER):
             kind, said = OTHER, f"{said} looks like a placeholder for an empty cell, and"
-        repair = estimate if kind == OTHER else float(f"{value / FACTORS[kind]:.12g}")
+        repair = estimate if kind == OTHER else float(f"{value / FACTORS[kind]:.15g}")
         repair = sheet.rounded(name, repair) if kind == OTHER else repair
         chance = slips[kind] / slips.sum() * (COVERAGE if kind == OTHER else 1)
         read = [part for each in formula.reads for part in self.spans.get(each, (each,))]
@@ -154,6 +157,9 @@ class _Numbers:
             distance = "far " * bool(abs(value - estimate) > 2 * (high - low))
             side = "above" if value > estimate else "below"
             reason = f"{said} is {distance}{side} the {guess} that {source}"
+        elif abs(repair - estimate) > _ABOUT * abs(estimate):
+            how = f"{_FACTOR_WORDS[FACTORS[kind]]} {sheet.text(name, repair)}"
+            reason = f"{said} is {how}, which is nearer the {guess} that {source}"
         else:
             about = "about " * bool(abs(repair - estimate) > 0.005 * abs(estimate))
             reason = f"{said} is {about}{_FACTOR_WORDS[FACTORS[kind]]} the {guess} that {source}"
@@ -171,6 +177,10 @@ class _Numbers:
             return True
         least, low, high = np.quantile(positive, [0.02, 0.12, 0.9])
         if np.median(-values[negative]) < (low if least < high / 100 else least):
+            return True
+        # A slip of sign befalls numbers of any size. Depths below the sea are small beside heights.
+        ranks = np.sort(positive).searchsorted(-values[negative]) / len(positive)
+        if least < high / 100 and (0.5 - ranks.mean()) * np.sqrt(12 * len(ranks)) > _CLEARLY:
             return True
         marks = [self.inputs[other] < 0 for other in names if other != name]
         for codes in (self.inputs[other] for other in self.sheet.choices):

@@ -25,6 +25,7 @@ _MOST_NEIGHBOURS = 10  # For each value on average. A column with more is a crow
 _LONGEST = 300  # Characters of a value that are compared.
 _COMMONER = 3  # A misspelling is at least this many times rarer than what it stands for.
 _SUREST = 0.995  # Spelling alone cannot rule out that two values differ on purpose.
+_CLEARED = 0.1  # A value that recurs, with lower odds of being a misspelling, is taken for none.
 _TYPING_RATE = 3 * USUAL_RATE
 # The kinds of neighbour, and how many of each kind a value has by nature, until a column says more.
 _FORM, _SLIP_IN_LONG, _SLIP, _SLIP_IN_SHORT = range(4)
@@ -76,29 +77,35 @@ def misspellings(texts: Sequence[str], counts: np.ndarray, mended: int = 0) -> M
     is_slip &= counts[common] > counts[rare]
     if not is_slip.any():
         return found
-    is_own = np.ones(len(texts), bool)
-    is_own[rare[is_slip]] = False
-    among_own = np.bincount(kinds[is_own[rare] & is_own[common]], minlength=len(_CROWDING))
-    compared = np.count_nonzero(is_own & (counts > 1))
-    crowding = (among_own + 10 * _CROWDING) / (compared + 10)
-    rare, common, kinds, distances = (each[is_slip] for each in (rare, common, kinds, distances))
-    # How many cells a value has: by nature as the others do, and as a misspelling seldom many.
-    octaves = np.log2(np.maximum(counts, 1)).astype(int)
-    usual = np.bincount(octaves[is_own], minlength=octaves.max() + 1) + 0.3
-    by_nature = (usual / usual.sum() / 2.0 ** np.arange(len(usual)))[octaves[rare]]
-    rate = _TYPING_RATE
+    pairs, octaves = (rare, common, kinds), np.log2(np.maximum(counts, 1)).astype(int)
+    rare, common, kinds, distances = (each[is_slip] for each in (*pairs, distances))
+    is_own, rate = np.ones(len(texts), bool), _TYPING_RATE
+    is_own[rare] = False
     for _ in range(8):
+        # How many cells a value has: by nature as the others do, and as a misspelling seldom many.
+        usual = np.bincount(octaves[is_own], minlength=octaves.max() + 1) + 0.3
+        by_nature = (usual / usual.sum() / 2.0 ** np.arange(len(usual)))[octaves[rare]]
         expected = rate * counts[common]
         as_slip = np.minimum(expected, 3) * (1 + (counts[rare] - 1) / (1 + expected / 8)) ** -3.5
-        odds = as_slip / (crowding[kinds] * by_nature) * 0.3 ** (distances - 1)
+        crowding = _crowding(*pairs, is_own, counts)[kinds]
+        odds = as_slip / (crowding * by_nature) * 0.3 ** (distances - 1)
         totals = np.bincount(rare, odds, len(texts))
         slips = sure_count(totals / (1 + totals)) + mended
         rate = float(fitted_rates(slips, counts.sum(), _TYPING_RATE))
+        is_own |= (totals < _CLEARED) & (counts > 1)
     order = np.argsort(odds * counts[common] ** 0.1 * 0.05**distances, kind="stable")
     found.meant[rare[order]] = common[order]
     for _ in range(2):  # What is meant may be a misspelling itself.
         found.meant[:] = np.where(totals[found.meant] > 1, found.meant[found.meant], found.meant)
     return found._replace(chances=_SUREST * totals / (1 + totals))
+
+
+def _crowding(
+    rare: np.ndarray, common: np.ndarray, kinds: np.ndarray, is_own: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """How many neighbours of each kind a value has, among those that are no misspellings."""
+    among_own = np.bincount(kinds[is_own[rare] & is_own[common]], minlength=len(_CROWDING))
+    return (among_own + 10 * _CROWDING) / (np.count_nonzero(is_own & (counts > 1)) + 10)
 
 
 def _neighbours(texts: Sequence[str], counts: np.ndarray) -> np.ndarray:
