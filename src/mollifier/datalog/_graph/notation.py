@@ -12,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from mollifier.datalog._graph.dates import seconds_of, years_of
 from mollifier.datalog._graph.schema import Column
 
 _T = TypeVar("_T")
@@ -28,6 +29,7 @@ _DAY = 86_400
 _FIRST = (datetime(1, 1, 2) - _EPOCH).total_seconds()
 _LAST = (datetime(9999, 1, 2) - _EPOCH).total_seconds()
 _OFFSET = re.compile(r"\d:\d\d[:\d.]*\s?(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?$")
+_YEAR = re.compile(r"-?\d{1,4}(?:\.\d+)?")
 _TOKEN = re.compile(r"\d+|[^\W\d_]+|[\W_]+")
 
 
@@ -37,6 +39,9 @@ def notation_of(column: Column) -> "Numbers | Dates":
     sample = given.gather_every(len(given) // _SAMPLE + 1)
     cells, values = sample["cell"].str.strip_chars().to_list(), sample["value"].to_list()
     if column.type == "date":
+        years = [cell for cell in cells if _YEAR.fullmatch(cell)]
+        if 2 * len(years) > len(cells) and any(float(cell) % 1 for cell in years):
+            return FractionalYears(years)
         return Dates(cells, values, day_first=column.notation != "month-first")
     return Numbers(cells, values, mark="," if column.notation == "decimal-comma" else ".")
 
@@ -172,6 +177,30 @@ class Dates:
         return _EPOCH + timedelta(seconds=value + self._zone)
 
 
+class FractionalYears(Dates):
+    """Dates such as 2015.25. Only the fractions that the column has are written."""
+
+    def __init__(self, cells: Sequence[str]) -> None:
+        written = {float(Decimal(cell) % 1) % 1: len(cell.partition(".")[2]) for cell in cells}
+        self._fractions = np.array(sorted(written))
+        self._decimals = [written[each] for each in self._fractions.tolist()]
+        self.is_of_years = False
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        return seconds_of(self._nearest(values)[0])
+
+    def text(self, value: float) -> str:
+        [year], [place] = self._nearest(np.array([value]))
+        return f"{year:.{self._decimals[place]}f}"
+
+    def _nearest(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest years that could be written, and the places of their fractions."""
+        whole, fraction = np.divmod(years_of(values), 1)
+        around = np.concatenate([self._fractions + shift for shift in (-1, 0, 1)])
+        places = ((around[1:] + around[:-1]) / 2).searchsorted(fraction)
+        return whole + around[places], places % len(self._fractions)
+
+
 def _writer(
     texts: Sequence[str], moments: Sequence[datetime], unused: list[str]
 ) -> Callable[[datetime], str]:
@@ -182,7 +211,8 @@ def _writer(
     choices = [(part, write) for part in unused for write in _PARTS[part]]
     agreeing = [sum(map(str.__eq__, map(write, moments), texts)) for _, write in choices]
     if not choices or max(agreeing) < texts.count(fixed):
-        return lambda _: fixed
+        is_unread = fixed.isdigit() and len(set(texts)) > 1  # Such as a fraction of a second.
+        return lambda _: "0" * len(fixed) if is_unread else fixed
     part, write = choices[agreeing.index(max(agreeing))]
     unused.remove(part)
     return write

@@ -280,7 +280,7 @@ class _Suspects:
     def _swap_ratios(
         self, first: str, second: str, places: Rows, alone: Mapping[str, Weighed]
     ) -> np.ndarray:
-        """How much likelier two cells are if swapped than if each is right or a slip by itself."""
+        """How much likelier two cells are if swapped than if each cell is right or a slip."""
         exchanged = {first: self._inputs[second][places], second: self._inputs[first][places]}
         swaps, others = [], []
         for one, other in ((first, second), (second, first)):
@@ -292,7 +292,11 @@ class _Suspects:
             others.append(
                 (alone[one].right + alone[one].wrong)[places] * (apart.right + apart.wrong)
             )
-        return np.sqrt(swaps[0]) * np.sqrt(swaps[1]) / np.maximum(*others)
+        # A slip in a third cell may explain as much: a profit's sign, for swapped sales and costs.
+        odds = {name: each.wrong[places] / each.right[places] for name, each in alone.items()}
+        pair = np.maximum(odds.pop(first), odds.pop(second))
+        third = np.max([np.zeros(len(places)), *odds.values()], axis=0) / (1 + pair)
+        return np.sqrt(swaps[0]) * np.sqrt(swaps[1]) / np.maximum(*others) / (1 + third)
 
     def _weigh(
         self, name: str, places: Rows, changed: Mapping[str, np.ndarray | float] | None = None
