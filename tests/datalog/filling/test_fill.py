@@ -107,6 +107,20 @@ def test_a_mistake_is_refused_and_nothing_is_written(arguments, message, source,
     assert (source.read_bytes(), list(source.parent.iterdir())) == (before, [source])
 
 
+@pytest.mark.parametrize(("name", "is_filled"), [("staff_notes", False), ("banknote", True)])
+def test_remarks_are_not_made_up_and_excuse_no_empty_cell(name, is_filled):
+    true = whole(300)
+    remarks = [
+        "Rent not known yet." if n < 15 else f"Seen in {true['town'][n]}." for n in range(60)
+    ]
+    given = true.with_columns(
+        true["rent"].clone().scatter(range(15), None), pl.Series(name, remarks + [None] * 240)
+    )
+    filled = datalog.fill(given).table
+    assert (filled[name].count() > 60) == is_filled
+    assert filled["rent"].has_nulls() == is_filled
+
+
 def test_a_table_whose_rows_could_be_links_is_filled():
     frame = emptied(whole()).select(source="town", target="coin", km="area", fare="rent")
     filled = datalog.fill(frame).table

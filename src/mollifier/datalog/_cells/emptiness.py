@@ -1,5 +1,6 @@
 """What the pattern of a column's empty cells says: where nothing belongs, and how to hide cells."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -21,6 +22,8 @@ _KEPT = 100  # Rows that keep a cell which others lose, to teach what it says wh
 _MOST_TO_SORT = 30_000  # Rows, among which a bound is looked for.
 _NEVER = 0.02  # Rows "never" have a cell if they have it at this share of the others' rate.
 _NOT_YET = 0.25  # The same for a date in the latest rows, as some of those have it already.
+# The last word in the name of a column of remarks, as in `order_notes` or `StaffComment`.
+_REMARKS = re.compile(r"(?:^|[\W_]|(?=[A-Z]))(?i:(?:comment|note|remark|memo)s?)$")
 
 Flags = Bool[np.ndarray, " rows"]
 
@@ -123,8 +126,12 @@ def exemptions(
         _, trees = connected_components(own.neighbours, connection="weak")
         is_head = is_empty & (np.bincount(trees)[trees] > max(2, len(trees) / 2))
         yield is_head, Exemption(f"most rows lead up to this one by {column}", 0.0)
+    if _are_remarks(clues.target) and is_empty.sum() > is_known.sum():
+        yield is_empty, Exemption("most rows have nothing to remark on", 0.0)
     kinds = []
     for feature in (clues.features[name] for name in cells):
+        if _are_remarks(feature):  # They say why a cell is empty, and not that nothing belongs.
+            continue
         most = _MOST_LINKED_KINDS if feature.name in links else _MOST_KINDS
         if not feature.categories:
             yield from _beyond(feature, clues.target.is_date, is_empty, is_known)
@@ -137,6 +144,10 @@ def exemptions(
             rows = _rows_text(known[group], known[group] + empty[group])
             reason = f"{rows} whose {feature.column} is {labels.get(value, value)} has one"
             yield groups == group, Exemption(reason, 1 - float(chances[group]))
+
+
+def _are_remarks(feature: Feature) -> bool:
+    return bool(feature.categories and _REMARKS.search(feature.column))
 
 
 def _rows_text(having: float, rows: float) -> str:
