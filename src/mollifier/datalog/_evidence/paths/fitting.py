@@ -108,12 +108,11 @@ def _defaults(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each rule's strength and vote, where the loss cannot tell rules apart.
 
-    The surer and the shorter should then give the proof.
-    So a rule is weakened in proportion as it is wrong, and by the share of its facts that a
+    The shorter should then give the proof, so a rule is weakened by the share of its facts that a
     shorter, sure rule proves too. A rule that is nearly always wrong gets no credit for facts that
-    any sure rule proves, nor then for a few more, which it may have proved by luck. If that leaves
-    it nothing, and it seldom holds at all, it finds something else, such as a mother-in-law for a
-    mother. It then votes against.
+    any sure rule proves, nor then for a few more, which it may have proved by luck. What is left
+    counts in proportion to its precision. If that is nothing, and the rule seldom holds at all, it
+    finds something else, such as a mother-in-law for a mother. It then votes against.
     """
     facts, rules = proving.nonzero()
     shortest_sure = np.full(proving.shape[0], np.inf)
@@ -128,8 +127,9 @@ def _defaults(
     )
     novelty = np.maximum((needed + 0.1) / (proved + 0.1), _LEAST_NOVELTY)
     credit = (proved - covered - np.minimum(covered, _LUCKY)) / np.maximum(proved, 1)
-    worth = np.where(precision < _NEARLY_ALWAYS_WRONG, np.minimum(novelty, credit), novelty)
-    strengths = _DEFAULT_STRENGTH * _BREVITY**lengths * np.maximum(precision * worth, _WEAKEST)
+    is_redundant = (precision < _NEARLY_ALWAYS_WRONG) & (credit < novelty)
+    worth = np.where(is_redundant, precision * credit, novelty)
+    strengths = _DEFAULT_STRENGTH * _BREVITY**lengths * np.maximum(worth, _WEAKEST)
     is_stray = (credit <= 0) & (np.maximum(precision, proved / proving.shape[0]) < _SELDOM)
     return strengths, is_stray * _VOTE_AGAINST
 
