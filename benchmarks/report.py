@@ -25,18 +25,22 @@ def sources(name: str) -> list[object]:
 def row(name: str, against: Path | None) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         model, page = Path(folder) / "model.mollifier", Path(folder) / "report.html"
-        train = mollifier("datalog", "train", *sources(name), "--out", model).seconds
+
+        def train(*flags: object) -> float:
+            return mollifier("datalog", "train", *sources(name), "--out", model, *flags).seconds
+
+        def compiled_and_timed() -> float:
+            train("--time", 5)
+            return train()
+
+        ours, other = compiled_and_timed(), ""
         report = mollifier("datalog", "report", model, "--out", page).seconds
         size = page.stat().st_size / 1e6
-        other = ""
         if against:
             with mock.patch.dict(os.environ, PYTHONPATH=str(against)):
-                mollifier(
-                    "datalog", "train", *sources(name), "--out", model, "--time", 5
-                )  # Compiles.
-                seconds = mollifier("datalog", "train", *sources(name), "--out", model).seconds
-            other = f"{seconds:.1f} s, {train / seconds:.2f}"
-    times = [f"{train:.1f} s", f"{report:.1f} s", f"{report / train:.2f}"]
+                theirs = compiled_and_timed()
+            other = f"{theirs:.1f} s, {ours / theirs:.2f}"
+    times = [f"{ours:.1f} s", f"{report:.1f} s", f"{report / ours:.2f}"]
     return [name, *times, f"{size:.1f} MB", other]
 
 
