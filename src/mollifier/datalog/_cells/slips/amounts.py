@@ -132,7 +132,7 @@ class Amounts:
         if self._is_signed or len(rows := np.flatnonzero(self._stored < 0)) < _FEWEST_NEGATIVES:
             return False
         estimates = self.formula.unscaled(self.formula(self._search.inputs, rows)[0])
-        return np.count_nonzero(estimates < 0) >= max(_FEWEST_NEGATIVES, len(rows) / 2)
+        return int(np.count_nonzero(estimates < 0)) >= max(_FEWEST_NEGATIVES, len(rows) / 2)
 
     def take_hints(self, formulas: Mapping[str, Formula]) -> None:
         """Try again from the other columns' formulas that read this one, turned round."""
