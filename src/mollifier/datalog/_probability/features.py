@@ -216,9 +216,9 @@ def _columns(
     """
     near, far = standings
     names = [name for kind in weights.evidence for name in kind.default_weights]
+    both = near.features + far.features
     pooled, joined = (
-        (near.features + far.features)[:, [name == wanted for name in names]].sum(axis=1) / 2
-        for wanted in (POOLED, JOINED)
+        both[:, [name == wanted for name in names]].sum(axis=1) / 2 for wanted in (POOLED, JOINED)
     )
     # The log of how many of the answers that a query lacks would fall to this candidate.
     shares = [each.log_scores + end["expected"] for each, end in zip(standings, ends, strict=True)]

@@ -25,7 +25,7 @@ _LINE_LENGTHS = (
     4,
 )  # In letters: the first at which a drawing fits is used.
 _LETTER = 6.8  # The width of a letter, as every length here, in pixels.
-_HALF_BOX = 15  # In pixels, as are the next two.
+_HALF_BOX = 15
 _ARCH = 24
 _LEAST_GAP = 64
 _WIDEST = 1100  # What a page 1,280 pixels wide has room for, at a scale that is still legible.

@@ -17,7 +17,7 @@ Inputs = Mapping[
     str, np.ndarray
 ]  # For the same rows: numbers, or categories' codes. NaN is unknown.
 
-_MOST_TERMS = 5  # Columns of numbers that a formula may add up.
+_MOST_TERMS = 5  # Columns that a formula may read, of numbers and of categories together.
 _MOST_GROUPS = 2  # Columns of categories that may give it offsets.
 _SEARCH_ROWS = 1200
 _FEWEST_ROWS = 12

@@ -252,12 +252,13 @@ class _Suspects:
         places = np.arange(len(self._rows))
         alone = {name: self._weigh(name, places) for name in self._names}
         is_suspect = {n: each.wrong >= _SUSPECT * each.right for n, each in alone.items()}
-        found = []
+        odds, found = np.array([each.wrong / each.right for each in alone.values()]), []
         for (near, first), (far, second) in itertools.combinations(enumerate(self._names), 2):
             differs = np.abs(self._inputs[first] - self._inputs[second]) > 0
             own = np.flatnonzero(differs & (is_suspect[first] | is_suspect[second]))
             if len(own) and far - near <= _MOST_SWAPPED:
-                ratios = self._swap_ratios(first, second, own, alone)
+                rival = _third_slip(odds[:, own], [near, far])
+                ratios = self._swap_ratios(first, second, own, alone) / (1 + rival)
                 prior = rate = USUAL_RATE / len(self._names)
                 for _ in range(3):
                     chances = rate * ratios / (1 + rate * ratios)
@@ -280,7 +281,7 @@ class _Suspects:
     def _swap_ratios(
         self, first: str, second: str, places: Rows, alone: Mapping[str, Weighed]
     ) -> np.ndarray:
-        """How much likelier two cells are if swapped than if each cell is right or a slip."""
+        """How much likelier two cells are if swapped than if each is right or a slip by itself."""
         exchanged = {first: self._inputs[second][places], second: self._inputs[first][places]}
         swaps, others = [], []
         for one, other in ((first, second), (second, first)):
@@ -292,11 +293,7 @@ class _Suspects:
             others.append(
                 (alone[one].right + alone[one].wrong)[places] * (apart.right + apart.wrong)
             )
-        # A slip in a third cell may explain as much: a profit's sign, for swapped sales and costs.
-        odds = {name: each.wrong[places] / each.right[places] for name, each in alone.items()}
-        pair = np.maximum(odds.pop(first), odds.pop(second))
-        third = np.max([np.zeros(len(places)), *odds.values()], axis=0) / (1 + pair)
-        return np.sqrt(swaps[0]) * np.sqrt(swaps[1]) / np.maximum(*others) / (1 + third)
+        return np.sqrt(swaps[0]) * np.sqrt(swaps[1]) / np.maximum(*others)
 
     def _weigh(
         self, name: str, places: Rows, changed: Mapping[str, np.ndarray | float] | None = None
@@ -308,6 +305,14 @@ class _Suspects:
         found = self._numbers.columns[name].weigh(inputs, places, inputs[name][places])
         found.slips[self._sheet.is_reviewed(name)[self._rows[places]]] = 0
         return found
+
+
+def _third_slip(odds: np.ndarray, pair: list[int]) -> np.ndarray:
+    """For each row, the odds that one slip outside a `pair` of columns explains it.
+
+    A profit with the wrong sign looks just like swapped sales and costs. `odds` are by column.
+    """
+    return np.delete(odds, pair, axis=0).max(axis=0, initial=0) / (1 + odds[pair].max(axis=0))
 
 
 def _bounded(values: np.ndarray) -> np.ndarray:
